@@ -1,1 +1,58 @@
-fn main(){}
+//! Measures gmp beside its peers: `cargo run --release -p benches -- --help`.
+//!
+//! Each measurement is a process of its own, so that no runtime inherits another's threads or heap, and one that hangs
+//! can be killed. For Go that process is the program in `go/`; for the others it is this one, see [`child`].
+//!
+//! It needs Unix. The byte counts and the memory limit read `/proc`, so they need Linux.
+
+mod child;
+mod go;
+mod measure;
+mod memory;
+mod options;
+mod report;
+mod results;
+mod runner;
+mod runtimes;
+mod stats;
+mod supervisor;
+mod tasks;
+mod workload;
+
+use std::process::ExitCode;
+
+use options::Options;
+use report::Report;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = match arguments.split_first() {
+        Some((first, rest)) if first == child::SUBCOMMAND => child::main(lexopt::Parser::from_args(rest)),
+        _ => compare(lexopt::Parser::from_args(arguments)),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn compare(arguments: lexopt::Parser) -> Result<()> {
+    let Some(options) = Options::parse(arguments)? else {
+        print!("{}", options::help());
+        return Ok(());
+    };
+    if cfg!(debug_assertions) {
+        eprintln!("warning: without --release the figures mean nothing");
+    }
+    let rows = runner::run(&options)?;
+    print!("{}", Report { rows: &rows, runs: options.runs });
+    if rows.iter().any(results::Row::ours_broke) {
+        return Err("gmp hung or failed".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+package main
+
+// The counterpart of src/measure.rs.
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// timed measures nanoseconds for each operation.
+func timed(workload func(size int)) measurement {
+	return func(size int) (float64, bool) {
+		start := time.Now()
+		workload(size)
+		return float64(time.Since(start)) / float64(size), true
+	}
+}
+
+// weighed measures bytes for each operation.
+func weighed(workload func(size int)) measurement {
+	return func(size int) (float64, bool) {
+		before := footprint()
+		workload(size)
+		return float64(max(footprint()-before, 0)) / float64(size), before > 0
+	}
+}
+
+// footprint is the resident memory plus the page tables, or zero without /proc.
+func footprint() (bytes int) {
+	status, _ := os.ReadFile("/proc/self/status")
+	for _, line := range strings.Split(string(status), "\n") {
+		var label string
+		var kibibytes int
+		if _, err := fmt.Sscan(line, &label, &kibibytes); err == nil && (label == "VmRSS:" || label == "VmPTE:") {
+			bytes += kibibytes * 1024
+		}
+	}
+	return bytes
+}
+
+// percentile is the least sample that percent of them do not exceed.
+func percentile(samples []float64, percent int) float64 {
+	slices.Sort(samples)
+	return samples[(len(samples)*percent+99)/100-1]
+}

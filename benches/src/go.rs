@@ -1,0 +1,49 @@
+//! Builds and starts the program in `go/`.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Result;
+use crate::workload::{self, Workload};
+
+pub struct GoProgram {
+    path: PathBuf,
+}
+
+impl GoProgram {
+    /// Builds it beside `runner`, which is in the target directory. `None` if `go` is not on the `PATH`.
+    pub fn build(runner: &Path) -> Result<Option<GoProgram>> {
+        let path = runner.with_file_name("benches-go");
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("go");
+        let mut build = Command::new("go");
+        build.args(["build", "-C"]).arg(source).args(["-buildvcs=false", "-o"]).arg(&path);
+        match build.status() {
+            Ok(status) if status.success() => Ok(Some(GoProgram { path })),
+            Ok(status) => Err(format!("`go build` failed ({status}); --runtimes can leave Go out").into()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(format!("cannot start `go`: {error}").into()),
+        }
+    }
+
+    pub fn command(&self, workload: Workload, procs: usize, size: u64) -> Command {
+        let mut command = Command::new(&self.path);
+        command.env("GOMAXPROCS", procs.to_string()).args([
+            format!("-size={size}"),
+            format!("-branches={}", workload::BRANCHES),
+            format!("-yielders={}", workload::YIELDERS),
+            format!("-reply-timeout={}ns", workload::REPLY_TIMEOUT.as_nanos()),
+            format!("-ring-tasks={}", workload::RING_TASKS),
+            format!("-mpmc-pairs={}", workload::MPMC_PAIRS),
+            format!("-stream-capacity={}", workload::STREAM_CAPACITY),
+            format!("-select-capacity={}", workload::SELECT_CAPACITY),
+            format!("-lockers={}", workload::LOCKERS),
+            format!("-crunch-rounds={}", workload::CRUNCH_ROUNDS),
+            format!("-nap={}ns", workload::NAP.as_nanos()),
+            format!("-lateness-percentile={}", workload::LATENESS_PERCENTILE),
+            format!("-hogs={}", workload::HOGS),
+        ]);
+        command.arg(workload.name());
+        command
+    }
+}

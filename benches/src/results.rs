@@ -1,0 +1,102 @@
+//! What was measured, and the ratios that follow from it.
+
+use std::fmt;
+
+use crate::runtimes::Runtime;
+use crate::stats;
+use crate::workload::Workload;
+
+/// Why a run gave no figure.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gap {
+    Hangs,
+    Fails,
+    Unsupported,
+    NoGo,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Gap::Hangs => "hangs",
+            Gap::Fails => "fails",
+            Gap::Unsupported => "n/a",
+            Gap::NoGo => "no `go` on PATH",
+        })
+    }
+}
+
+/// The runs of one runtime in one row.
+pub struct Cell {
+    pub runtime: Runtime,
+    pub samples: Vec<f64>,
+    /// What ended the runs early.
+    pub gap: Option<Gap>,
+}
+
+impl Cell {
+    pub fn new(runtime: Runtime) -> Cell {
+        Cell { runtime, samples: Vec::new(), gap: None }
+    }
+
+    pub fn record(&mut self, outcome: Result<f64, Gap>) {
+        match outcome {
+            Ok(figure) => self.samples.push(figure),
+            Err(gap) => self.gap = Some(gap),
+        }
+    }
+
+    pub fn median(&self) -> Option<f64> {
+        stats::median(&self.samples)
+    }
+}
+
+/// One workload at one P count.
+pub struct Row {
+    pub workload: Workload,
+    /// `None` where no scheduler takes part.
+    pub procs: Option<usize>,
+    pub cells: Vec<Cell>,
+}
+
+/// Whom gmp is compared with.
+#[derive(Clone, Copy)]
+pub enum Rival {
+    FastestPeer,
+    Only(Runtime),
+}
+
+impl Row {
+    pub fn cell(&self, runtime: Runtime) -> Option<&Cell> {
+        self.cells.iter().find(|cell| cell.runtime == runtime)
+    }
+
+    pub fn ours_broke(&self) -> bool {
+        self.cell(Runtime::Gmp).is_some_and(|cell| matches!(cell.gap, Some(Gap::Hangs | Gap::Fails)))
+    }
+
+    /// The median of gmp, if every run of it succeeded.
+    pub fn ours(&self) -> Option<f64> {
+        self.cell(Runtime::Gmp).filter(|cell| cell.gap.is_none())?.median()
+    }
+
+    /// The rival's median over ours: above 1, gmp is ahead. A peer that broke on a later run still counts with the runs
+    /// it finished, since dropping it would flatter gmp.
+    pub fn ratio(&self, rival: Rival) -> Option<f64> {
+        let theirs = match rival {
+            Rival::Only(runtime) => self.cell(runtime)?.median(),
+            Rival::FastestPeer => {
+                let peers = self.cells.iter().filter(|cell| cell.runtime != Runtime::Gmp);
+                peers.filter_map(Cell::median).min_by(f64::total_cmp)
+            }
+        };
+        Some(theirs? / self.ours()?).filter(|ratio| ratio.is_finite())
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.workload.name())?;
+        self.procs.map_or(Ok(()), |procs| write!(f, " at {procs} P"))
+    }
+}
