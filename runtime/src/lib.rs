@@ -1,1 +1,49 @@
-//! gmp
+//! Goroutines for Rust: plain blocking code on Go's work-stealing scheduler.
+//!
+//! ```
+//! use gmp::go;
+//! use std::time::Duration;
+//!
+//! fn square_slowly(n: u64) -> u64 {
+//!     gmp::sleep(Duration::from_millis(10));
+//!     n * n
+//! }
+//!
+//! let squares: Vec<_> = (1..=1000).map(|n| go!(square_slowly(n))).collect();
+//! let sum: u64 = squares.into_iter().map(|square| square.join().unwrap()).sum();
+//! assert_eq!(sum, 333_833_500);
+//! ```
+//!
+//! **A goroutine is a cheap thread.** Safe code that is right on [`std::thread`] is right inside [`go!`]:
+//! thread-locals, `std::sync::Mutex`, blocking calls, long loops and panics. The exceptions are few:
+//!
+//! - a stack is 1 MiB unless [`Builder::stack_size`] says otherwise;
+//! - thread-locals and `ThreadId`s are reused and outlive `join`, as on a thread pool ([`goroutine_local!`] is not);
+//! - a goroutine must not wait inside a callback from C that holds a lock which records its thread, and a
+//!   [kill](Goroutine::kill) must not unwind through C.
+//!
+//! Every call here that waits works from a goroutine, where it frees the thread for others, and from a plain thread.
+//! Nothing starts until it is first used.
+
+#![warn(missing_docs)]
+
+// Each room uses only those above it.
+mod sys;
+
+mod fiber;
+
+mod sched;
+
+mod wait;
+
+mod task;
+
+pub use fiber::Backend;
+pub use sched::State;
+pub use task::*;
+
+/// For the macros.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::task::local::Slot;
+}

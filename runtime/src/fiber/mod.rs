@@ -1,0 +1,217 @@
+//! Fibers: a stack, a set of thread-locals and a place to resume. This is the only room that switches between them.
+//!
+//! The compiler keeps a thread-local's address across calls, and safe code may hold a borrow of one while it waits.
+//! If a fiber borrowed its thread's thread-locals and then resumed on another thread, it would share them with
+//! whatever ran on the first. So every fiber has thread-locals of its own, by one of two means that the scheduler
+//! cannot tell apart:
+//!
+//! - [`native`] gives it a glibc thread control block, and switches the thread pointer with the stack;
+//! - [`threads`] makes it an OS thread, which runs only while it holds a baton.
+//!
+//! A [`Carrier`] is one line of execution, which passes from fiber to fiber. Its home is the thread that made it.
+
+#[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod native;
+#[cfg(not(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[path = "no_native.rs"]
+mod native;
+mod overflow;
+mod resume_point;
+mod stack_size;
+mod threads;
+
+pub use overflow::Describe;
+pub use stack_size::StackSize;
+
+use crate::sys::{self, os_thread::OsThread};
+
+use resume_point::ResumePoint;
+use std::cell::{Cell, UnsafeCell};
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+/// How goroutines get their stacks and thread-locals in this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// Stacks that are switched in user space: Linux with glibc 2.34 or later, on x86-64 and aarch64.
+    Fibers,
+    /// An OS thread stands in for each started goroutine. It works everywhere, and is slow.
+    Threads,
+}
+
+static BACKEND: OnceLock<Result<Backend, String>> = OnceLock::new();
+
+/// Chooses the backend, once. Must precede every other use of this room.
+pub fn prepare(describe: Describe) -> io::Result<Backend> {
+    let chosen = BACKEND.get_or_init(|| {
+        overflow::install(describe);
+        let guards = setting("GMP_GUARDS", ["markers", "mprotect"])?;
+        match setting("GMP_BACKEND", ["fibers", "threads"])? {
+            Some("threads") => Ok(Backend::Threads),
+            asked => match (native::prepare(guards == Some("mprotect")), asked) {
+                (Ok(()), _) => Ok(Backend::Fibers),
+                (Err(why), Some(_)) => Err(format!("GMP_BACKEND is \"fibers\", which cannot work here: {why}")),
+                (Err(why), None) => {
+                    sys::report(format_args!(
+                        "each goroutine will use an OS thread, which is slow: {why} (GMP_BACKEND=threads hides this)"
+                    ));
+                    Ok(Backend::Threads)
+                }
+            },
+        }
+    });
+    chosen.clone().map_err(|message| io::Error::new(io::ErrorKind::InvalidInput, message))
+}
+
+fn setting(name: &str, choices: [&'static str; 2]) -> Result<Option<&'static str>, String> {
+    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    let choice = choices.into_iter().find(|&choice| value == choice);
+    choice.map(Some).ok_or_else(|| format!("{name} is {value:?}; it must be {:?} or {:?}", choices[0], choices[1]))
+}
+
+fn is_native() -> bool {
+    matches!(BACKEND.get(), Some(Ok(Backend::Fibers)))
+}
+
+/// What a fiber runs, given itself and its first carrier. It returns when a switch brings it no carrier, which
+/// [`Fiber::retire`] arranges.
+pub type Entry = unsafe fn(NonNull<Fiber>, NonNull<Carrier>);
+
+pub struct Fiber {
+    resume_point: ResumePoint,
+    /// Written by whoever resumes the fiber, and read by the fiber. Null tells it to end.
+    carrier: Cell<*const Carrier>,
+    stack_size: StackSize,
+    kind: Kind,
+}
+
+enum Kind {
+    Native(native::Fiber),
+    Thread(threads::Fiber),
+}
+
+impl Fiber {
+    fn with(kind: Kind, stack_size: StackSize) -> Self {
+        Self { resume_point: ResumePoint::new(), carrier: Cell::new(ptr::null()), stack_size, kind }
+    }
+
+    /// Makes a suspended fiber, which lives until [`Fiber::retire`].
+    pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<Fiber>> {
+        let fiber = if is_native() { native::create(stack_size, entry) } else { threads::create(stack_size, entry) };
+        fiber.map_err(|error| stack_size.blame(error))
+    }
+
+    #[inline]
+    pub fn stack_size(&self) -> StackSize {
+        self.stack_size
+    }
+
+    /// Whether the fiber has wholly left its last carrier. A fiber makes itself known to others before it switches
+    /// away, so whoever means to resume it must see this first.
+    #[inline]
+    pub fn is_suspended(&self) -> bool {
+        self.resume_point.is_set()
+    }
+
+    /// The caller must not be a fiber that someone may be waiting for in turn.
+    pub fn wait_until_suspended(&self) {
+        self.resume_point.wait();
+    }
+
+    /// Returns the deep part of the stack to the OS.
+    ///
+    /// # Safety
+    /// Until this returns, the fiber runs nothing but its entry function's own frames.
+    pub unsafe fn trim(&self) {
+        if let Kind::Native(fiber) = &self.kind {
+            // SAFETY: the caller's promise.
+            unsafe { fiber.trim() }
+        }
+    }
+
+    /// Has the fiber return from its entry function and run its thread-locals' destructors, then frees it. Those are
+    /// user code, and may block the calling thread, which must be a plain one.
+    ///
+    /// # Safety
+    /// The caller owns the fiber, which is suspended, or about to be, in its entry function's own frames.
+    pub unsafe fn retire(fibers: impl IntoIterator<Item = NonNull<Fiber>>) {
+        let carrier = Carrier::new();
+        // SAFETY: nobody else knows this carrier.
+        let _attached = unsafe { carrier.attach() };
+        for fiber in fibers {
+            // SAFETY: the caller owns the fiber. Each backend returns only when nothing runs on it any more.
+            unsafe {
+                fiber.as_ref().wait_until_suspended();
+                fiber.as_ref().carrier.set(ptr::null());
+                match &fiber.as_ref().kind {
+                    Kind::Native(_) => native::switch(&carrier, carrier.home(), fiber.as_ref()),
+                    Kind::Thread(thread) => thread.finish(),
+                }
+                drop(Box::from_raw(fiber.as_ptr()));
+            }
+        }
+    }
+}
+
+pub struct Carrier {
+    /// The thread's own stack, as a fiber. Written by [`Carrier::attach`] alone.
+    home: UnsafeCell<Option<Fiber>>,
+    /// The OS thread that does the running now.
+    os_thread: AtomicI32,
+}
+
+// SAFETY: `os_thread` is atomic, and only unsafe functions reach `home`, for the one who is being carried.
+unsafe impl Sync for Carrier {}
+// SAFETY: between two attachments it holds nothing that is tied to a thread.
+unsafe impl Send for Carrier {}
+
+impl Carrier {
+    pub fn new() -> Self {
+        Self { home: UnsafeCell::new(None), os_thread: AtomicI32::new(0) }
+    }
+
+    /// Makes the calling thread the carrier's home, until the result is dropped.
+    ///
+    /// # Safety
+    /// The carrier is not attached, and the caller is a plain thread.
+    pub unsafe fn attach(&self) -> impl Sized {
+        let kind = if is_native() { Kind::Native(native::home()) } else { Kind::Thread(threads::home()) };
+        // SAFETY: nothing is being carried, so nothing refers to `home`.
+        unsafe { *self.home.get() = Some(Fiber::with(kind, StackSize::DEFAULT)) };
+        self.os_thread.store(OsThread::current().0, Relaxed);
+        overflow::SignalStack::install()
+    }
+
+    /// # Safety
+    /// The carrier is attached, and is carrying the caller.
+    #[inline]
+    pub unsafe fn home(&self) -> &Fiber {
+        // SAFETY: `attach` has filled it, and cannot run again meanwhile.
+        unsafe { (*self.home.get()).as_ref().unwrap_unchecked() }
+    }
+
+    pub fn os_thread(&self) -> OsThread {
+        OsThread(self.os_thread.load(Relaxed))
+    }
+}
+
+/// Suspends `from` and resumes `to`. Returns the carrier on which `from` is resumed in its turn, or none if it is to
+/// end. This is the one switch point.
+///
+/// # Safety
+/// `from` is the caller, and `carrier` is carrying it. The caller alone has the right to resume `to`, and has seen
+/// it suspended; a home is resumed only by its own carrier, and is always suspended when it is not running.
+#[inline(always)]
+pub unsafe fn switch(carrier: NonNull<Carrier>, from: &Fiber, to: &Fiber) -> Option<NonNull<Carrier>> {
+    to.carrier.set(carrier.as_ptr());
+    // SAFETY: the caller's promises. All fibers of a process are of one kind.
+    unsafe {
+        match from.kind {
+            Kind::Native(_) => native::switch(carrier.as_ref(), from, to),
+            Kind::Thread(_) => threads::switch(carrier.as_ref(), from, to),
+        }
+    }
+    NonNull::new(from.carrier.get().cast_mut())
+}

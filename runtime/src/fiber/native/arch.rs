@@ -1,0 +1,90 @@
+//! The instructions that differ between x86-64 and aarch64.
+
+use super::super::Fiber;
+use context::{Context, Transfer};
+use std::arch::asm;
+
+pub fn check() -> Result<(), String> {
+    const HWCAP2_FSGSBASE: libc::c_ulong = 1 << 1;
+    // SAFETY: the call takes no pointer.
+    if cfg!(target_arch = "x86_64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE == 0 {
+        return Err("the kernel does not allow the wrfsbase instruction, which needs Linux 5.9".into());
+    }
+    Ok(())
+}
+
+/// The address from which thread-locals are found.
+#[inline(always)]
+pub fn thread_pointer() -> *mut u8 {
+    let pointer;
+    // SAFETY: both only read. By the x86-64 ABI, the word at the thread pointer is the thread pointer.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {}, fs:0", out(reg) pointer, options(nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, preserves_flags));
+    }
+    pointer
+}
+
+/// # Safety
+/// `pointer` is a control block's. The calling function uses no thread-local, and restores the pointer.
+#[inline(always)]
+pub unsafe fn set_thread_pointer(pointer: *mut u8) {
+    // SAFETY: the caller's promise, and `check` has passed.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("msr tpidr_el0, {}", in(reg) pointer, options(nostack, preserves_flags));
+    }
+}
+
+/// Optimised, this is one jump into the `context` crate's assembly.
+extern "C" fn resume(context: Context, data: usize) -> Transfer {
+    // SAFETY: `switch`, the only caller, passes a live context.
+    unsafe { context.resume(data) }
+}
+
+/// Sets the thread pointer and resumes `context`. When the caller is resumed in its turn, returns the context of the
+/// fiber that did it, and that fiber.
+///
+/// Both steps are in one `asm!`, so that the compiler can put no read of the thread pointer between them.
+///
+/// # Safety
+/// `context` is suspended, is the caller's to resume, and goes with `thread_pointer`.
+#[inline(always)]
+pub unsafe fn switch(thread_pointer: *mut u8, context: *mut (), from: &Fiber) -> (*mut (), *const Fiber) {
+    let (other_context, other_fiber);
+    // SAFETY: this is a C call of `resume`, which returns with the callee-saved registers and the thread pointer as
+    // they were, since whoever resumes this fiber comes through here.
+    unsafe {
+        // The switch comes back by a jump, not a return. A `call` would leave a stale entry on the processor's stack
+        // of return addresses, and every return after it would be mispredicted; so the address is pushed by hand.
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "wrfsbase rdx",
+            "lea rax, [rip + 2f]",
+            "push rax",
+            "jmp {resume}",
+            "2:",
+            resume = sym resume,
+            in("rdi") context,
+            in("rsi") from,
+            inout("rdx") thread_pointer => other_fiber,
+            out("rax") other_context,
+            clobber_abi("C"),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "msr tpidr_el0, x2",
+            "bl {resume}",
+            resume = sym resume,
+            inout("x0") context => other_context,
+            inout("x1") from => other_fiber,
+            in("x2") thread_pointer,
+            clobber_abi("C"),
+        );
+    }
+    (other_context, other_fiber)
+}

@@ -1,0 +1,409 @@
+//! Finds and checks the places in glibc's control block that a fiber needs.
+//!
+//! Two sources are used. For debuggers, glibc exports a description of some fields. The others are found on a new
+//! thread, by calling the function that uses the field and seeing which word changes.
+
+use super::super::arch;
+use super::thread_list::{Link, ThreadList};
+use libc::{c_int, c_void};
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::mem::{MaybeUninit, transmute_copy};
+use std::ops::Range;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const WORD: usize = size_of::<usize>();
+pub const KEY_BLOCKS: usize = 32;
+pub const KEYS_PER_BLOCK: usize = 32;
+
+/// Where a `T` lies, relative to the thread pointer.
+pub struct Field<T>(isize, PhantomData<fn() -> T>);
+
+impl<T> Clone for Field<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Field<T> {}
+
+impl<T> Field<T> {
+    fn at(offset: isize) -> Self {
+        Self(offset, PhantomData)
+    }
+
+    /// Given its address in the calling thread.
+    fn here(address: usize) -> Self {
+        Self::at(address.wrapping_sub(arch::thread_pointer().addr()) as isize)
+    }
+
+    #[inline(always)]
+    pub fn of(self, thread_pointer: *mut u8) -> *mut T {
+        thread_pointer.wrapping_offset(self.0).cast()
+    }
+
+    fn extent(self) -> Range<isize> {
+        self.0..self.0 + size_of::<T>() as isize
+    }
+}
+
+#[repr(C)]
+pub struct Key {
+    pub generation: usize,
+    pub destructor: Option<unsafe extern "C" fn(*mut c_void)>,
+}
+
+#[repr(C)]
+pub struct KeyValue {
+    pub generation: usize,
+    pub value: *mut c_void,
+}
+
+pub struct Layout {
+    /// The words of malloc's cache and arena. If there are fewer, one is repeated.
+    pub malloc: [Field<usize>; 2],
+    /// From 2.41, where the kernel offers `getrandom` without a system call.
+    pub getrandom: Option<Field<usize>>,
+    pub tid: Field<i32>,
+    pub resolver: Field<usize>,
+    /// The start routine and its argument.
+    pub start: Field<[*mut u8; 2]>,
+    pub link: Field<Link>,
+    pub cancel_handling: Field<i32>,
+    pub rseq_cpu: Option<Field<i32>>,
+    /// The stack's bottom and size.
+    pub stack_block: Field<[usize; 2]>,
+    pub key_blocks: Field<[*mut KeyValue; KEY_BLOCKS]>,
+
+    /// The block's extent on each side of the thread pointer, and the pointer's alignment.
+    pub below: usize,
+    pub above: usize,
+    pub alignment: usize,
+    pub pthread: Field<usize>,
+    /// A new thread's `struct pthread`, less what is that thread's alone.
+    pub template: Vec<usize>,
+    /// Its words that point into itself, which the template holds as offsets from the thread pointer.
+    pub self_pointers: Vec<Field<usize>>,
+
+    pub threads: ThreadList,
+    pub keys: *const Key,
+    pub allocate_tls: unsafe extern "C" fn(*mut u8) -> *mut u8,
+    pub deallocate_tls: unsafe extern "C" fn(*mut u8, bool),
+    pub call_tls_destructors: unsafe extern "C" fn(),
+}
+
+// SAFETY: `keys` is glibc's static table, which all threads share.
+unsafe impl Send for Layout {}
+// SAFETY: as above.
+unsafe impl Sync for Layout {}
+
+type Found<T> = Result<T, String>;
+
+fn check(holds: bool, what: &str) -> Found<()> {
+    if holds { Ok(()) } else { Err(format!("{what} is not as expected")) }
+}
+
+pub fn discover() -> Found<Layout> {
+    // SAFETY: it is a `uint32_t` wherever it exists.
+    let described_size = unsafe { *symbol::<*const u32>(c"_thread_db_sizeof_pthread")? } as usize;
+    // SAFETY: the call has no precondition.
+    let pthread = Field::<usize>::here(unsafe { libc::pthread_self() } as usize);
+    // The structure starts at the thread pointer on x86-64, and ends there on aarch64.
+    let size = if cfg!(target_arch = "x86_64") { described_size } else { pthread.0.unsigned_abs() };
+    check((pthread.0 == 0) == cfg!(target_arch = "x86_64") && (512..=8192).contains(&size), "struct pthread")?;
+    let (pthread, libc_block) = (Words::new(pthread.0, size), libc_block()?);
+
+    let mut fresh = (vec![0; pthread.count], vec![0; libc_block.count]);
+    let mut layout = Err(String::new());
+    on_new_thread(&mut || {
+        // Before any call that could leave something in them, such as the first allocation.
+        pthread.copy_to(&mut fresh.0);
+        libc_block.copy_to(&mut fresh.1);
+        layout = examine(pthread, &fresh.0, libc_block, &fresh.1);
+    })?;
+    let layout = layout?;
+    check(prove_lock(layout.threads)?, "the lock of the list of threads")?;
+    Ok(layout)
+}
+
+/// On the new thread.
+fn examine(pthread: Words, fresh: &[usize], libc_block: Words, fresh_libc: &[usize]) -> Found<Layout> {
+    let own = arch::thread_pointer();
+    let malloc = malloc_words(libc_block, fresh_libc)?;
+    let (mut static_size, mut alignment) = (0, 0);
+    // SAFETY: each symbol is given the type that glibc declares for it, and the first is called accordingly.
+    let (allocate_tls, deallocate_tls, call_tls_destructors, keys, resolver, rseq) = unsafe {
+        symbol::<extern "C" fn(&mut usize, &mut usize)>(c"_dl_get_tls_static_info")?(&mut static_size, &mut alignment);
+        (
+            symbol(c"_dl_allocate_tls")?,
+            symbol(c"_dl_deallocate_tls")?,
+            symbol(c"__call_tls_dtors")?,
+            symbol::<*const Key>(c"__pthread_keys")?,
+            Field::<usize>::here(symbol(c"__resp")?),
+            symbol::<*const isize>(c"__rseq_offset").ok().map(|offset| Field::<[i32; 8]>::at(*offset)),
+        )
+    };
+    // The static size includes `struct pthread` on x86-64, and leaves it out on aarch64.
+    let size = pthread.count * WORD;
+    let (below, above) =
+        if cfg!(target_arch = "x86_64") { (static_size.saturating_sub(size), size) } else { (size, static_size) };
+    let whole = -(below as isize)..above as isize;
+    check(alignment.is_power_of_two() && covers(&whole, &libc_block.extent()), "the static thread-local area")?;
+    check(covers(&libc_block.extent(), &resolver.extent()), "the resolver's state")?;
+    check(rseq.is_none_or(|rseq| covers(&whole, &rseq.extent())), "the rseq area")?;
+
+    let tid = pthread.described::<i32>(c"_thread_db_pthread_tid", 4)?;
+    let link = pthread.described::<Link>(c"_thread_db_pthread_list", 2 * WORD)?;
+    let cancel_handling = pthread.described::<i32>(c"_thread_db_pthread_cancelhandling", 4)?;
+    let start = pthread.described::<[*mut u8; 2]>(c"_thread_db_pthread_start_routine", WORD)?;
+    let key_blocks = pthread.described(c"_thread_db_pthread_specific", KEY_BLOCKS * WORD)?;
+    // SAFETY: `described` has checked that the fields lie in this thread's block.
+    unsafe {
+        check(*tid.of(own) == libc::gettid() && *cancel_handling.of(own) == 0, "the tid")?;
+        check((*start.of(own))[0] == call_closure as *mut u8, "the start routine")?;
+    }
+    let first_key_block = check_keys(pthread, key_blocks, keys)?;
+
+    let stack = own_stack().ok_or("a thread's stack is unknown")?;
+    let is_stack_block = |pair: &[usize]| (1..=stack.start).contains(&pair[0]) && stack.end - pair[0] == pair[1];
+    let stack_block = fresh.windows(2).position(is_stack_block).ok_or("the stack's bounds are not recorded")?;
+    // The two words after the bounds are sizes of the guard, which lies outside a fiber's bounds.
+    let stack_words = Field::<[usize; 4]>::at(pthread.word(stack_block).0);
+
+    let in_rseq = |field: &Field<usize>| rseq.is_some_and(|rseq| rseq.extent().contains(&field.0));
+    let mut before = vec![0; pthread.count];
+    pthread.copy_to(&mut before);
+    // SAFETY: the buffer is as long as is said.
+    unsafe { libc::getrandom([0u8; 8].as_mut_ptr().cast(), 8, libc::GRND_NONBLOCK) };
+    let getrandom: Vec<_> = pthread.changed_since(&before).filter(|field| !in_rseq(field)).collect();
+    check(getrandom.len() <= 1, "getrandom's state")?;
+
+    // `allocate_tls` fills in the vector of thread-locals, which on x86-64 is the structure's second word.
+    let vector = if cfg!(target_arch = "x86_64") { 8..16 } else { 0..0 };
+    let not_copied = [vector, stack_words.extent(), link.extent(), start.extent(), first_key_block];
+    let (mut template, mut self_pointers) = (fresh.to_vec(), Vec::new());
+    for (index, word) in template.iter_mut().enumerate() {
+        let field = pthread.word(index);
+        let target = Field::<u8>::here(*word).0;
+        if in_rseq(&field) || not_copied.iter().any(|range| range.contains(&field.0)) {
+            *word = 0;
+        } else if pthread.extent().contains(&target) {
+            *word = target as usize;
+            self_pointers.push(field);
+        } else if stack.contains(word) {
+            *word = 0;
+        }
+    }
+
+    Ok(Layout {
+        // Without such words, as under another malloc, one that is the same in both blocks is copied instead.
+        malloc: [0, 1].map(|index| malloc.get(index).or(malloc.first()).copied().unwrap_or(resolver)),
+        getrandom: getrandom.first().copied(),
+        tid,
+        resolver,
+        start,
+        link,
+        cancel_handling,
+        rseq_cpu: rseq.map(|rseq| Field::at(rseq.0 + 4)),
+        stack_block: Field::at(stack_words.0),
+        key_blocks,
+        below,
+        above,
+        alignment: alignment.max(64),
+        pthread: pthread.word(0),
+        template,
+        self_pointers,
+        threads: thread_list()?,
+        keys,
+        allocate_tls,
+        deallocate_tls,
+        call_tls_destructors,
+    })
+}
+
+/// The words that a thread's first allocations change.
+fn malloc_words(libc_block: Words, fresh: &[usize]) -> Found<Vec<Field<usize>>> {
+    for _ in 0..2 {
+        // SAFETY: what is freed was just allocated.
+        unsafe { libc::free(std::hint::black_box(libc::malloc(32))) };
+    }
+    // SAFETY: the call has no precondition.
+    let errno = Field::<i32>::here(unsafe { libc::__errno_location() }.addr());
+    let words: Vec<_> = libc_block.changed_since(fresh).filter(|word| !word.extent().contains(&errno.0)).collect();
+    check(words.len() <= 2, "malloc's state").map(|()| words)
+}
+
+/// Sets a key and finds it in the tables. Returns where the block of the first keys' values lies.
+fn check_keys(pthread: Words, blocks: Field<[*mut KeyValue; KEY_BLOCKS]>, keys: *const Key) -> Found<Range<isize>> {
+    unsafe extern "C" fn destructor(_: *mut c_void) {}
+    let destructor = std::hint::black_box(destructor as unsafe extern "C" fn(*mut c_void));
+    // SAFETY: the symbols are sizes, and they are checked before the tables are read as having those sizes. The key
+    // is this function's own, and its value is never followed.
+    unsafe {
+        let size = |name| symbol::<*const u32>(name).map(|size| *size as usize);
+        check(size(c"_thread_db_sizeof_pthread_key_struct")? == size_of::<Key>(), "a key")?;
+        let block_size = size_of::<[KeyValue; KEYS_PER_BLOCK]>();
+        check(size(c"_thread_db_sizeof_pthread_key_data_level2")? == block_size, "a block of keys")?;
+        let blocks = blocks.of(arch::thread_pointer());
+        let first = Field::<[KeyValue; KEYS_PER_BLOCK]>::here((*blocks)[0].addr()).extent();
+        check(covers(&pthread.extent(), &first), "the first block of keys")?;
+
+        let (mut key, value) = (0, blocks.cast::<c_void>());
+        check(libc::pthread_key_create(&mut key, Some(destructor)) == 0, "the supply of keys")?;
+        let index = key as usize;
+        let is_found = index < KEY_BLOCKS * KEYS_PER_BLOCK && libc::pthread_setspecific(key, value) == 0 && {
+            let (block, entry) = ((*blocks)[index / KEYS_PER_BLOCK], keys.add(index).read());
+            !block.is_null() && {
+                let slot = block.add(index % KEYS_PER_BLOCK).read();
+                (slot.value, slot.generation) == (value, entry.generation)
+                    && entry.destructor.is_some_and(|found| std::ptr::fn_addr_eq(found, destructor))
+            }
+        };
+        libc::pthread_key_delete(key);
+        check(is_found, "the table of keys").map(|()| first)
+    }
+}
+
+fn thread_list() -> Found<ThreadList> {
+    let used = description(c"_thread_db_rtld_global__dl_stack_used", size_of::<Link>())?;
+    let user = description(c"_thread_db_rtld_global__dl_stack_user", size_of::<Link>())?;
+    let (mut info, mut entry) = (MaybeUninit::uninit(), null_mut::<c_void>());
+    // SAFETY: `dladdr1` fills `entry` with the address of the symbol's entry in the loader's table, which gives the
+    // size that is checked before anything in it is touched.
+    unsafe {
+        let loader = symbol::<*mut u8>(c"_rtld_global")?;
+        let is_known = libc::dladdr1(loader.cast(), info.as_mut_ptr(), &mut entry, RTLD_DL_SYMENT) != 0;
+        let size = if is_known && !entry.is_null() { (*entry.cast::<libc::Elf64_Sym>()).st_size } else { 0 };
+        check(user == used + size_of::<Link>() && user + ThreadList::EXTENT <= size as usize, "the list of threads")?;
+        ThreadList::at(loader.add(user).cast()).ok_or_else(|| "the list of threads has no lock".into())
+    }
+}
+
+const RTLD_DL_SYMENT: c_int = 1;
+
+fn prove_lock(threads: ThreadList) -> Found<bool> {
+    let (got_through, (held, is_held)) = (AtomicBool::new(false), std::sync::mpsc::sync_channel(1));
+    std::thread::scope(|scope| {
+        let holder = || threads.prove_lock(move || _ = held.send(()), &got_through);
+        let holder = std::thread::Builder::new().spawn_scoped(scope, holder).map_err(|error| error.to_string())?;
+        _ = is_held.recv();
+        let made = on_new_thread(&mut || {});
+        got_through.store(true, Relaxed);
+        made.map(|()| holder.join().unwrap_or(false))
+    })
+}
+
+/// A run of words that every thread has at the same offset.
+#[derive(Clone, Copy)]
+struct Words {
+    start: isize,
+    count: usize,
+}
+
+impl Words {
+    fn new(start: isize, bytes: usize) -> Self {
+        Self { start, count: bytes / WORD }
+    }
+
+    fn extent(self) -> Range<isize> {
+        self.start..self.word(self.count).0
+    }
+
+    fn word(self, index: usize) -> Field<usize> {
+        Field::at(self.start + (index * WORD) as isize)
+    }
+
+    fn read(self, index: usize) -> usize {
+        assert!(index < self.count);
+        // SAFETY: the word is in the calling thread's own block.
+        unsafe { self.word(index).of(arch::thread_pointer()).read_volatile() }
+    }
+
+    fn copy_to(self, copy: &mut [usize]) {
+        copy.iter_mut().enumerate().for_each(|(index, word)| *word = self.read(index));
+    }
+
+    fn changed_since(self, copy: &[usize]) -> impl Iterator<Item = Field<usize>> {
+        (0..self.count).filter(move |&index| self.read(index) != copy[index]).map(move |index| self.word(index))
+    }
+
+    /// A field that starts with the described one.
+    fn described<T>(self, name: &CStr, bytes: usize) -> Found<Field<T>> {
+        let field = Field::<T>::at(self.start + description(name, bytes)? as isize);
+        check(covers(&self.extent(), &field.extent()), &name.to_string_lossy()).map(|()| field)
+    }
+}
+
+fn covers(outer: &Range<isize>, inner: &Range<isize>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
+}
+
+/// # Safety
+/// `T` is a pointer, or an address, of the symbol's type.
+unsafe fn symbol<T: Copy>(name: &CStr) -> Found<T> {
+    // SAFETY: the name is a C string, and the caller's promise.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() { Err(format!("it has no {name:?}")) } else { Ok(transmute_copy(&address)) }
+    }
+}
+
+/// The offset of a field of the given size, from its description for debuggers.
+fn description(name: &CStr, bytes: usize) -> Found<usize> {
+    // SAFETY: every such symbol is three `uint32_t`s.
+    let [bits, count, offset] = unsafe { *symbol::<*const [u32; 3]>(name)? };
+    check(bits as usize * count as usize == bytes * 8, &name.to_string_lossy()).map(|()| offset as usize)
+}
+
+/// libc's own thread-locals: the block that holds errno.
+fn libc_block() -> Found<Words> {
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, block: *mut c_void) -> c_int {
+        // SAFETY: the loader describes one object, and `block` is the range below.
+        unsafe {
+            let headers = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
+            let size = headers.iter().find(|header| header.p_type == libc::PT_TLS).map_or(0, |tls| tls.p_memsz);
+            let start = (*object).dlpi_tls_data.addr();
+            let block = &mut *block.cast::<Range<usize>>();
+            *block = start..start + size as usize;
+            block.contains(&libc::__errno_location().addr()).into()
+        }
+    }
+    let mut block = 0..0usize;
+    // SAFETY: `visit` is given what it expects.
+    let is_found = unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut block).cast()) } == 1;
+    check(is_found && block.start.is_multiple_of(WORD), "libc's block of thread-locals")?;
+    Ok(Words::new(Field::<u8>::here(block.start).0, block.len()))
+}
+
+/// What glibc takes for the caller's stack.
+pub fn own_stack() -> Option<Range<usize>> {
+    let (mut attributes, mut bottom, mut size) = (MaybeUninit::uninit(), null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only if the first call has filled them.
+    unsafe {
+        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+            bottom.addr()..bottom.addr() + size
+        })
+    }
+}
+
+/// Runs `action` on a thread that has done nothing yet, which one of std's would have.
+fn on_new_thread(mut action: &mut (dyn FnMut() + Send)) -> Found<()> {
+    let mut thread = 0;
+    // SAFETY: the thread is joined before `action` goes out of scope.
+    unsafe {
+        match libc::pthread_create(&mut thread, null(), call_closure, (&raw mut action).cast()) {
+            0 => Ok(_ = libc::pthread_join(thread, null_mut())),
+            error => Err(format!("no thread can be started: {}", std::io::Error::from_raw_os_error(error))),
+        }
+    }
+}
+
+#[inline(never)]
+extern "C" fn call_closure(action: *mut c_void) -> *mut c_void {
+    // SAFETY: `on_new_thread` passes this type.
+    unsafe { (*action.cast::<&mut (dyn FnMut() + Send)>())() };
+    null_mut()
+}

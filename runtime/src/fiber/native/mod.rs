@@ -1,0 +1,162 @@
+//! The fast backend: the `context` crate switches stacks, and the thread pointer is switched with them.
+//!
+//! A fiber's thread pointer never changes, so the address of a thread-local stays right across any switch.
+
+mod arch;
+mod glibc;
+mod guard_set;
+mod self_test;
+mod stack;
+
+use super::{Carrier, Entry, Kind, StackSize, overflow};
+use context::{Context, Transfer};
+use glibc::ControlBlock;
+use stack::Stack;
+use std::cell::Cell;
+use std::io;
+use std::mem::transmute;
+use std::ptr::{NonNull, null};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub struct Fiber {
+    /// Dropped before the stack, in whose slot it lies.
+    control_block: ControlBlock,
+    /// Which OS thread the control block describes. Unlike a thread's id or address, the number is never reused.
+    thread_serial: Cell<u64>,
+    /// That thread's carrier, to which a fiber that ends goes back.
+    carrier: Cell<*const Carrier>,
+    /// The last fiber that this one brought to its thread. A new fiber learns its own address here.
+    newcomer: Cell<*const super::Fiber>,
+    /// A home has neither.
+    own: Option<(Stack, Entry)>,
+}
+
+/// Checks every assumption, and tells why fibers cannot be used if one fails.
+pub fn prepare(force_mprotect: bool) -> Result<(), String> {
+    arch::check()?;
+    glibc::prepare()?;
+    stack::prepare(force_mprotect).map_err(|error| format!("cannot map memory: {error}"))?;
+    self_test::run()
+}
+
+pub fn home() -> Fiber {
+    static THREADS: AtomicU64 = AtomicU64::new(1);
+    Fiber::new(ControlBlock::of_this_thread(), THREADS.fetch_add(1, Relaxed), None)
+}
+
+pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
+    let stack = Stack::new(stack_size, glibc::footprint())?;
+    // SAFETY: the stack has room for the footprint below its top, and outlives the control block.
+    let (control_block, top) = unsafe { ControlBlock::build(stack.bottom(), stack.top())? };
+    // SAFETY: the memory between the stack's bottom and the control block is this fiber's alone.
+    let context = unsafe { Context::new(&context::stack::Stack::new(top.cast(), stack.bottom().cast()), start) };
+    let native = Fiber::new(control_block, 0, Some((stack, entry)));
+    let fiber = Box::leak(Box::new(super::Fiber::with(Kind::Native(native), stack_size)));
+    // SAFETY: a `Context` is one non-null pointer.
+    fiber.resume_point.set(unsafe { transmute::<Context, NonNull<()>>(context) });
+    Ok(fiber.into())
+}
+
+impl Fiber {
+    fn new(control_block: ControlBlock, thread_serial: u64, own: Option<(Stack, Entry)>) -> Self {
+        let (carrier, newcomer) = (Cell::new(null()), Cell::new(null()));
+        Self { control_block, thread_serial: Cell::new(thread_serial), carrier, newcomer, own }
+    }
+
+    /// # Safety
+    /// As for [`super::Fiber::trim`].
+    pub unsafe fn trim(&self) {
+        if let Some((stack, _)) = &self.own {
+            // SAFETY: the entry function's frames are far smaller than what is kept.
+            unsafe { stack.trim(glibc::footprint() + (64 << 10)) }
+        }
+    }
+
+    #[inline(always)]
+    fn moving_guard(&self) -> Option<&stack::MovingGuard> {
+        self.own.as_ref()?.0.moving_guard()
+    }
+}
+
+/// # Safety
+/// The process uses this backend.
+#[inline(always)]
+unsafe fn native(fiber: &super::Fiber) -> &Fiber {
+    match &fiber.kind {
+        Kind::Native(fiber) => fiber,
+        // SAFETY: the caller's promise.
+        Kind::Thread(_) => unsafe { std::hint::unreachable_unchecked() },
+    }
+}
+
+/// # Safety
+/// As for [`super::switch`].
+#[inline(always)]
+pub unsafe fn switch(carrier: &Carrier, from: &super::Fiber, to: &super::Fiber) {
+    // SAFETY: the caller runs on `from` and owns `to`, so both control blocks are its to write, and the resume point
+    // is a live context. Whoever switches back passes itself as the data, as is done here.
+    unsafe {
+        let (old, new) = (native(from), native(to));
+        if stack::guards_move()
+            && let Some(guard) = new.moving_guard()
+        {
+            guard.enter_or_abort();
+        }
+        if new.thread_serial.get() != old.thread_serial.get() {
+            bring_over(carrier, old, to);
+        }
+        new.control_block.take_over(&old.control_block);
+        let (context, left) = arch::switch(new.control_block.thread_pointer(), to.resume_point.take(), from);
+        release(context, left);
+    }
+}
+
+/// Prepares a fiber that last ran on another thread, or never.
+#[cold]
+unsafe fn bring_over(carrier: &Carrier, old: &Fiber, to: &super::Fiber) {
+    // SAFETY: as in `switch`.
+    unsafe {
+        let new = native(to);
+        new.thread_serial.set(old.thread_serial.get());
+        new.carrier.set(carrier);
+        new.control_block.describe(&native(carrier.home()).control_block);
+    }
+    old.newcomer.set(to);
+}
+
+/// The first act after a switch: lets go of the fiber that was left.
+#[inline(always)]
+unsafe fn release(context: *mut (), left: *const super::Fiber) {
+    // SAFETY: a fiber is not freed before its resume point is set, and the context that the switch made is not null.
+    unsafe {
+        if stack::guards_move()
+            && let Some(guard) = native(&*left).moving_guard()
+        {
+            guard.leave();
+        }
+        (*left).resume_point.set(NonNull::new_unchecked(context));
+    }
+}
+
+/// The bottom frame of every fiber.
+extern "C" fn start(transfer: Transfer) -> ! {
+    // SAFETY: only `switch` resumes a fiber. It passes the fiber that it leaves, and it has brought this one over,
+    // since no thread's serial is 0. A fiber is told to end by a home, which waits for it to switch back.
+    unsafe {
+        let left = transfer.data as *const super::Fiber;
+        let this = NonNull::new_unchecked(native(&*left).newcomer.get().cast_mut());
+        release(transmute::<Context, *mut ()>(transfer.context), left);
+        let fiber = this.as_ref();
+        let (stack, entry) = native(fiber).own.as_ref().unwrap_unchecked();
+        overflow::watch(stack.guard(), fiber.stack_size);
+        glibc::begin_thread();
+        if let Some(carrier) = NonNull::new(fiber.carrier.get().cast_mut()) {
+            entry(this, carrier);
+        }
+        // On this stack and with these thread-locals, so that a destructor may do all that a thread's may.
+        glibc::end_thread();
+        let carrier = &*native(fiber).carrier.get();
+        switch(carrier, fiber, carrier.home());
+    }
+    unreachable!("a fiber that has ended is not resumed")
+}

@@ -1,0 +1,177 @@
+//! Guarded stacks, reserved from slabs and committed by touch.
+//!
+//! ```text
+//! low                                                                  high
+//! | guard |  <- frames grow down        | thread-locals | struct pthread |
+//!         ^ bottom                                                   top ^
+//! ```
+//!
+//! The control block shares its pages with the first frames, so a parked goroutine commits two pages. A guard is a
+//! marker in the page table (Linux 6.13), which costs no mapping; older kernels get a [`GuardSet`].
+
+use super::super::StackSize;
+use super::guard_set::{Guard, GuardSet, Protection};
+use crate::sys::slabs::Slabs;
+use crate::sys::sync::Mutex;
+use memmap2::{Advice, MmapMut, MmapOptions};
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+const MADV_GUARD_INSTALL: i32 = 102;
+
+/// A slab's address space. Slabs start small and double up to this, for processes with little to spare.
+const LARGEST_SLAB: usize = 256 << 20;
+
+// SAFETY: the call takes no pointer.
+static PAGE: LazyLock<usize> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
+
+static SLABS: Mutex<BTreeMap<StackSize, Slabs>> = Mutex::new(BTreeMap::new());
+
+/// Written once, before the first fiber exists.
+static GUARDS_MOVE: AtomicBool = AtomicBool::new(false);
+
+/// A protected range splits its slab, and so costs two of the 65,530 mappings that a process has by default.
+static MOVING_GUARDS: LazyLock<GuardSet<Pages>> = LazyLock::new(|| GuardSet::new(8192));
+
+/// Rust touches every page of a large frame, so one page would do. C's frames need not, and get some margin.
+fn guard_size() -> usize {
+    (*PAGE).max(16 << 10)
+}
+
+/// Finds out whether markers work. qemu-user accepts one and guards nothing, so the kernel is made to trip over it.
+pub fn prepare(force_mprotect: bool) -> io::Result<()> {
+    let mut page = MmapMut::map_anon(*PAGE)?;
+    // SAFETY: the page is ours. It reads as an empty path, or else the call reports the fault.
+    let markers_work = unsafe {
+        advise(page.as_mut_ptr(), *PAGE, MADV_GUARD_INSTALL).is_ok()
+            && libc::access(page.as_mut_ptr().cast(), libc::F_OK) != 0
+            && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+    };
+    GUARDS_MOVE.store(force_mprotect || !markers_work, Relaxed);
+    Ok(())
+}
+
+#[inline(always)]
+pub fn guards_move() -> bool {
+    GUARDS_MOVE.load(Relaxed)
+}
+
+/// # Safety
+/// The range is the caller's, and holds nothing that is needed.
+unsafe fn advise(start: *mut u8, length: usize, advice: i32) -> io::Result<()> {
+    // SAFETY: the caller's promise.
+    if unsafe { libc::madvise(start.cast(), length, advice) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+pub struct Stack {
+    slot: NonNull<u8>,
+    stride: usize,
+    size: StackSize,
+    moving_guard: Option<MovingGuard>,
+}
+
+impl Stack {
+    /// A stack with `extra` bytes on top, the same for all.
+    pub fn new(size: StackSize, extra: usize) -> io::Result<Self> {
+        let stride = guard_size() + (size.bytes() + extra).next_multiple_of(*PAGE);
+        let mut stack = Self { slot: take_slot(size, stride)?, stride, size, moving_guard: None };
+        if guards_move() {
+            let guard = MovingGuard(Guard::new(Pages(stack.guard().start)));
+            MOVING_GUARDS.enter(&guard.0)?;
+            guard.leave();
+            stack.moving_guard = Some(guard);
+        } else {
+            // SAFETY: the slot is ours, and fresh.
+            unsafe { advise(stack.slot.as_ptr(), guard_size(), MADV_GUARD_INSTALL)? };
+        }
+        Ok(stack)
+    }
+
+    pub fn guard(&self) -> Range<usize> {
+        self.slot.as_ptr().expose_provenance()..self.bottom().addr()
+    }
+
+    pub fn bottom(&self) -> *mut u8 {
+        self.slot.as_ptr().wrapping_add(guard_size())
+    }
+
+    pub fn top(&self) -> *mut u8 {
+        self.slot.as_ptr().wrapping_add(self.stride)
+    }
+
+    #[inline(always)]
+    pub fn moving_guard(&self) -> Option<&MovingGuard> {
+        self.moving_guard.as_ref()
+    }
+
+    /// Returns all but the top `keep` bytes to the OS, unless the process has locked its memory.
+    ///
+    /// # Safety
+    /// Nothing below those is in use.
+    pub unsafe fn trim(&self, keep: usize) {
+        let length = (self.stride - guard_size()).saturating_sub(keep.next_multiple_of(*PAGE));
+        // SAFETY: the caller's promise.
+        _ = unsafe { advise(self.bottom(), length, libc::MADV_DONTNEED) };
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        if let Some(guard) = &self.moving_guard {
+            MOVING_GUARDS.remove(&guard.0);
+        }
+        // SAFETY: the fiber has ended.
+        unsafe { self.trim(0) };
+        SLABS.lock().get_mut(&self.size).expect("the slot came from there").give([self.slot]);
+    }
+}
+
+fn take_slot(size: StackSize, stride: usize) -> io::Result<NonNull<u8>> {
+    let mut all = SLABS.lock();
+    let slabs = all.entry(size).or_insert_with(|| Slabs::new(stride, 0));
+    loop {
+        let mut taken = None;
+        slabs.take(1, |slot| taken = Some(slot));
+        if let Some(slot) = taken {
+            return Ok(slot);
+        }
+        let slots = slabs.capacity().min(LARGEST_SLAB / stride).max(1);
+        let memory = MmapOptions::new().len(slots * stride).stack().no_reserve_swap().map_anon()?;
+        // A huge page would commit two stacks whole. The call fails where there are no huge pages.
+        _ = memory.advise(Advice::NoHugePage);
+        slabs.add(memory);
+    }
+}
+
+pub struct MovingGuard(Arc<Guard<Pages>>);
+
+impl MovingGuard {
+    #[cold]
+    pub fn enter_or_abort(&self) {
+        if let Err(error) = MOVING_GUARDS.enter(&self.0) {
+            crate::sys::fatal(format_args!("cannot guard a goroutine's stack (is vm.max_map_count reached?): {error}"));
+        }
+    }
+
+    pub fn leave(&self) {
+        self.0.leave();
+    }
+}
+
+/// The address of a slot's guard.
+struct Pages(usize);
+
+impl Protection for Pages {
+    fn set(&self, guarded: bool) -> io::Result<()> {
+        let access = if guarded { libc::PROT_NONE } else { libc::PROT_READ | libc::PROT_WRITE };
+        // SAFETY: nothing is kept in a guard, and the set forgets a guard before its slot is given back.
+        match unsafe { libc::mprotect(std::ptr::with_exposed_provenance_mut(self.0), guard_size(), access) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Stack sizes come in powers of two, so that few kinds of stack are pooled.
+
+use std::{fmt, io};
+
+/// Holds the power.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StackSize(u8);
+
+impl StackSize {
+    const LEAST: Self = Self(14);
+    const MOST: Self = Self(if usize::BITS > 32 { 36 } else { 30 });
+    pub const DEFAULT: Self = Self(20);
+    /// For the main goroutine: what a main thread usually has.
+    pub const MAIN: Self = Self(23);
+
+    pub fn at_least(bytes: usize) -> io::Result<Self> {
+        let problem = if bytes < Self::LEAST.bytes() {
+            format!("too small: the least is {}", Self::LEAST)
+        } else if bytes > Self::MOST.bytes() {
+            format!("too large to map: the most is {}", Self::MOST)
+        } else {
+            return Ok(Self(bytes.next_power_of_two().ilog2() as u8));
+        };
+        Err(io::Error::new(io::ErrorKind::InvalidInput, format!("a stack size of {bytes} bytes is {problem}")))
+    }
+
+    pub fn try_mapping(self) -> io::Result<()> {
+        let mapping = memmap2::MmapOptions::new().len(self.bytes()).no_reserve_swap().map_anon();
+        mapping.map(drop).map_err(|error| self.blame(error))
+    }
+
+    pub(super) fn blame(self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("cannot map a stack of {self}: {error}"))
+    }
+
+    pub fn bytes(self) -> usize {
+        1 << self.0
+    }
+}
+
+impl fmt::Display for StackSize {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let unit = ["bytes", "KiB", "MiB", "GiB"][usize::from(self.0 / 10)];
+        write!(f, "{} {unit} ({} bytes)", 1 << (self.0 % 10), self.bytes())
+    }
+}

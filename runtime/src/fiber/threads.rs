@@ -1,0 +1,90 @@
+//! The backend that works everywhere: a fiber is an OS thread, and a switch passes a baton.
+
+use super::{Carrier, Entry, Kind, StackSize, overflow};
+use crate::sys::os_thread::OsThread;
+use crate::sys::sync::Mutex;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, PoisonError};
+use std::thread::{self, JoinHandle};
+
+pub struct Fiber(Arc<Baton>);
+
+/// Not `thread::park`, whose token belongs to the user's code on this thread.
+#[derive(Default)]
+struct Baton {
+    held: Mutex<bool>,
+    passed: Condvar,
+    fiber: AtomicPtr<super::Fiber>,
+    os_thread: AtomicI32,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Baton {
+    fn pass(&self) {
+        *self.held.lock() = true;
+        self.passed.notify_one();
+    }
+
+    fn receive(&self) {
+        *self.passed.wait_while(self.held.lock(), |held| !*held).unwrap_or_else(PoisonError::into_inner) = false;
+    }
+}
+
+impl Fiber {
+    pub fn finish(&self) {
+        self.0.pass();
+        let thread = self.0.thread.lock().take();
+        thread.expect("a fiber ends once").join().expect("a fiber's entry does not unwind");
+    }
+}
+
+pub fn home() -> Fiber {
+    Fiber(Arc::new(Baton { os_thread: AtomicI32::new(OsThread::current().0), ..Baton::default() }))
+}
+
+pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
+    /// The C library takes the thread-locals out of the stack, and std's frames lie above ours.
+    const OVERHEAD: usize = 32 << 10;
+    let baton = Arc::new(Baton::default());
+    let own = baton.clone();
+    let thread = thread::Builder::new().stack_size(stack_size.bytes() + OVERHEAD).spawn(move || {
+        let _signal_stack = overflow::SignalStack::install();
+        // Where exactly the guard lies is the C library's business, but a fault this near to it is an overflow.
+        let bottom = (&raw const own).addr().saturating_sub(stack_size.bytes());
+        overflow::watch(bottom.saturating_sub(OVERHEAD + (128 << 10))..bottom.saturating_add(OVERHEAD), stack_size);
+        own.os_thread.store(OsThread::current().0, Relaxed);
+        own.receive();
+        let fiber = NonNull::new(own.fiber.load(Relaxed)).expect("a fiber exists before it gets the baton");
+        // SAFETY: a fiber is freed only after its thread is joined. Whoever passed the baton set `carrier` first,
+        // and that carrier now carries this thread.
+        unsafe {
+            if let Some(carrier) = NonNull::new(fiber.as_ref().carrier.get().cast_mut()) {
+                carrier.as_ref().os_thread.store(own.os_thread.load(Relaxed), Relaxed);
+                entry(fiber, carrier);
+            }
+        }
+    })?;
+    *baton.thread.lock() = Some(thread);
+    let fiber = Box::leak(Box::new(super::Fiber::with(Kind::Thread(Fiber(baton.clone())), stack_size)));
+    fiber.resume_point.set(NonNull::dangling());
+    let fiber = NonNull::from(fiber);
+    baton.fiber.store(fiber.as_ptr(), Relaxed);
+    Ok(fiber)
+}
+
+/// # Safety
+/// As for [`super::switch`].
+#[cold]
+pub unsafe fn switch(carrier: &Carrier, from: &super::Fiber, to: &super::Fiber) {
+    let (Kind::Thread(Fiber(own)), Kind::Thread(Fiber(next))) = (&from.kind, &to.kind) else { unreachable!() };
+    // Once it has the baton, `to` may run to its end and be freed.
+    let next = next.clone();
+    to.resume_point.take();
+    carrier.os_thread.store(next.os_thread.load(Relaxed), Relaxed);
+    // A baton that comes early is kept, so this fiber counts as suspended from here on.
+    from.resume_point.set(NonNull::dangling());
+    next.pass();
+    own.receive();
+}

@@ -1,0 +1,203 @@
+//! What an M may do with its P while it is inside the runtime: queue goroutines, and choose the next.
+//!
+//! The order is `runnext`, the ring, the global queue. Alone that would let two goroutines that wake each other keep
+//! the P for ever, and a busy ring starve the global queue. So every 61st choice, and whenever the monitor asks, is a
+//! *fair turn*: `runnext` goes to the back of the ring, due timers fire, and the global queue comes first.
+
+use super::Scheduler;
+use super::global_queue::Batch;
+use super::machine::Machine;
+use super::processor::{Local, Processor};
+use super::record::Runnable;
+use super::records;
+use super::run_queue::{Overflow, Owner};
+use crate::sys::clock;
+use crate::sys::sync::RING_SLOTS;
+use crate::sys::time::Time;
+
+/// Prime, so that it does not keep step with a program's own period.
+const FAIR_TURN: u32 = 61;
+
+/// The proof that an M holds its P and cannot lose it. No user code runs while one exists.
+pub struct Claim {
+    pub machine: &'static Machine,
+    pub processor: &'static Processor,
+    /// It stays with the fiber that made it.
+    _not_send: std::marker::PhantomData<*const ()>,
+}
+
+impl Drop for Claim {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.machine.lease.leave();
+    }
+}
+
+impl Claim {
+    /// # Safety
+    /// The machine is inside its lease and holds a P, and there is no other claim on it.
+    #[inline(always)]
+    pub unsafe fn new(machine: &'static Machine) -> Self {
+        Self { machine, processor: machine.last_processor(), _not_send: std::marker::PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn scheduler(&self) -> &'static Scheduler {
+        self.machine.scheduler()
+    }
+
+    #[inline(always)]
+    pub fn local(&mut self) -> &mut Local {
+        // SAFETY: the claim is unique, and borrowed exclusively.
+        unsafe { &mut *self.processor.local.get() }
+    }
+
+    #[inline(always)]
+    pub fn queue(&mut self) -> Owner<'_, Runnable> {
+        // SAFETY: as above.
+        unsafe { self.processor.queue.owner() }
+    }
+
+    #[inline(always)]
+    pub fn new_id(&mut self) -> u64 {
+        const BLOCK: u64 = 1024;
+        let ids = &mut self.local().ids;
+        ids.next().unwrap_or_else(|| {
+            let first = records::new_ids(BLOCK);
+            *ids = first + 1..first + BLOCK;
+            first
+        })
+    }
+
+    /// Makes a goroutine the next to run here.
+    #[inline(always)]
+    pub fn push_next(&mut self, runnable: Runnable) {
+        match self.queue().push_next(runnable) {
+            Some(displaced) => self.push_back(displaced),
+            None => self.scheduler().idle.notify_runnext(self.scheduler()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push_back(&mut self, runnable: Runnable) {
+        match self.queue().push(runnable) {
+            Some(overflow) => self.shed(overflow),
+            None => self.scheduler().idle.notify_local(self.scheduler()),
+        }
+    }
+
+    #[cold]
+    fn shed(&mut self, overflow: Overflow<Runnable>) {
+        self.scheduler().inject_all(Batch::many(overflow));
+    }
+
+    /// Queues a goroutine that yields behind all that are waiting. Go always uses the global queue for that; the
+    /// ring does as well while the global queue is empty, and no other P has to see it.
+    #[inline(always)]
+    pub fn push_last(&mut self, runnable: Runnable) {
+        if self.scheduler().global.is_empty() { self.push_back(runnable) } else { self.scheduler().inject(runnable) }
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<Runnable> {
+        if self.is_fair_turn() {
+            return self.next_fairly();
+        }
+        self.processor.queue.take_next().or_else(|| self.next_in_line())
+    }
+
+    /// The same as `push_next` and then `next`, without waking anyone for a goroutine that runs at once.
+    #[inline(always)]
+    pub fn next_preferring(&mut self, runnable: Runnable) -> Option<Runnable> {
+        if !self.is_fair_turn() {
+            return Some(runnable);
+        }
+        if let Some(displaced) = self.queue().push_next(runnable) {
+            self.push_back(displaced);
+        }
+        self.next_fairly()
+    }
+
+    #[inline(always)]
+    fn is_fair_turn(&mut self) -> bool {
+        self.processor.switches.add_one();
+        let left = &mut self.local().until_fair_turn;
+        let is_due = *left == 0;
+        *left = if is_due { FAIR_TURN - 1 } else { *left - 1 };
+        is_due
+    }
+
+    #[inline(always)]
+    fn next_in_line(&mut self) -> Option<Runnable> {
+        self.processor.slices.add_one();
+        self.queue().pop().or_else(|| self.refill())
+    }
+
+    #[inline(never)]
+    fn next_fairly(&mut self) -> Option<Runnable> {
+        self.machine.lease.lower_preempt();
+        self.processor.slices.add_one();
+        let favourite = self.processor.queue.take_next();
+        let chosen = self.fire_own_timers().or_else(|| self.one_global()).or_else(|| self.queue().pop());
+        match (chosen, favourite) {
+            (Some(chosen), Some(favourite)) => {
+                self.push_back(favourite);
+                Some(chosen)
+            }
+            (chosen, favourite) => chosen.or(favourite),
+        }
+    }
+
+    fn one_global(&mut self) -> Option<Runnable> {
+        let mut batch = self.scheduler().global.pop()?;
+        let first = batch.next();
+        if batch.len() > 0 {
+            self.scheduler().inject_all(batch);
+        }
+        first
+    }
+
+    /// Takes up to half a ring from the global queue. Whoever is short of work can steal from there.
+    #[inline]
+    pub fn refill(&mut self) -> Option<Runnable> {
+        if self.scheduler().global.is_empty() { None } else { self.refill_now() }
+    }
+
+    #[inline(never)]
+    fn refill_now(&mut self) -> Option<Runnable> {
+        let scheduler = self.scheduler();
+        let mut batch = scheduler.global.pop()?;
+        let first = batch.next();
+        loop {
+            self.queue().fill(&mut batch);
+            if batch.len() > 0 {
+                scheduler.inject_all(batch);
+                break;
+            }
+            match (self.processor.queue.len() < RING_SLOTS / 2).then(|| scheduler.global.pop()).flatten() {
+                Some(another) => batch = another,
+                None => break,
+            }
+        }
+        // While they were in neither queue, another M may have looked at both and gone to sleep.
+        if self.processor.queue.len() > 0 {
+            scheduler.idle.notify_local(scheduler);
+        }
+        first
+    }
+
+    /// Reads the clock only if there is a timer.
+    pub fn fire_own_timers(&mut self) -> Option<Runnable> {
+        let processor = self.processor;
+        if processor.timers.earliest() == Time::NEVER { None } else { self.fire_timers(processor, clock::now()) }
+    }
+
+    /// Returns the goroutine whose timer was due first, and queues the others here.
+    pub fn fire_timers(&mut self, of: &Processor, now: Time) -> Option<Runnable> {
+        let scheduler = self.scheduler();
+        let mut woken = of.expire_timers(now).filter_map(|wakeup| wakeup.keep_for(scheduler));
+        let first = woken.next()?;
+        woken.for_each(|runnable| self.push_back(runnable));
+        Some(first)
+    }
+}

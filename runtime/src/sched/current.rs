@@ -1,0 +1,159 @@
+//! Who is calling: a goroutine on some M, or a plain thread.
+//!
+//! Each fiber has its own copy of this thread-local, at an address that never changes, so the compiler may keep that
+//! address across a switch. The *machine* in it does change, and must be fetched anew after anything that can switch.
+
+use super::Scheduler;
+use super::claim::Claim;
+use super::machine::Machine;
+use super::record::{Record, Shared};
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+struct Current {
+    /// Both are set while the fiber runs a goroutine, and otherwise it counts as a plain thread.
+    machine: Cell<Option<&'static Machine>>,
+    record: Cell<Option<NonNull<Record>>>,
+    /// How many reasons there are to put off a kill.
+    shields: Cell<usize>,
+    /// How often a kill has begun to unwind this goroutine.
+    unwinds: Cell<u32>,
+    /// Drops the goroutine's locals, if it has any.
+    last_act: Cell<Option<fn()>>,
+}
+
+thread_local! {
+    static CURRENT: Current = const {
+        Current {
+            machine: Cell::new(None),
+            record: Cell::new(None),
+            shields: Cell::new(0),
+            unwinds: Cell::new(0),
+            last_act: Cell::new(None),
+        }
+    };
+    static PLAIN_THREAD: Shared = Shared::for_this_thread();
+}
+
+#[inline(always)]
+pub(super) fn machine() -> Option<&'static Machine> {
+    CURRENT.with(|current| current.machine.get())
+}
+
+#[inline(always)]
+pub(super) fn set_machine(machine: &'static Machine) {
+    CURRENT.with(|current| current.machine.set(Some(machine)));
+}
+
+#[inline(always)]
+pub(super) fn claim() -> Option<Claim> {
+    machine()?.claim()
+}
+
+#[inline(always)]
+pub(super) fn begin_goroutine(machine: &'static Machine, record: NonNull<Record>) {
+    CURRENT.with(|current| {
+        current.machine.set(Some(machine));
+        current.record.set(Some(record));
+        current.shields.set(0);
+        current.unwinds.set(0);
+    });
+}
+
+/// Runs the goroutine's last user code, and returns the machine that it ends on.
+#[inline(always)]
+pub(super) fn end_goroutine() -> Option<&'static Machine> {
+    CURRENT.with(|current| {
+        while let Some(last_act) = current.last_act.take() {
+            last_act();
+        }
+        current.record.set(None);
+        current.machine.take()
+    })
+}
+
+/// `act` will be called when the calling goroutine ends. It must not unwind.
+pub fn set_last_act(act: fn()) {
+    CURRENT.with(|current| current.last_act.set(Some(act)));
+}
+
+/// Gives `access` the calling goroutine's scheduler, which lasts as long as the goroutine does.
+#[inline(always)]
+pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
+    access(machine().map(Machine::scheduler))
+}
+
+/// The caller's record. A plain thread gets one the first time that it asks.
+pub struct Me {
+    record: NonNull<Record>,
+    /// For a thread whose thread-locals are already being destroyed.
+    _temporary: Option<Shared>,
+}
+
+#[inline(always)]
+pub fn goroutine() -> Option<Me> {
+    CURRENT.with(|current| current.record.get()).map(|record| Me { record, _temporary: None })
+}
+
+#[inline(always)]
+pub fn me() -> Me {
+    goroutine().unwrap_or_else(plain_thread)
+}
+
+#[inline(never)]
+fn plain_thread() -> Me {
+    PLAIN_THREAD.try_with(|shared| Me { record: NonNull::from(&**shared), _temporary: None }).unwrap_or_else(|_| {
+        let shared = Shared::for_this_thread();
+        Me { record: NonNull::from(&*shared), _temporary: Some(shared) }
+    })
+}
+
+impl Deref for Me {
+    type Target = Record;
+
+    #[inline(always)]
+    fn deref(&self) -> &Record {
+        // SAFETY: a `Me` lives only within a call into the runtime, which its goroutine or thread outlasts.
+        unsafe { self.record.as_ref() }
+    }
+}
+
+pub(super) fn describe(out: &mut dyn fmt::Write) -> fmt::Result {
+    match goroutine() {
+        Some(me) => write!(out, "{}", *me),
+        None => out.write_str("a destructor of a goroutine's thread-local"),
+    }
+}
+
+/// Puts off a kill of the calling goroutine while it exists.
+pub struct Shield(PhantomData<*const ()>);
+
+impl Shield {
+    #[inline]
+    pub fn raise() -> Self {
+        CURRENT.with(|current| current.shields.set(current.shields.get() + 1));
+        Self(PhantomData)
+    }
+}
+
+impl Drop for Shield {
+    #[inline]
+    fn drop(&mut self) {
+        // One that was left in a thread-local may be dropped by the fiber's next goroutine.
+        CURRENT.with(|current| current.shields.set(current.shields.get().saturating_sub(1)));
+    }
+}
+
+/// Whether a kill may unwind the caller now.
+#[inline(always)]
+pub fn is_killable() -> bool {
+    CURRENT.with(|current| current.shields.get() == 0) && !std::thread::panicking()
+}
+
+/// Counts an unwinding, and returns how many came before.
+pub fn count_unwind() -> u32 {
+    CURRENT.with(|current| current.unwinds.replace(current.unwinds.get().saturating_add(1)))
+}

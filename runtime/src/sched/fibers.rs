@@ -1,0 +1,144 @@
+//! Fibers between goroutines: a cache for each busy P, over a pool for each runtime.
+//!
+//! The pool grows as far as a burst takes it. The monitor then retires those that a whole period has not needed,
+//! down to a small reserve, and returns the deep part of the reserve's stacks.
+
+use super::running;
+use crate::fiber::{Fiber, StackSize};
+use crate::sys::sync::Mutex;
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// How many fibers move between a cache and the pool at once.
+const BATCH: usize = 32;
+/// How many of each size are never retired.
+const RESERVE: usize = 32;
+
+/// A fiber that has no goroutine. It may not have finished switching away yet.
+pub struct Spare(pub(super) NonNull<Fiber>);
+
+// SAFETY: a fiber has its own stack and thread-locals, and this handle is unique.
+unsafe impl Send for Spare {}
+
+impl Deref for Spare {
+    type Target = Fiber;
+
+    #[inline(always)]
+    fn deref(&self) -> &Fiber {
+        // SAFETY: only `retire` frees a fiber, and it takes the handle.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// Runs user code, so the caller must be a plain thread that nothing waits for.
+pub fn retire(spares: Vec<Spare>, count: &AtomicU64) {
+    let fibers = spares.into_iter().map(|spare| spare.0).inspect(|_| _ = count.fetch_add(1, Relaxed));
+    // SAFETY: a spare fiber is in its entry function's own frames.
+    unsafe { Fiber::retire(fibers) }
+}
+
+fn trim(spares: &[Spare]) {
+    // SAFETY: they stay spare while they are borrowed.
+    spares.iter().filter(|spare| spare.is_suspended()).for_each(|spare| unsafe { spare.trim() });
+}
+
+#[derive(Default)]
+pub struct FiberPool(Mutex<BTreeMap<StackSize, Shelf>>);
+
+#[derive(Default)]
+struct Shelf {
+    /// The latest is last, and is taken first.
+    spares: Vec<Spare>,
+    /// How many at the front nobody has taken since the last sweep.
+    untouched: usize,
+}
+
+impl FiberPool {
+    /// Takes a fiber, or makes one, and moves some more to `cache`.
+    pub fn take(&self, size: StackSize, cache: Option<&mut FiberCache>) -> io::Result<Spare> {
+        if let Some(shelf) = self.0.lock().get_mut(&size)
+            && let Some(spare) = shelf.spares.pop()
+        {
+            if let Some(cache) = cache {
+                cache.0.extend(shelf.spares.drain(shelf.spares.len().saturating_sub(BATCH)..));
+            }
+            shelf.untouched = shelf.untouched.min(shelf.spares.len());
+            return Ok(spare);
+        }
+        Fiber::create(size, running::fiber_main).map(Spare)
+    }
+
+    /// Finds out whether a stack of this size can be had at all.
+    pub fn try_size(&self, size: StackSize) -> io::Result<()> {
+        if !self.0.lock().contains_key(&size) {
+            size.try_mapping()?;
+            self.0.lock().entry(size).or_default();
+        }
+        Ok(())
+    }
+
+    pub fn give(&self, spares: impl IntoIterator<Item = Spare>) {
+        let mut shelves = self.0.lock();
+        spares.into_iter().for_each(|spare| shelves.entry(spare.stack_size()).or_default().spares.push(spare));
+    }
+
+    pub fn has_surplus(&self) -> bool {
+        self.0.lock().values().any(|shelf| shelf.spares.len() > RESERVE)
+    }
+
+    /// Takes out those that have not been needed since the last call.
+    pub fn take_surplus(&self) -> Vec<Spare> {
+        let mut surplus = Vec::new();
+        for shelf in self.0.lock().values_mut() {
+            surplus.extend(shelf.spares.drain(..shelf.untouched.min(shelf.spares.len().saturating_sub(RESERVE))));
+            shelf.untouched = shelf.spares.len();
+            shelf.spares.shrink_to(2 * shelf.untouched);
+        }
+        surplus
+    }
+
+    pub fn trim_reserve(&self) {
+        self.0.lock().values().for_each(|shelf| trim(&shelf.spares[shelf.spares.len().saturating_sub(RESERVE)..]));
+    }
+
+    pub fn take_all(&self) -> Vec<Spare> {
+        std::mem::take(&mut *self.0.lock()).into_values().flat_map(|shelf| shelf.spares).collect()
+    }
+}
+
+/// Fibers of the runtime's default size. Empty while its P is idle.
+#[derive(Default)]
+pub struct FiberCache(Vec<Spare>);
+
+impl FiberCache {
+    #[inline(always)]
+    pub fn take(&mut self) -> Option<Spare> {
+        self.0.pop_if(|spare| spare.is_suspended())
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, spare: Spare, pool: &FiberPool) {
+        if self.0.len() >= 2 * BATCH {
+            self.spill(BATCH, pool);
+        }
+        self.0.push(spare);
+    }
+
+    #[cold]
+    fn spill(&mut self, count: usize, pool: &FiberPool) {
+        pool.give(self.0.drain(..count));
+    }
+
+    pub fn flush(&mut self, pool: &FiberPool) {
+        if !self.0.is_empty() {
+            self.spill(self.0.len(), pool);
+        }
+    }
+
+    pub fn trim(&self) {
+        trim(&self.0);
+    }
+}

@@ -1,0 +1,71 @@
+//! The queue that all Ps share. It holds what a ring sheds as one entry, so that an overflow and its refill cost one
+//! contended operation each, and not 129.
+
+use crate::sys::sync::{Injector, Steal};
+use std::{option, vec};
+
+pub struct GlobalQueue<T>(Injector<Batch<T>>);
+
+/// Oldest first. Never empty in the queue.
+pub enum Batch<T> {
+    One(option::IntoIter<T>),
+    Many(vec::IntoIter<T>),
+}
+
+impl<T> Batch<T> {
+    pub fn one(item: T) -> Self {
+        Self::One(Some(item).into_iter())
+    }
+
+    pub fn many(items: Vec<T>) -> Self {
+        Self::Many(items.into_iter())
+    }
+}
+
+impl<T> Iterator for Batch<T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        match self {
+            Self::One(item) => item.next(),
+            Self::Many(items) => items.next(),
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match self {
+            Self::One(item) => item.size_hint(),
+            Self::Many(items) => items.size_hint(),
+        }
+    }
+}
+
+impl<T> ExactSizeIterator for Batch<T> {}
+
+impl<T> GlobalQueue<T> {
+    pub fn new() -> Self {
+        Self(Injector::new())
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn push(&self, batch: Batch<T>) {
+        if batch.len() > 0 {
+            self.0.push(batch);
+        }
+    }
+
+    pub fn pop(&self) -> Option<Batch<T>> {
+        loop {
+            match self.0.steal() {
+                Steal::Success(batch) => return Some(batch),
+                Steal::Empty => return None,
+                Steal::Retry => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The monitor (Go's sysmon): a thread without a P, which notices what the others are too busy or too stuck to.
+//!
+//! While any P is held it looks at each about once a millisecond, and far more often just after a hand-off. When
+//! other work waits and no P is free for it:
+//!
+//! | The P's goroutine | The monitor |
+//! |---|---|
+//! | has had its slice | raises the preempt flag |
+//! | has used a slice of *processor* time and ignored the flag | retakes the P |
+//! | is asleep in the kernel | retakes the P: at once in `blocking`, otherwise after a second look |
+//! | is runnable, but the kernel is running something else | waits, since another thread would fare no better |
+//!
+//! Once every P has been idle for a moment, the monitor sleeps until one is taken.
+
+use super::lease::{LOOK_AROUND, PREEMPT, TRIM};
+use super::machine::Machine;
+use super::processor::Processor;
+use super::rescue::Rescue;
+use super::{Scheduler, Work, fibers, machine};
+use crate::sys::time::Time;
+use crate::sys::{clock, os_thread};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+const SLICE: Duration = Duration::from_millis(10);
+/// The slice while a timer is overdue.
+const SHORT_SLICE: Duration = Duration::from_millis(1);
+/// The time between rounds doubles from the first to the second while nothing is retaken.
+const PERIOD: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
+/// How long a goroutine must have kept its P before it is suspected of blocking unannounced.
+const SUSPICION: Duration = Duration::from_micros(50);
+/// How long the Ps have to fire a timer themselves.
+const TIMER_GRACE: Duration = Duration::from_micros(200);
+/// How long all Ps must be idle before the monitor sleeps, so that a trickle of work does not wake it each time.
+const DROWSINESS: Duration = Duration::from_millis(5);
+/// The time between returns of unused stacks to the OS.
+const SWEEP: Duration = Duration::from_secs(1);
+
+pub fn run(scheduler: &Scheduler) {
+    os_thread::sharpen_timers();
+    let mut monitor = Monitor {
+        scheduler,
+        sightings: scheduler.processors.iter().map(|_| Sighting::default()).collect(),
+        rescue: Rescue::new(),
+        reapers: Vec::new(),
+        next_sweep: clock::now() + SWEEP,
+    };
+    let (mut period, mut last_busy) = (PERIOD.1, clock::now());
+    while !scheduler.is_finished() {
+        let now = clock::now();
+        let next_timer = scheduler.earliest_timer();
+        period = if monitor.round(now, next_timer) { PERIOD.0 } else { PERIOD.1.min(2 * period) };
+        monitor.rescue.round(scheduler, now);
+        if now >= monitor.next_sweep {
+            monitor.sweep(now);
+        }
+        let state = scheduler.idle.state();
+        if state.idle_processors() < scheduler.procs() || state.is_starved() || monitor.rescue.holds_any() {
+            last_busy = now;
+        }
+        if now - last_busy > DROWSINESS && scheduler.idle.let_monitor_sleep() {
+            // The last goroutine may have ended since the check above, and nobody will say so.
+            if !scheduler.is_finished() {
+                scheduler.fibers.trim_reserve();
+                clock::park_until(if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER });
+            }
+            if scheduler.idle.is_monitor_wanted() {
+                last_busy = clock::now();
+            }
+        } else {
+            // With a P idle, the sentry sees to timers.
+            let timer = if state.idle_processors() == 0 { next_timer.max(now) + TIMER_GRACE } else { Time::NEVER };
+            clock::park_until(timer.min(clock::now() + period));
+        }
+    }
+    scheduler.idle.close();
+    machine::join_all(scheduler);
+    fibers::retire(scheduler.fibers.take_all(), &scheduler.counts.retired);
+    monitor.reapers.into_iter().for_each(|reaper| _ = reaper.join());
+}
+
+struct Monitor<'a> {
+    scheduler: &'a Scheduler,
+    sightings: Vec<Sighting>,
+    rescue: Rescue,
+    reapers: Vec<JoinHandle<()>>,
+    next_sweep: Time,
+}
+
+/// What has stood still on one P, and since when.
+#[derive(Default)]
+struct Sighting {
+    slices: (u64, Time),
+    switches: (u64, Time),
+    /// The thread's processor time when the goroutine was first seen to keep the P.
+    first_cpu: Option<Duration>,
+    /// The same at the last round, and when that was.
+    last_cpu: Option<(Duration, Time)>,
+}
+
+/// What is waiting for a P.
+#[derive(Clone, Copy)]
+struct Demand {
+    is_any: bool,
+    is_timer: bool,
+}
+
+impl Monitor<'_> {
+    /// Returns whether a P was retaken.
+    fn round(&mut self, now: Time, next_timer: Time) -> bool {
+        let scheduler = self.scheduler;
+        let is_timer = next_timer + TIMER_GRACE <= now;
+        if is_timer || scheduler.idle.state().is_starved() {
+            scheduler.idle.wake_one(scheduler);
+        }
+        let mut has_retaken = false;
+        let is_queued = scheduler.is_queued(true);
+        for (processor, sighting) in scheduler.processors.iter().zip(&mut self.sightings) {
+            let Some(machine) = holder(processor) else { continue };
+            let state = scheduler.idle.state();
+            let is_any = (is_timer || is_queued) && state.idle_processors() == 0 && state.spinners() == 0;
+            if is_any && (processor.timers.earliest() <= now || !scheduler.global.is_empty()) {
+                machine.lease.request(processor.index, LOOK_AROUND);
+            }
+            if sighting.calls_for_retake(processor, machine, now, Demand { is_any, is_timer })
+                && machine.lease.retake(processor.index)
+            {
+                scheduler.counts.handoffs.fetch_add(1, Relaxed);
+                scheduler.idle.hand_off(scheduler, processor.index);
+                has_retaken = true;
+            }
+        }
+        has_retaken
+    }
+
+    fn sweep(&mut self, now: Time) {
+        let scheduler = self.scheduler;
+        self.next_sweep = now + SWEEP;
+        for processor in &scheduler.processors {
+            holder(processor).map(|machine| machine.lease.request(processor.index, TRIM));
+        }
+        scheduler.fibers.trim_reserve();
+        self.reapers.retain(|reaper| !reaper.is_finished());
+        let surplus = scheduler.fibers.take_surplus();
+        if surplus.is_empty() {
+            return;
+        }
+        // Their thread-locals' destructors are user code, which the monitor must not wait for.
+        let ((give, take), owner) = (mpsc::channel(), scheduler.share());
+        let reaper = thread::Builder::new().name(format!("{}-reaper", scheduler.name));
+        match reaper.spawn(move || take.iter().for_each(|surplus| fibers::retire(surplus, &owner.counts.retired))) {
+            Ok(reaper) => {
+                give.send(surplus).expect("the reaper waits for this");
+                self.reapers.push(reaper);
+            }
+            Err(_) => scheduler.fibers.give(surplus),
+        }
+    }
+}
+
+fn holder(processor: &Processor) -> Option<&Machine> {
+    // SAFETY: a machine lasts as long as the scheduler, and so as the processor.
+    unsafe { processor.holder.load(Acquire).as_ref() }.filter(|machine| machine.lease.holds(processor.index))
+}
+
+impl Sighting {
+    fn calls_for_retake(&mut self, processor: &Processor, machine: &Machine, now: Time, demand: Demand) -> bool {
+        let (slices, switches) = (processor.slices.get(), processor.switches.get());
+        if slices != self.slices.0 {
+            self.slices = (slices, now);
+        }
+        if switches != self.switches.0 {
+            (self.switches, self.first_cpu, self.last_cpu) = ((switches, now), None, None);
+        }
+        let slice = if demand.is_timer { SHORT_SLICE } else { SLICE };
+        let was_warned =
+            demand.is_any && now - self.slices.1 >= slice && machine.lease.request(processor.index, PREEMPT);
+
+        // A blocked goroutine loses its P in the end even if nobody wants it, so that the monitor can sleep.
+        let kept_for = now - self.switches.1;
+        let is_announced = machine.is_blocking.load(Relaxed);
+        if kept_for < if is_announced && demand.is_any { Duration::ZERO } else { SUSPICION } {
+            return false;
+        }
+        let thread = machine.carrier.os_thread();
+        let Some(cpu) = thread.cpu_time() else {
+            // The OS tells nothing, so the wall clock must do.
+            return demand.is_any && (was_warned || is_announced && !kept_for.is_zero());
+        };
+        let used = cpu.saturating_sub(*self.first_cpu.get_or_insert(cpu));
+        let is_busy = self
+            .last_cpu
+            .replace((cpu, now))
+            .is_some_and(|(last, then)| 4 * cpu.saturating_sub(last) > 3 * (now - then));
+        let is_blocked = || !is_busy && thread.is_blocked().unwrap_or(kept_for >= SLICE);
+        !machine.lease.is_inside()
+            && (was_warned && used >= slice || (demand.is_any || kept_for >= SLICE) && is_blocked())
+    }
+}

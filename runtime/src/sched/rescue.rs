@@ -1,0 +1,87 @@
+//! The way out when every permitted thread is stuck.
+//!
+//! At `max_threads`, work queues. But the goroutine that holds the lock which all those threads wait for may be in a
+//! queue too. So once nothing has moved for a second, each runnable goroutine that has *started* gets a thread of its
+//! own, beyond the limit and without a P, until it next waits. Unstarted ones can hold nothing, and are set aside.
+
+use super::global_queue::Batch;
+use super::record::Runnable;
+use super::run_queue::RunQueue;
+use super::{Scheduler, machine, search};
+use crate::sys::time::Time;
+use std::collections::VecDeque;
+use std::sync::mpsc;
+use std::time::Duration;
+
+const STANDSTILL: Duration = Duration::from_secs(1);
+/// Threads to start in one round of the monitor.
+const BURST: usize = 8;
+
+pub struct Rescue {
+    /// All Ps' switches, and since when that has stood.
+    progress: (u64, Time),
+    started: VecDeque<Runnable>,
+    unstarted: Vec<Runnable>,
+}
+
+impl Rescue {
+    pub fn new() -> Self {
+        Self { progress: (0, Time(0)), started: VecDeque::new(), unstarted: Vec::new() }
+    }
+
+    pub fn round(&mut self, scheduler: &Scheduler, now: Time) {
+        let switches = scheduler.sum(|processor| processor.switches.get());
+        if switches != self.progress.0 || !scheduler.idle.state().is_starved() {
+            self.progress = (switches, now);
+            return self.give_back(scheduler);
+        }
+        if now - self.progress.1 >= STANDSTILL {
+            self.gather(scheduler, now);
+            for _ in 0..BURST.min(self.started.len()) {
+                self.launch(scheduler);
+            }
+        }
+    }
+
+    pub fn holds_any(&self) -> bool {
+        !self.started.is_empty() || !self.unstarted.is_empty()
+    }
+
+    fn give_back(&mut self, scheduler: &Scheduler) {
+        if self.holds_any() {
+            scheduler
+                .inject_all(Batch::many(self.started.drain(..).chain(std::mem::take(&mut self.unstarted)).collect()));
+        }
+    }
+
+    fn gather(&mut self, scheduler: &Scheduler, now: Time) {
+        let mut sort = |runnable: Runnable| match runnable.fiber.get() {
+            Some(_) => self.started.push_back(runnable),
+            None => self.unstarted.push(runnable),
+        };
+        let loot = RunQueue::new();
+        // SAFETY: the queue is this function's.
+        let mut thief = unsafe { loot.owner() };
+        for processor in &scheduler.processors {
+            let queue = &processor.queue;
+            std::iter::from_fn(|| thief.pop().or_else(|| thief.steal_half(queue))).for_each(&mut sort);
+            queue.take_next().into_iter().for_each(&mut sort);
+            processor.expire_timers(now).filter_map(|wakeup| wakeup.keep_for(scheduler)).for_each(&mut sort);
+        }
+        std::iter::from_fn(|| scheduler.global.pop()).flatten().for_each(&mut sort);
+    }
+
+    fn launch(&mut self, scheduler: &Scheduler) {
+        let (give, take) = mpsc::channel();
+        let has_started = machine::start(scheduler, move |machine| {
+            machine.is_extra.set(true);
+            take.iter().for_each(|runnable| search::execute(machine, None, runnable));
+            machine.is_extra.set(false);
+            // The goroutine may have left a timer that no sentry knows of, or have been the last.
+            machine.scheduler().idle.wake_one(machine.scheduler());
+        });
+        if let Some(runnable) = self.started.pop_front_if(|_| has_started) {
+            give.send(runnable).expect("the thread waits for this");
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! What a running goroutine does to the scheduler: it blocks, yields, announces a blocking call, and ends.
+//!
+//! A goroutine that leaves its fiber switches straight to the next one. It goes by way of its M's home only when
+//! there is no next one, or that one needs something slow: a new fiber, or a wait until its own has been left. Only
+//! home ever waits for a fiber, so two Ms that have taken each other's goroutines cannot wait for each other.
+//!
+//! The M stays inside its lease across a switch, and the fiber that arrives leaves it.
+
+use super::claim::Claim;
+use super::current;
+use super::fibers::Spare;
+use super::machine::Machine;
+use super::processor::Alarm;
+use super::record::{Record, Refusal, Runnable, State};
+use super::timers::Timer;
+use super::waiter::Outcome;
+use crate::fiber::{self, Carrier, Fiber};
+use crate::sys::time::Time;
+use std::mem::forget;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Blocks the caller, whose cell is armed, until the wait's winner wakes it.
+///
+/// # Safety
+/// `me` is the caller's record, and no user code has run since it was armed.
+#[inline(always)]
+pub unsafe fn block(me: &Record, deadline: Time) {
+    let Some(machine) = current::machine() else {
+        // SAFETY: a caller without a machine is a plain thread.
+        return unsafe { block_thread(me, deadline) };
+    };
+    // SAFETY: the caller's promises.
+    unsafe { if deadline == Time::NEVER { suspend(machine, me) } else { suspend_until(machine, me, deadline) } }
+}
+
+#[inline(never)]
+unsafe fn block_thread(me: &Record, deadline: Time) {
+    // SAFETY: it is a plain thread's record.
+    unsafe { me.bell() }.wait(deadline, || me.waiter.claim(Outcome::TIMED_OUT));
+    me.set_state(State::Running);
+}
+
+#[inline(never)]
+unsafe fn suspend_until(machine: &'static Machine, me: &Record, deadline: Time) {
+    let (timers, timer) = (&machine.last_processor().timers, Timer::new(Alarm(me.into())));
+    // SAFETY: the timer stays in this frame, which nothing unwinds, until it is out of the heap. If it has won the
+    // wait, it was taken out first.
+    unsafe {
+        timers.insert(deadline, &timer);
+        suspend(machine, me);
+        if me.waiter.outcome() != Outcome::TIMED_OUT {
+            timers.remove(&timer);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn suspend(machine: &'static Machine, me: &Record) {
+    let mut next = None;
+    let mut claim = machine.claim();
+    if let Some(claim) = &mut claim {
+        next = claim.next();
+    }
+    // SAFETY: the caller is the goroutine, and someone will queue it, or has.
+    unsafe { give_way(machine, claim, me, next) }
+}
+
+/// # Safety
+/// `me` is the calling goroutine, which will be queued once for this call.
+#[inline(always)]
+unsafe fn give_way(machine: &'static Machine, claim: Option<Claim>, me: &Record, next: Option<Runnable>) {
+    // A goroutine that was woken before it had left can be its own successor.
+    if next.as_ref().is_none_or(|next| !std::ptr::eq(&**next, me)) {
+        // SAFETY: a running goroutine has a fiber. Only a spare one is ever resumed without a carrier.
+        unsafe {
+            let machine = leave(machine, claim, me.fiber.get().unwrap_unchecked(), next).unwrap_unchecked();
+            current::set_machine(machine);
+            machine.lease.leave();
+        }
+    }
+    me.set_state(State::Running);
+}
+
+/// Switches to `next`, or home. Returns the M that resumes `from`, inside its lease.
+///
+/// # Safety
+/// `from` is the caller, and `machine` carries it.
+#[inline(always)]
+unsafe fn leave(
+    machine: &'static Machine,
+    claim: Option<Claim>,
+    from: NonNull<Fiber>,
+    next: Option<Runnable>,
+) -> Option<&'static Machine> {
+    machine.is_blocking.store(false, Relaxed);
+    let mut to = machine.home();
+    if let Some(mut claim) = claim {
+        if let Some(next) = next {
+            to = fiber_at_hand(&mut claim, next).unwrap_or(to);
+        }
+        forget(claim);
+    }
+    // SAFETY: holding the `Runnable`, or the `Spare`, is the right to resume the fiber, which was seen suspended.
+    unsafe { switch(machine, from.as_ref(), to) }
+}
+
+/// The fiber to switch to for `next`, if it can be had at once. Otherwise `next` is left for home.
+#[inline(always)]
+fn fiber_at_hand(claim: &mut Claim, next: Runnable) -> Option<&'static Fiber> {
+    let fiber = match next.fiber.get() {
+        // SAFETY: a goroutine keeps its fiber until it ends.
+        Some(own) if unsafe { own.as_ref() }.is_suspended() => return Some(unsafe { own.as_ref() }),
+        None if next.stack_size() == claim.scheduler().stack_size => claim.local().fibers.take(),
+        _ => None,
+    };
+    claim.machine.handed.set(Some(next));
+    // SAFETY: the fiber is the goroutine's from here on.
+    fiber.map(|spare| unsafe { spare.0.as_ref() })
+}
+
+/// # Safety
+/// As for [`fiber::switch`].
+#[inline(always)]
+pub(super) unsafe fn switch(machine: &'static Machine, from: &Fiber, to: &Fiber) -> Option<&'static Machine> {
+    // SAFETY: the caller's promises. Only machines resume a fiber with a carrier, which is their first field.
+    unsafe { fiber::switch(NonNull::from(machine).cast(), from, to).map(|carrier| carrier.cast().as_ref()) }
+}
+
+/// Every fiber's life: it runs the goroutine that it was handed, then any that it can start with no switch at all.
+///
+/// # Safety
+/// `carrier` is a machine, inside its lease, that has been handed an unstarted goroutine. So is each later one.
+pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>) {
+    // SAFETY: the caller's promises. The fiber holds the `Runnable` when it starts the body and when that returns.
+    unsafe {
+        let mut machine = carrier.cast::<Machine>().as_ref();
+        let mut goroutine = machine.handed.take().unwrap_unchecked();
+        loop {
+            let scheduler = machine.scheduler();
+            goroutine.fiber.set(Some(fiber));
+            goroutine.set_state(State::Running);
+            current::begin_goroutine(machine, goroutine.0);
+            machine.lease.leave();
+            let is_killed = goroutine.waiter.is_killed() || scheduler.phase.is_killing();
+            goroutine.run(is_killed.then_some(Refusal::Killed));
+            machine = current::end_goroutine().unwrap_unchecked();
+
+            let mut claim = machine.claim();
+            let joiner = scheduler.end(goroutine, claim.as_mut());
+            let mut next = None;
+            match (&mut claim, joiner) {
+                (Some(claim), Some(joiner)) => next = claim.next_preferring(joiner),
+                (Some(claim), None) => next = claim.next(),
+                (None, Some(joiner)) => scheduler.inject(joiner),
+                (None, None) => {}
+            }
+            let size = fiber.as_ref().stack_size();
+            if let Some(unstarted) = next.take_if(|next| next.fiber.get().is_none() && next.stack_size() == size) {
+                forget(claim);
+                goroutine = unstarted;
+                continue;
+            }
+            match &mut claim {
+                Some(claim) if size == scheduler.stack_size => {
+                    claim.local().fibers.put(Spare(fiber), &scheduler.fibers)
+                }
+                _ => scheduler.fibers.give([Spare(fiber)]),
+            }
+            let Some(resumer) = leave(machine, claim, fiber, next) else { return };
+            machine = resumer;
+            goroutine = machine.handed.take().unwrap_unchecked();
+        }
+    }
+}
+
+/// Lets other goroutines run. A plain thread yields to other threads.
+#[inline]
+pub fn yield_now() {
+    let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return std::thread::yield_now() };
+    let Some(mut claim) = machine.claim() else { return regain(machine, &me) };
+    let Some(next) = claim.next().or_else(|| claim.fire_own_timers()) else { return };
+    me.set_state(State::Runnable);
+    claim.push_last(Runnable(NonNull::from(&*me)));
+    // SAFETY: the goroutine has queued itself, once.
+    unsafe { give_way(machine, Some(claim), &me, Some(next)) }
+}
+
+/// For a goroutine whose P was retaken: it finds another, or queues.
+#[cold]
+fn regain(machine: &'static Machine, me: &Record) {
+    let scheduler = machine.scheduler();
+    if machine.is_extra.get() {
+        return;
+    }
+    // SAFETY: the P comes off the idle list; or the goroutine queues itself, once.
+    unsafe {
+        match scheduler.idle.acquire(scheduler) {
+            Some(processor) => drop(machine.adopt(processor)),
+            None => {
+                me.set_state(State::Runnable);
+                scheduler.inject(Runnable(me.into()));
+                give_way(machine, None, me, None);
+            }
+        }
+    }
+}
+
+/// A chance to do what the monitor has asked: yield if the slice is spent, or find a P if it has been taken.
+#[inline(always)]
+pub fn heed_monitor() {
+    if let Some(machine) = current::machine()
+        && !machine.lease.is_quiet()
+    {
+        heed(machine);
+    }
+}
+
+#[cold]
+fn heed(machine: &'static Machine) {
+    if machine.claim().is_none() || machine.lease.is_preempted() {
+        yield_now();
+    }
+}
+
+/// Runs `call`, which may block in the kernel, with the M marked so that the monitor does not wait to be sure.
+#[inline]
+pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
+    /// Puts back what was there, on whichever M the goroutine is by then.
+    struct Mark(bool);
+
+    impl Drop for Mark {
+        #[inline(always)]
+        fn drop(&mut self) {
+            mark(self.0);
+        }
+    }
+
+    #[inline(always)]
+    fn mark(is_blocking: bool) -> bool {
+        let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return false };
+        let was_blocking = machine.is_blocking.load(Relaxed);
+        machine.is_blocking.store(is_blocking, Relaxed);
+        me.set_state(if is_blocking { State::Syscall } else { State::Running });
+        was_blocking
+    }
+
+    let outer = Mark(mark(true));
+    let result = call();
+    drop(outer);
+    heed_monitor();
+    result
+}

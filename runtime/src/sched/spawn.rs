@@ -1,0 +1,94 @@
+//! A goroutine's first and last moments as a record.
+
+use super::claim::Claim;
+use super::life::{Ended, Life};
+use super::payload::{Packed, Payload};
+use super::record::{Birth, Record, Refusal, Runnable, Shared, State};
+use super::waiter::Outcome;
+use super::{Scheduler, Work, current, records, running};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::SeqCst;
+
+impl Scheduler {
+    /// Returns the join handle's reference. It is an error, for a goroutine that has ended unstarted, if the
+    /// scheduler is shutting down and the caller is not one of its own.
+    ///
+    /// # Safety
+    /// `birth.body` expects an `F`, and what `F` borrows outlives the goroutine.
+    #[inline(always)]
+    pub unsafe fn spawn<F: Send>(&self, birth: Birth, closure: F) -> Result<Shared, Shared> {
+        let closure = Payload::pack(closure);
+        let own_machine = current::machine().filter(|machine| std::ptr::eq(machine.scheduler(), self));
+        // SAFETY: the record is not in use, and `begin` counts a reference for the handle.
+        let spawned = unsafe {
+            match own_machine.and_then(|machine| machine.claim()) {
+                Some(mut claim) => {
+                    let record = claim.local().records.take();
+                    record.as_ref().payload.put(closure);
+                    record.as_ref().begin(self, claim.new_id(), birth);
+                    claim.processor.spawned.add_one();
+                    claim.push_next(Runnable(record));
+                    Ok(Shared::from_raw(record))
+                }
+                None => self.spawn_without_processor(birth, closure, own_machine.is_some()),
+            }
+        };
+        running::heed_monitor();
+        spawned
+    }
+
+    #[inline(never)]
+    unsafe fn spawn_without_processor<F>(
+        &self,
+        birth: Birth,
+        closure: Packed<F>,
+        is_own: bool,
+    ) -> Result<Shared, Shared> {
+        let record = records::take_one();
+        // SAFETY: as in `spawn`.
+        unsafe {
+            record.as_ref().payload.put(closure);
+            self.admit(record, birth, is_own)
+        }
+    }
+
+    unsafe fn admit(&self, record: NonNull<Record>, birth: Birth, is_own: bool) -> Result<Shared, Shared> {
+        // Counted before the phase is read. A shutdown does the reverse, so it waits for this one or this one sees it.
+        self.counts.spawned.fetch_add(1, SeqCst);
+        // SAFETY: as in `spawn`. A refused goroutine is in no queue, so the caller has its only `Runnable`.
+        unsafe {
+            record.as_ref().begin(self, records::new_ids(1), birth);
+            if is_own || !self.phase.is_closing() {
+                self.inject(Runnable(record));
+                return Ok(Shared::from_raw(record));
+            }
+            record.as_ref().run(Some(Refusal::Killed));
+            let joiner = self.end(Runnable(record), None);
+            debug_assert!(joiner.is_none());
+            self.wake_monitor();
+            Err(Shared::from_raw(record))
+        }
+    }
+
+    /// Ends a goroutine whose body has run. Returns its joiner, if that is a goroutine of this scheduler.
+    #[inline(always)]
+    pub(super) fn end(&self, ended: Runnable, mut claim: Option<&mut Claim>) -> Option<Runnable> {
+        ended.set_state(State::Dead);
+        // Counted first, so that whoever has joined it does not find it in the metrics.
+        match &mut claim {
+            Some(claim) => claim.processor.ended.add_one(),
+            None => _ = self.counts.ended.fetch_add(1, SeqCst),
+        }
+        let record = ended.0;
+        // SAFETY: a joiner enlists its own record, and the last reference's holder may free this one.
+        unsafe {
+            let claim_joiner = |joiner: NonNull<()>| joiner.cast::<Record>().as_ref().claim(Outcome::WOKEN);
+            match Life::end(&raw const (*record.as_ptr()).life, claim_joiner) {
+                Ended::Joined(wakeup) => return wakeup?.keep_for(self),
+                Ended::Alone { is_last: true } => Record::free_to(record, claim),
+                Ended::Alone { is_last: false } => {}
+            }
+        }
+        None
+    }
+}

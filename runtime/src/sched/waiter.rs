@@ -1,0 +1,123 @@
+//! The cell that decides how a wait ends.
+//!
+//! A waiter [arms](Waiter::arm) its cell, makes itself known wherever an event may come from, and blocks. An event, a
+//! timer, a kill and the waiter itself all end the wait in the same way: by [claiming](Waiter::claim) the cell with a
+//! compare-and-swap. The one winner owes the waiter one wake-up, and the waiter does not go on without it. So no
+//! wake-up is ever left over for a later wait.
+//!
+//! The cell needs no generation. Queues and timers reach it only under a lock that the waiter takes to leave them,
+//! before it arms again. Only `kill` and `unpark` can come late, and each goes with a flag that stays up, so ending a
+//! later wait of the right kind is just what they should do.
+//!
+//! Those two flags race with arming, in Dekker's shape. Every wait checks for a kill and kills are rare, so that pair
+//! uses the asymmetric barrier.
+
+use crate::sys::barrier;
+use crate::sys::sync::{AtomicU8, AtomicU32, Ordering::*, fence};
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome(u32);
+
+impl Outcome {
+    /// The waiter changed its mind.
+    pub const WITHDRAWN: Self = Self(0);
+    pub const TIMED_OUT: Self = Self(1 << OUTCOME_SHIFT);
+    pub const KILLED: Self = Self(2 << OUTCOME_SHIFT);
+    pub const WOKEN: Self = Self(3 << OUTCOME_SHIFT);
+}
+
+// The cell holds an outcome, or these.
+const ARMED: u32 = 1;
+const BY_KILL: u32 = 2;
+const BY_UNPARK: u32 = 4;
+const OUTCOME_SHIFT: u32 = 3;
+
+// The flags.
+const KILLED: u8 = 1;
+const TOKEN: u8 = 2;
+
+#[derive(Default)]
+pub struct Waiter {
+    cell: AtomicU32,
+    flags: AtomicU8,
+}
+
+impl Waiter {
+    /// For a new goroutine.
+    #[inline]
+    pub fn reset(&self) {
+        self.flags.store(0, Relaxed);
+    }
+
+    /// Begins a wait. The release passes all that the waiter has written to whoever claims it.
+    #[inline(always)]
+    pub fn arm(&self, killable: bool, by_unpark: bool) {
+        self.cell.store(ARMED | if killable { BY_KILL } else { 0 } | if by_unpark { BY_UNPARK } else { 0 }, Release);
+    }
+
+    /// For the waiter, after arming: ends the wait if a kill came too early to see it. If so, no wake-up is due.
+    #[inline(always)]
+    pub fn claim_if_killed(&self) -> bool {
+        barrier::light();
+        self.is_killed() && self.claim_for(BY_KILL, Outcome::KILLED)
+    }
+
+    /// The same for an `unpark`.
+    pub fn claim_if_unparked(&self) -> bool {
+        fence(SeqCst);
+        self.flags.load(Relaxed) & TOKEN != 0 && self.claim(Outcome::WOKEN)
+    }
+
+    /// Tries to end the wait.
+    #[inline(always)]
+    pub fn claim(&self, outcome: Outcome) -> bool {
+        self.claim_for(ARMED, outcome)
+    }
+
+    #[inline(always)]
+    fn claim_for(&self, cause: u32, outcome: Outcome) -> bool {
+        self.cell.fetch_update(AcqRel, Relaxed, |cell| (cell & cause != 0).then_some(outcome.0)).is_ok()
+    }
+
+    /// For the waiter, once the wait has ended.
+    #[inline(always)]
+    pub fn outcome(&self) -> Outcome {
+        Outcome(self.cell.load(Acquire))
+    }
+
+    /// Returns whether the caller has claimed a wait.
+    pub fn kill(&self) -> bool {
+        self.mark_killed();
+        self.claim_for_kill() || {
+            barrier::heavy();
+            self.claim_for_kill()
+        }
+    }
+
+    /// The halves of `kill`, so that one heavy barrier between them can serve many.
+    pub fn mark_killed(&self) {
+        self.flags.fetch_or(KILLED, Release);
+    }
+
+    pub fn claim_for_kill(&self) -> bool {
+        self.claim_for(BY_KILL, Outcome::KILLED)
+    }
+
+    #[inline(always)]
+    pub fn is_killed(&self) -> bool {
+        self.flags.load(Acquire) & KILLED != 0
+    }
+
+    /// Returns whether the caller has claimed a wait.
+    pub fn unpark(&self) -> bool {
+        self.flags.fetch_or(TOKEN, Release);
+        fence(SeqCst);
+        self.claim_for(BY_UNPARK, Outcome::WOKEN)
+    }
+
+    /// A late `unpark` may wake a later park after its token is gone, so a park goes on until this says `true`.
+    pub fn take_token(&self) -> bool {
+        self.flags.load(Relaxed) & TOKEN != 0 && self.flags.fetch_and(!TOKEN, Acquire) & TOKEN != 0
+    }
+}

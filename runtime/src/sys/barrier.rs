@@ -1,0 +1,59 @@
+//! An asymmetric store-load barrier.
+//!
+//! Several protocols have Dekker's shape: each side stores, then loads what the other stores, and one must see the
+//! other. One side runs at every switch and the other a few times a millisecond at most. So the frequent side calls
+//! [`light`], which only restrains the compiler, and the rare side calls [`heavy`], which has the kernel run a full
+//! barrier on every processor that is running one of our threads (`membarrier`, a few microseconds).
+//!
+//! A `light` and a `heavy` order as two `SeqCst` fences do. A `light` orders nothing against any other fence.
+//! Where `membarrier` is missing, both are `SeqCst` fences.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence, fence};
+
+/// Written once, before any goroutine exists: whoever runs or holds one has synchronised with that.
+static ASYMMETRIC: AtomicBool = AtomicBool::new(false);
+
+/// Must precede the first runtime.
+pub fn prepare() {
+    static REGISTER: Once = Once::new();
+    REGISTER.call_once(|| ASYMMETRIC.store(membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed));
+}
+
+#[inline(always)]
+pub fn light() {
+    if ASYMMETRIC.load(Relaxed) { compiler_fence(SeqCst) } else { full() }
+}
+
+#[cold]
+fn full() {
+    fence(SeqCst);
+}
+
+pub fn heavy() {
+    fence(SeqCst);
+    if ASYMMETRIC.load(Relaxed) {
+        // The kernel allocates a mask of processors for the call, which can fail for a moment.
+        while !membarrier(PRIVATE_EXPEDITED) {
+            let error = std::io::Error::last_os_error();
+            if error.kind() != std::io::ErrorKind::OutOfMemory {
+                super::fatal(format_args!("membarrier worked at start-up and now fails: {error}"));
+            }
+        }
+        fence(SeqCst);
+    }
+}
+
+const PRIVATE_EXPEDITED: i32 = 1 << 3;
+const REGISTER_PRIVATE_EXPEDITED: i32 = 1 << 4;
+
+#[cfg(target_os = "linux")]
+fn membarrier(command: i32) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn membarrier(_: i32) -> bool {
+    false
+}

@@ -1,0 +1,32 @@
+//! The operating system and the processor, and the seams at which the loom models replace them.
+//!
+//! A protocol reaches atomics, locks, threads, fences and the clock only through this room. The models compile the
+//! protocol's own source file against a `sys` that is built on loom.
+
+pub mod barrier;
+pub mod clock;
+pub mod os_thread;
+pub mod slabs;
+pub mod spin_lock;
+pub mod sync;
+pub mod time;
+
+/// The one source of the runtime's random choices: a number below `bound`.
+#[inline]
+pub fn random_below(bound: usize) -> usize {
+    fastrand::usize(..bound)
+}
+
+/// Ends the process for a fault that cannot be returned or unwound.
+#[cold]
+pub fn fatal(message: std::fmt::Arguments) -> ! {
+    report(format_args!("fatal: {message}"));
+    std::process::abort()
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic when stderr is closed.
+#[cold]
+pub fn report(message: std::fmt::Arguments) {
+    use std::io::Write;
+    _ = std::io::stderr().write_all(format!("gmp: {message}\n").as_bytes());
+}

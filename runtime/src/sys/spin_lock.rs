@@ -1,0 +1,68 @@
+//! A lock for a few instructions' work: one read-modify-write to take it and a plain store to release it, which is
+//! half the cost of a futex lock. Nothing that waits, and no user code, may run under it.
+
+use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, const_fn};
+use std::ops::{Deref, DerefMut};
+
+#[derive(Default)]
+pub struct SpinLock<T> {
+    locked: AtomicBool,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock gives the value to one thread at a time.
+unsafe impl<T: Send> Sync for SpinLock<T> {}
+
+impl<T> SpinLock<T> {
+    const_fn! {
+        pub fn new(value: T) -> Self {
+            Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        }
+    }
+
+    #[inline]
+    pub fn lock(&self) -> SpinGuard<'_, T> {
+        if self.locked.swap(true, Acquire) {
+            self.contend();
+        }
+        SpinGuard(self)
+    }
+
+    #[cold]
+    fn contend(&self) {
+        let mut patience = Patience::default();
+        loop {
+            patience.wait();
+            if !self.locked.load(Relaxed) && !self.locked.swap(true, Acquire) {
+                return;
+            }
+        }
+    }
+}
+
+pub struct SpinGuard<'a, T>(&'a SpinLock<T>);
+
+impl<T> Deref for SpinGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the lock.
+        self.0.value.with_mut(|value| unsafe { &*value })
+    }
+}
+
+impl<T> DerefMut for SpinGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard holds the lock, and is borrowed exclusively.
+        self.0.value.with_mut(|value| unsafe { &mut *value })
+    }
+}
+
+impl<T> Drop for SpinGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.locked.store(false, Release);
+    }
+}

@@ -1,0 +1,93 @@
+//! The loom seam: what the protocols use of `std` and crossbeam.
+
+pub use crossbeam_deque::{Injector, Steal};
+pub use crossbeam_utils::CachePadded;
+pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+pub use std::sync::{Arc, MutexGuard};
+pub use std::thread::{Thread, current as current_thread};
+
+use std::sync::PoisonError;
+use std::time::Duration;
+
+/// Slots in a P's ring. A power of two.
+pub const RING_SLOTS: usize = 256;
+
+/// Declares a constructor `const`, which it cannot be on loom's types.
+macro_rules! const_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        $(#[$attribute])* $visibility const fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// A mutex for the runtime's slow paths. No user code runs under one, so poison would mean nothing.
+#[derive(Default)]
+pub struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub const fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// An `UnsafeCell` whose accesses loom can see.
+#[derive(Default)]
+pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub const fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}
+
+/// Waits for another thread to get through a few instructions that contain no wait of their own.
+///
+/// That thread may have been descheduled, even in favour of this one, so spinning turns into yielding and then into
+/// sleeping, which lets a thread of any priority through.
+#[derive(Default)]
+pub struct Patience(u32);
+
+impl Patience {
+    const SPINS: u32 = 8;
+    const YIELDS: u32 = Self::SPINS + 16;
+
+    #[cold]
+    pub fn wait(&mut self) {
+        match self.0 {
+            step @ ..Self::SPINS => pause(1 << step),
+            Self::SPINS..Self::YIELDS => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(50)),
+        }
+        self.0 = self.0.saturating_add(1);
+    }
+}
+
+/// Idles the processor for `count` times 10 to 50 ns.
+#[inline]
+pub fn pause(count: u32) {
+    (0..count).for_each(|_| std::hint::spin_loop());
+}
+
+/// Polls `done` for a few microseconds, which is far less than a sleep and its wake-up would cost.
+#[inline]
+pub fn poll_briefly(done: impl Fn() -> bool) -> bool {
+    const SPINS: u32 = 128;
+    const YIELDS: u32 = 4;
+    (0..SPINS + YIELDS).any(|step| {
+        if step < SPINS {
+            pause(1)
+        } else {
+            std::thread::yield_now()
+        }
+        done()
+    })
+}

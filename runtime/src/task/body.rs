@@ -1,0 +1,57 @@
+//! The frame between a fiber and the user's closure: nothing unwinds past it.
+
+use super::join::JoinError;
+use crate::sched::current::{self, Shield};
+use crate::sched::{Payload, Record, Refusal};
+use crate::sys;
+use std::mem::needs_drop;
+use std::panic::{self, AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
+
+/// # Safety
+/// The record's payload holds an `F`, which the caller may take.
+pub unsafe fn body<F: FnOnce() -> T, T>(record: &Record, refusal: Option<Refusal>) {
+    // SAFETY: the caller's promise. It is taken inside, so that a large one is not copied from frame to frame.
+    let closure = || unsafe { record.payload.take::<F>() };
+    let result = match refusal {
+        None => catch_unwind(AssertUnwindSafe(|| closure()())).map_err(|payload| JoinError::unwound(record, payload)),
+        Some(refusal) => {
+            clean_up(|| drop(closure()));
+            Err(JoinError::refused(record, refusal))
+        }
+    };
+    let is_inert = result.is_ok() && const { !needs_drop::<T>() && Payload::fits::<Result<T, JoinError>>() };
+    // SAFETY: the handle does not touch the payload before it is sealed or the goroutine has ended.
+    unsafe {
+        record.payload.put(Payload::pack(result));
+        if !is_inert && !record.life.seal() {
+            clean_up(|| drop(record.payload.take::<Result<T, JoinError>>()));
+        }
+    }
+}
+
+/// Runs destructors for which nobody is waiting. A kill is put off, and a panic is only reported.
+pub fn clean_up(destructors: impl FnOnce()) {
+    let _shield = Shield::raise();
+    let mut outcome = catch_unwind(AssertUnwindSafe(destructors));
+    while let Err(payload) = outcome {
+        outcome = catch_unwind(AssertUnwindSafe(|| drop(payload)));
+    }
+}
+
+/// Has each panic's message say which goroutine it is in: to std, all are threads without a name.
+pub fn name_goroutines_in_panics() {
+    static HOOK: Once = Once::new();
+    // A thread that is unwinding may not touch the hook.
+    if !std::thread::panicking() {
+        HOOK.call_once(|| {
+            let earlier = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if let Some(me) = current::goroutine() {
+                    sys::report(format_args!("panic in {}:", *me));
+                }
+                earlier(info);
+            }));
+        });
+    }
+}

@@ -1,0 +1,197 @@
+//! A handle to any goroutine, and what the running one can do with itself.
+
+use crate::sched::current::{self, Shield};
+use crate::sched::{Shared, State, running};
+use crate::sys::clock;
+use crate::sys::time::Time;
+use crate::wait;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::time::Duration;
+
+/// A handle to a goroutine, or to a plain thread that has called [`current`]. It stays valid after either has ended.
+#[derive(Clone)]
+pub struct Goroutine(pub(super) Shared);
+
+impl UnwindSafe for Goroutine {}
+impl RefUnwindSafe for Goroutine {}
+
+impl Goroutine {
+    /// A number that no other goroutine of this process has or will have. Ids do not tell the order of spawning.
+    pub fn id(&self) -> u64 {
+        self.0.id()
+    }
+
+    /// The name from [`Builder::name`](crate::Builder::name).
+    pub fn name(&self) -> Option<&str> {
+        self.0.name()
+    }
+
+    /// Where in the source it was spawned. A plain thread has no such place.
+    pub fn spawn_site(&self) -> Option<&'static Location<'static>> {
+        self.0.site()
+    }
+
+    /// What it was doing a moment ago.
+    pub fn state(&self) -> State {
+        self.0.state()
+    }
+
+    /// Ends its [`park`], or if it is not parked its next one. What the caller did before is then visible to it.
+    pub fn unpark(&self) {
+        self.0.unpark();
+    }
+
+    /// Has the goroutine unwind, running its destructors, when it next has to wait or calls [`checkpoint`] or
+    /// [`yield_now`]. If it is waiting now, it does so now; if it has not started, its closure is dropped instead.
+    ///
+    /// This does not wait. A goroutine that catches the unwinding is unwound again at the next such point. A kill is
+    /// put off while the goroutine is unwinding, in the destructors of its goroutine-locals, and under
+    /// [`defer_kill`]. With `panic = "abort"` nothing can unwind, and the goroutine stays parked at that point for
+    /// ever. A plain thread cannot be killed.
+    ///
+    /// ```
+    /// let sleeper = gmp::spawn(|| gmp::sleep(std::time::Duration::MAX));
+    /// sleeper.goroutine().kill();
+    /// assert!(sleeper.join().unwrap_err().is_killed());
+    /// ```
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+
+    /// Whether [`kill`](Self::kill) has been called, so that code under [`defer_kill`] can stop early.
+    pub fn is_killed(&self) -> bool {
+        self.0.waiter.is_killed()
+    }
+}
+
+impl PartialEq for Goroutine {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Goroutine {}
+
+impl Hash for Goroutine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+/// Its id, name and spawn site.
+impl fmt::Display for Goroutine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Goroutine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self}: {}", self.state())
+    }
+}
+
+/// The calling goroutine. On a plain thread it stands for the thread, so that [`park`] works there too.
+pub fn current() -> Goroutine {
+    // SAFETY: the caller's goroutine or thread holds a reference.
+    Goroutine(unsafe { Shared::acquire(&current::me()) })
+}
+
+/// Waits until [`Goroutine::unpark`] is called, or returns at once if it has been since the last `park`.
+///
+/// Unlike [`std::thread::park`] it never returns without cause. Still, check your condition in a loop, since the
+/// `unpark` may be an old one.
+///
+/// ```
+/// let parked = gmp::spawn(gmp::park);
+/// parked.goroutine().unpark();
+/// parked.join().unwrap();
+/// ```
+pub fn park() {
+    wait::park_until(Time::NEVER);
+}
+
+/// The same as [`park`], for at most `timeout`. Returns `false` if no `unpark` came.
+pub fn park_timeout(timeout: Duration) -> bool {
+    wait::park_until(clock::now() + timeout)
+}
+
+/// Waits for at least `duration`, leaving the thread to other goroutines. Any duration is valid.
+///
+/// ```
+/// use std::time::{Duration, Instant};
+///
+/// let start = Instant::now();
+/// gmp::sleep(Duration::from_millis(2));
+/// assert!(start.elapsed() >= Duration::from_millis(2));
+/// ```
+pub fn sleep(duration: Duration) {
+    if duration.is_zero() { yield_now() } else { wait::sleep_until(clock::now() + duration) }
+}
+
+/// Goes to the back of the queue, so that other goroutines can run. Unwinds if the goroutine has been killed.
+#[inline(never)]
+pub fn yield_now() {
+    running::yield_now();
+    wait::unwind_if_killed();
+}
+
+/// For long loops: yields if the time slice is spent, and unwinds if the goroutine has been killed. Otherwise it is
+/// a few loads.
+///
+/// A loop without it holds nobody up for long, but it keeps a thread to itself and cannot be killed.
+///
+/// ```
+/// let spinner = gmp::spawn(|| loop { gmp::checkpoint() });
+/// spinner.goroutine().kill();
+/// assert!(spinner.join().unwrap_err().is_killed());
+/// ```
+#[inline]
+pub fn checkpoint() {
+    running::heed_monitor();
+    wait::unwind_if_killed();
+}
+
+/// Calls `f`, which may block in the kernel. If it does while other goroutines wait, they get another thread.
+///
+/// `f` runs in place, so it needs no bounds, and may wait, nest or panic. A call that returns quickly costs a few
+/// nanoseconds more. Blocking without this is correct too, and takes a little longer to notice.
+///
+/// ```
+/// let listing = gmp::run(|| gmp::blocking(|| std::fs::read_dir(".")));
+/// assert!(listing.is_ok());
+/// ```
+#[inline]
+pub fn blocking<T>(f: impl FnOnce() -> T) -> T {
+    running::blocking(f)
+}
+
+/// Puts off any kill of the calling goroutine until the guard is dropped. It then takes effect at the next wait or
+/// [`checkpoint`].
+///
+/// ```
+/// let worker = gmp::spawn(|| {
+///     let _whole = gmp::defer_kill();
+///     gmp::current().kill();
+///     gmp::sleep(std::time::Duration::from_millis(1));
+///     "finished"
+/// });
+/// assert_eq!(worker.join().unwrap(), "finished");
+/// ```
+pub fn defer_kill() -> KillGuard {
+    KillGuard { _shield: Shield::raise() }
+}
+
+/// See [`defer_kill`].
+#[must_use = "kills are put off only while the guard lives"]
+pub struct KillGuard {
+    _shield: Shield,
+}
+
+impl fmt::Debug for KillGuard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("KillGuard")
+    }
+}

@@ -1,0 +1,214 @@
+//! Waiting for a goroutine's result.
+
+use super::goroutine::Goroutine;
+use crate::sched::current::Shield;
+use crate::sched::{Detached, Outcome, Record, Refusal, Shared};
+use crate::sys::clock;
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::wait::{self, Killed};
+use std::any::Any;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::time::Duration;
+use std::{fmt, io, panic};
+
+/// The right to a goroutine's result. Dropping it lets the goroutine run on, detached.
+pub struct JoinHandle<T> {
+    goroutine: ManuallyDrop<Goroutine>,
+    result: PhantomData<T>,
+}
+
+// SAFETY: a shared reference gives no access to the result.
+unsafe impl<T> Sync for JoinHandle<T> {}
+impl<T> Unpin for JoinHandle<T> {}
+
+impl<T> JoinHandle<T> {
+    /// # Safety
+    /// `record` is the handle's reference, and its body leaves a `Result<T, JoinError>`.
+    #[inline(always)]
+    pub(super) unsafe fn new(record: Shared) -> Self {
+        Self { goroutine: ManuallyDrop::new(Goroutine(record)), result: PhantomData }
+    }
+
+    /// Waits until the goroutine has ended and its [goroutine-locals](crate::goroutine_local) are dropped.
+    ///
+    /// ```
+    /// let error = gmp::spawn(|| panic!("no luck")).join().unwrap_err();
+    /// assert!(error.is_panic());
+    /// assert!(error.to_string().ends_with("panicked: no luck"));
+    /// ```
+    ///
+    /// # Errors
+    /// If the goroutine panicked, was killed, or could not be given a stack.
+    #[inline]
+    pub fn join(mut self) -> Result<T, JoinError> {
+        if self.wait(Time::NEVER) == Outcome::KILLED {
+            wait::unwind();
+        }
+        self.into_result()
+    }
+
+    /// Waits at most `timeout` for the goroutine to end, and tells whether it has.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> bool {
+        if self.wait(clock::now() + timeout) == Outcome::KILLED {
+            wait::unwind();
+        }
+        self.is_finished()
+    }
+
+    /// Joins a goroutine that borrows from the caller. A kill is passed on, and unwinds the caller only afterwards.
+    pub(super) fn join_lent(mut self) -> Result<T, JoinError> {
+        if self.wait(Time::NEVER) == Outcome::KILLED {
+            self.goroutine.kill();
+            let shield = Shield::raise();
+            self.wait(Time::NEVER);
+            drop((self.into_result(), shield));
+            wait::unwind();
+        }
+        self.into_result()
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, deadline: Time) -> Outcome {
+        // SAFETY: this is the handle, borrowed exclusively.
+        unsafe { wait::join(&self.goroutine.0, deadline) }
+    }
+
+    #[inline(always)]
+    fn into_result(self) -> Result<T, JoinError> {
+        assert!(self.is_finished());
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: the goroutine has ended while there was a handle, so it has left the result. `Drop` does not run.
+        unsafe { ManuallyDrop::take(&mut this.goroutine).0.payload.take() }
+    }
+
+    /// The goroutine, to identify, unpark or kill.
+    pub fn goroutine(&self) -> &Goroutine {
+        &self.goroutine
+    }
+
+    /// Whether [`join`](Self::join) would return at once.
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        self.goroutine.0.life.is_done()
+    }
+}
+
+impl<T> Drop for JoinHandle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again, and `detach` says who drops the result and who frees the record.
+        unsafe {
+            let record = ManuallyDrop::take(&mut self.goroutine).0.into_raw();
+            match record.as_ref().life.detach() {
+                Detached::Wholly { is_last: false } => {}
+                Detached::Wholly { is_last: true } => Record::free(record),
+                Detached::WithResult => drop(Shared::from_raw(record).payload.take::<Result<T, JoinError>>()),
+            }
+        }
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("JoinHandle").field(self.goroutine()).finish()
+    }
+}
+
+/// Why a goroutine has no result. Its message names the goroutine and where it was spawned.
+pub struct JoinError(Box<(String, Cause)>);
+
+enum Cause {
+    /// The mutex makes the error `Sync`.
+    Panic(Mutex<Box<dyn Any + Send>>),
+    Killed,
+    NoStack(Box<io::Error>),
+}
+
+impl JoinError {
+    #[cold]
+    pub(super) fn unwound(record: &Record, payload: Box<dyn Any + Send>) -> Self {
+        Self::new(record, if payload.is::<Killed>() { Cause::Killed } else { Cause::Panic(Mutex::new(payload)) })
+    }
+
+    #[cold]
+    pub(super) fn refused(record: &Record, refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Killed => Self::new(record, Cause::Killed),
+            Refusal::NoStack(error) => Self::new(record, Cause::NoStack(error)),
+        }
+    }
+
+    fn new(record: &Record, cause: Cause) -> Self {
+        Self(Box::new((record.to_string(), cause)))
+    }
+
+    /// Whether the goroutine panicked.
+    pub fn is_panic(&self) -> bool {
+        matches!(self.0.1, Cause::Panic(_))
+    }
+
+    /// Whether it was ended by [`Goroutine::kill`] or by its runtime's shutdown, even before it started.
+    pub fn is_killed(&self) -> bool {
+        matches!(self.0.1, Cause::Killed)
+    }
+
+    /// What the goroutine panicked with, for [`std::panic::resume_unwind`].
+    ///
+    /// # Panics
+    /// If it did not panic.
+    #[track_caller]
+    pub fn into_panic(self) -> Box<dyn Any + Send> {
+        match self.try_into_panic() {
+            Ok(payload) => payload,
+            Err(other) => panic!("into_panic was called, but {other}"),
+        }
+    }
+
+    /// What the goroutine panicked with, or else the error itself.
+    pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
+        match &self.0.1 {
+            Cause::Panic(payload) => Ok(std::mem::replace(&mut *payload.lock(), Box::new(()))),
+            _ => Err(self),
+        }
+    }
+
+    /// Panics as the goroutine did, or with the reason why it has no result.
+    #[track_caller]
+    pub(super) fn resume(self) -> ! {
+        match self.try_into_panic() {
+            Ok(payload) => panic::resume_unwind(payload),
+            Err(other) => panic!("{other}"),
+        }
+    }
+}
+
+impl fmt::Display for JoinError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (who, cause) = &*self.0;
+        match cause {
+            Cause::Killed => write!(f, "{who} was killed"),
+            Cause::NoStack(error) => write!(f, "{who} could not start: {error}"),
+            Cause::Panic(payload) => {
+                let message = {
+                    let payload = payload.lock();
+                    payload
+                        .downcast_ref::<String>()
+                        .cloned()
+                        .or(payload.downcast_ref::<&str>().map(|&text| text.into()))
+                };
+                write!(f, "{who} panicked")?;
+                message.map_or(Ok(()), |message| write!(f, ": {message}"))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for JoinError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "JoinError({self})")
+    }
+}
+
+impl std::error::Error for JoinError {}

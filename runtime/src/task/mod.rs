@@ -1,0 +1,21 @@
+//! Goroutines and runtimes, as users call them.
+
+mod body;
+mod builder;
+mod go;
+mod goroutine;
+mod join;
+pub(crate) mod local;
+mod runtime;
+mod runtime_builder;
+mod shutdown;
+
+pub use builder::{Builder, run, spawn};
+pub use goroutine::{
+    Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
+};
+pub use join::{JoinError, JoinHandle};
+pub use local::LocalKey;
+pub use runtime::{Handle, Metrics, Runtime};
+pub use runtime_builder::RuntimeBuilder;
+pub use shutdown::{Leftover, Leftovers};

@@ -1,0 +1,209 @@
+//! Runtimes, and handles to them.
+
+use super::builder;
+use super::join::JoinHandle;
+use super::runtime_builder::RuntimeBuilder;
+use super::shutdown::{self, Leftovers};
+use crate::fiber::Backend;
+use crate::sched::{Scheduler, current};
+use crate::sys::sync::Mutex;
+use std::ops::Deref;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{fmt, io};
+
+/// A scheduler with its own Ps and threads. Most programs need none, since [`go!`](crate::go) starts a default one.
+///
+/// It has all the methods of a [`Handle`]. Dropping it is a [`shutdown`](Self::shutdown) with no time to finish.
+///
+/// ```
+/// let runtime = gmp::Runtime::builder().procs(2).name("jobs").build()?;
+/// let sum = runtime.run(|| {
+///     let left = gmp::go!(1 + 2);
+///     left.join().unwrap() + 3
+/// });
+/// assert_eq!(sum, 6);
+/// runtime.shutdown(std::time::Duration::from_secs(5))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Runtime {
+    handle: Handle,
+    is_shut_down: bool,
+}
+
+impl Runtime {
+    /// A runtime with default settings.
+    ///
+    /// # Errors
+    /// As for [`RuntimeBuilder::build`].
+    pub fn new() -> io::Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Settings for a new runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    pub(super) fn own(scheduler: Arc<Scheduler>) -> Self {
+        Self { handle: Handle(scheduler), is_shut_down: false }
+    }
+
+    /// A handle that can be cloned and kept. It does not keep the runtime running.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Lets the goroutines, and any that they spawn, finish for up to `limit`. Then it kills the rest. Spawns from
+    /// outside the runtime are refused from the start.
+    ///
+    /// It waits for the killed to unwind, but gives up once none has ended for a quarter of a second. A goroutine
+    /// that is stuck in the kernel or in a loop keeps its stack and thread, and the runtime's last threads end when
+    /// it does.
+    ///
+    /// # Errors
+    /// The goroutines that had to be killed.
+    pub fn shutdown(mut self, limit: Duration) -> Result<(), Leftovers> {
+        self.is_shut_down = true;
+        shutdown::shut_down(&self.handle.0, limit)
+    }
+}
+
+impl Deref for Runtime {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if !self.is_shut_down {
+            _ = shutdown::shut_down(&self.handle.0, Duration::ZERO);
+        }
+    }
+}
+
+/// A way into a runtime from anywhere.
+#[derive(Clone)]
+pub struct Handle(pub(super) Arc<Scheduler>);
+
+impl UnwindSafe for Handle {}
+impl RefUnwindSafe for Handle {}
+
+impl Handle {
+    /// The calling goroutine's runtime, or on a plain thread the default one.
+    ///
+    /// # Panics
+    /// If the default runtime is needed and cannot start.
+    #[track_caller]
+    pub fn current() -> Self {
+        match Self::try_current() {
+            Some(own) => own,
+            None => Self(expect_default().share()),
+        }
+    }
+
+    /// The calling goroutine's runtime, or `None` on a plain thread.
+    pub fn try_current() -> Option<Self> {
+        current::with_scheduler(|own| own.map(|own| Self(own.share())))
+    }
+
+    /// Runs `f` as a goroutine with a stack of at least 8 MiB, and returns its result. `f` may borrow. Goroutines
+    /// that it has started go on.
+    ///
+    /// # Panics
+    /// If `f` does, or is killed, or if the runtime has been shut down.
+    #[track_caller]
+    pub fn run<F, T>(&self, f: F) -> T
+    where
+        F: FnOnce() -> T + Send,
+        T: Send,
+    {
+        builder::run_on(&self.0, f)
+    }
+
+    /// Starts a goroutine in this runtime. If that has been shut down, `f` is dropped and the goroutine counts as
+    /// killed.
+    #[track_caller]
+    pub fn spawn<F, T>(&self, f: F) -> JoinHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        builder::spawn_plain(&self.0, Location::caller(), f)
+    }
+
+    /// The runtime's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// How many Ps it has.
+    pub fn procs(&self) -> usize {
+        self.0.procs()
+    }
+
+    /// How goroutines get their stacks.
+    pub fn backend(&self) -> Backend {
+        self.0.backend
+    }
+
+    /// Its counters, read one after another while it runs.
+    pub fn metrics(&self) -> Metrics {
+        Metrics {
+            goroutines: self.0.goroutines(),
+            threads: self.0.threads(),
+            spawned: self.0.spawned(),
+            steals: self.0.steals(),
+            handoffs: self.0.handoffs(),
+        }
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Handle").field("name", &self.name()).field("procs", &self.procs()).finish()
+    }
+}
+
+/// See [`Handle::metrics`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Goroutines that have been spawned and have not ended.
+    pub goroutines: usize,
+    /// Worker threads, whether running, blocked or asleep: what [`RuntimeBuilder::max_threads`] limits.
+    pub threads: usize,
+    /// Goroutines spawned so far.
+    pub spawned: u64,
+    /// Times that a P has taken work from another.
+    pub steals: u64,
+    /// Times that a P has been taken from a goroutine that blocked or would not yield.
+    pub handoffs: u64,
+}
+
+/// The runtime for goroutines that plain threads spawn. It is never shut down, so the process can exit at any time.
+pub(super) fn default() -> io::Result<&'static Scheduler> {
+    static DEFAULT: OnceLock<Runtime> = OnceLock::new();
+    static STARTING: Mutex<()> = Mutex::new(());
+    if let Some(runtime) = DEFAULT.get() {
+        return Ok(&runtime.0);
+    }
+    let _alone = STARTING.lock();
+    if DEFAULT.get().is_none() {
+        _ = DEFAULT.set(Runtime::new()?);
+    }
+    default()
+}
+
+#[track_caller]
+pub(super) fn expect_default() -> &'static Scheduler {
+    match default() {
+        Ok(scheduler) => scheduler,
+        Err(error) => panic!("the default runtime cannot start: {error}"),
+    }
+}

@@ -1,0 +1,94 @@
+//! A runtime's settings, and their checks.
+
+use super::body;
+use super::runtime::Runtime;
+use crate::fiber::StackSize;
+use crate::sched::{MOST_PROCS, Scheduler, Settings};
+use std::io;
+
+/// Settings for a [`Runtime`]; see [`Runtime::builder`].
+#[derive(Clone, Debug, Default)]
+#[must_use = "a builder starts nothing until `build`"]
+pub struct RuntimeBuilder {
+    procs: Option<usize>,
+    name: Option<String>,
+    stack_size: Option<usize>,
+    max_threads: Option<usize>,
+}
+
+impl RuntimeBuilder {
+    /// How many Ps there are, from 1 to 4096. The default is `GOMAXPROCS` if that is set, or else the number of
+    /// processors that the process may use.
+    ///
+    /// It is not a limit on processor use: a goroutine that never yields goes on without a P.
+    pub fn procs(mut self, procs: usize) -> Self {
+        self.procs = Some(procs);
+        self
+    }
+
+    /// What the runtime and its threads are called. The default is `gmp`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// The stack size of goroutines that do not [choose their own](crate::Builder::stack_size). The default is 1 MiB.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = Some(bytes);
+        self
+    }
+
+    /// How many worker threads there may be, blocked ones included. The default is 10,000.
+    ///
+    /// At the limit, work queues. If nothing has moved for a second, goroutines that have already started get
+    /// threads beyond it, since one of them may hold the lock that all the others are blocked on.
+    pub fn max_threads(mut self, threads: usize) -> Self {
+        self.max_threads = Some(threads);
+        self
+    }
+
+    /// Starts the runtime.
+    ///
+    /// # Errors
+    /// If a setting is out of range, `GOMAXPROCS`, `GMP_BACKEND` or `GMP_GUARDS` is malformed, or the first threads
+    /// or the first stack cannot be had. The message names the cause.
+    pub fn build(self) -> io::Result<Runtime> {
+        let settings = Settings {
+            procs: match self.procs {
+                Some(procs) => in_range(procs).ok_or_else(|| bad_procs("procs", procs))?,
+                None => default_procs()?,
+            },
+            name: self.name.unwrap_or_else(|| "gmp".into()),
+            stack_size: self.stack_size.map_or(Ok(StackSize::DEFAULT), StackSize::at_least)?,
+            max_threads: self.max_threads.unwrap_or(10_000),
+        };
+        if settings.max_threads == 0 {
+            return Err(invalid("max_threads is 0; it must be at least 1".into()));
+        }
+        if settings.name.contains('\0') {
+            return Err(invalid(format!("the name {:?} has a NUL, which a thread's name cannot", settings.name)));
+        }
+        body::name_goroutines_in_panics();
+        Scheduler::start(settings).map(Runtime::own)
+    }
+}
+
+fn default_procs() -> io::Result<usize> {
+    let Some(text) = std::env::var_os("GOMAXPROCS").filter(|text| !text.is_empty()) else {
+        return Ok(num_cpus::get().min(MOST_PROCS));
+    };
+    let procs = text.to_str().and_then(|text| text.trim().parse().ok());
+    procs.and_then(in_range).ok_or_else(|| bad_procs("GOMAXPROCS", text))
+}
+
+fn in_range(procs: usize) -> Option<usize> {
+    (1..=MOST_PROCS).contains(&procs).then_some(procs)
+}
+
+fn bad_procs(setting: &str, value: impl std::fmt::Debug) -> io::Error {
+    invalid(format!("{setting} is {value:?}; it must be a whole number from 1 to {MOST_PROCS}"))
+}
+
+fn invalid(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message)
+}

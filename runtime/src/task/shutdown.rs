@@ -1,0 +1,103 @@
+//! Waiting for a runtime to end, within bounds, and reporting what was left.
+
+use super::goroutine::Goroutine;
+use crate::sched::current::{self, Shield};
+use crate::sched::{Scheduler, State};
+use crate::sys::clock;
+use crate::sys::time::Time;
+use crate::wait;
+use std::fmt;
+use std::time::Duration;
+
+/// How long the killed are waited for after the last one has ended.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
+    let _shield = Shield::raise();
+    // A goroutine may end its own runtime. It is killed with the rest, but cannot wait for itself.
+    let is_inside = current::with_scheduler(|own| own.is_some_and(|own| std::ptr::eq(own, scheduler)));
+    let caller = current::goroutine().map(|me| me.id());
+    let others = || scheduler.goroutines().saturating_sub(is_inside.into());
+
+    scheduler.close();
+    let mut left = Vec::new();
+    if !poll_until(clock::now() + limit, || others() == 0) || is_inside {
+        scheduler.kill_all(|live| {
+            let others = live.iter().filter(|record| Some(record.id()) != caller && record.state() != State::Dead);
+            left.extend(others.map(|record| Leftover { goroutine: Goroutine(record.clone()), state: record.state() }));
+        });
+    }
+    let mut count = others();
+    while count > 0 && poll_until(clock::now() + GRACE, || others() < count) {
+        count = others();
+    }
+    if count == 0 && !is_inside {
+        // What remains is the fibers' thread-locals, whose destructors could block too.
+        let mut retired = 0;
+        while !poll_until(clock::now() + GRACE, || scheduler.is_dismantled()) && scheduler.retired_fibers() > retired {
+            retired = scheduler.retired_fibers();
+        }
+    }
+    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+}
+
+/// Polling keeps any signalling out of the path by which every goroutine ends.
+fn poll_until(deadline: Time, is_done: impl Fn() -> bool) -> bool {
+    let mut pause = Duration::from_micros(20);
+    while !is_done() {
+        let now = clock::now();
+        if now >= deadline {
+            return false;
+        }
+        wait::sleep_until(deadline.min(now + pause));
+        pause = (pause + pause / 2).min(Duration::from_millis(5));
+    }
+    true
+}
+
+/// The goroutines that had not finished at a [shutdown](crate::Runtime::shutdown)'s limit, and were killed.
+#[derive(Clone)]
+pub struct Leftovers(Vec<Leftover>);
+
+/// One of the [`Leftovers`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Leftover {
+    /// The goroutine. Its [`state`](Goroutine::state) is [`State::Dead`] once the kill has ended it.
+    pub goroutine: Goroutine,
+    /// What it was doing at the limit.
+    pub state: State,
+}
+
+impl Leftovers {
+    /// All of them.
+    pub fn goroutines(&self) -> &[Leftover] {
+        &self.0
+    }
+}
+
+/// Lists the first twenty, those that the kill has not ended first.
+impl fmt::Display for Leftovers {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        const SHOWN: usize = 20;
+        let plural = if self.0.len() == 1 { "" } else { "s" };
+        write!(f, "{} goroutine{plural} did not finish before the shutdown:", self.0.len())?;
+        let (ended, stuck): (Vec<_>, Vec<_>) = self.0.iter().partition(|left| left.goroutine.state() == State::Dead);
+        let stuck = stuck.into_iter().map(|left| (left, "has not stopped"));
+        for (left, fate) in stuck.chain(ended.into_iter().map(|left| (left, "has been killed"))).take(SHOWN) {
+            write!(f, "\n  {} was {}, and {fate}", left.goroutine, left.state)?;
+        }
+        if self.0.len() > SHOWN {
+            write!(f, "\n  and {} more", self.0.len() - SHOWN)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Leftovers {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Leftovers {}

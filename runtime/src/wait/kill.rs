@@ -1,0 +1,33 @@
+//! How a kill reaches the goroutine's own code: as an unwinding that no panic hook sees.
+
+use crate::sched::current::{self, Shield};
+use crate::sys::clock;
+use crate::sys::time::Time;
+use std::time::Duration;
+
+/// The payload of that unwinding.
+pub struct Killed;
+
+/// A goroutine that has caught this many is taken to be doing so for ever, and is slowed so as not to burn a core.
+const STUBBORN: u32 = 1000;
+
+#[inline(always)]
+pub fn unwind_if_killed() {
+    if current::goroutine().is_some_and(|me| me.waiter.is_killed()) && current::is_killable() {
+        unwind();
+    }
+}
+
+/// The caller has left every queue that it was in.
+#[cold]
+pub fn unwind() -> ! {
+    let shield = Shield::raise();
+    if cfg!(panic = "abort") {
+        // Its frames may be lent out, so without unwinding it can only stay where it is.
+        super::sleep_until(Time::NEVER);
+    } else if current::count_unwind() >= STUBBORN {
+        super::sleep_until(clock::now() + Duration::from_millis(10));
+    }
+    drop(shield);
+    std::panic::resume_unwind(Box::new(Killed))
+}

@@ -1,0 +1,105 @@
+//! The one way to park, for goroutines and plain threads alike.
+//!
+//! ```text
+//! let wait = Wait::begin();            from here on the wait can be won
+//! ...                                  tell the sources of events, and look once more at the condition
+//! let outcome = wait.block(deadline);
+//! ...                                  leave the sources of events
+//! if outcome == KILLED { unwind() }
+//! ```
+//!
+//! Between `begin` and `block` no user code may run and nothing may wait, other than for a spin lock: the goroutine
+//! may already be in a run queue, with another M waiting for it to leave its stack.
+
+mod kill;
+
+pub use kill::{Killed, unwind, unwind_if_killed};
+
+use crate::sched::current::{self, Me};
+use crate::sched::{Outcome, Record, State, running};
+use crate::sys::time::Time;
+
+#[must_use]
+pub struct Wait<'a>(&'a Record);
+
+impl<'a> Wait<'a> {
+    #[inline(always)]
+    pub fn begin(me: &'a Me) -> Self {
+        Self::arm(me, false)
+    }
+
+    #[inline(always)]
+    fn arm(me: &'a Me, by_unpark: bool) -> Self {
+        me.set_state(State::Waiting);
+        me.waiter.arm(current::is_killable(), by_unpark);
+        Self(me)
+    }
+
+    #[inline(always)]
+    pub fn block(self, deadline: Time) -> Outcome {
+        let is_over = self.0.waiter.claim_if_killed();
+        self.finish(is_over, deadline)
+    }
+
+    /// Ends the wait, unless something else has.
+    #[inline]
+    pub fn withdraw(self) -> Outcome {
+        let is_over = self.0.waiter.claim(Outcome::WITHDRAWN);
+        self.finish(is_over, Time::NEVER)
+    }
+
+    /// A waiter that has not claimed its own wait must take the winner's wake-up.
+    #[inline(always)]
+    fn finish(self, has_claimed: bool, deadline: Time) -> Outcome {
+        if has_claimed {
+            self.0.set_state(State::Running);
+        } else {
+            // SAFETY: the record is the caller's, since a `Me` cannot be sent, and it is armed.
+            unsafe { running::block(self.0, deadline) };
+        }
+        self.0.waiter.outcome()
+    }
+}
+
+pub fn sleep_until(deadline: Time) {
+    if Wait::begin(&current::me()).block(deadline) == Outcome::KILLED {
+        unwind();
+    }
+}
+
+/// Waits for the caller's token, and takes it. Returns `false` at the deadline.
+pub fn park_until(deadline: Time) -> bool {
+    let me = current::me();
+    unwind_if_killed();
+    while !me.waiter.take_token() {
+        let wait = Wait::arm(&me, true);
+        let outcome = if me.waiter.claim_if_unparked() { wait.finish(true, deadline) } else { wait.block(deadline) };
+        match outcome {
+            Outcome::KILLED => unwind(),
+            Outcome::TIMED_OUT => return me.waiter.take_token(),
+            _ => {}
+        }
+    }
+    true
+}
+
+/// Waits until a goroutine has ended, which is the outcome `WOKEN`.
+///
+/// # Safety
+/// The caller has the goroutine's one join handle, exclusively.
+#[inline(always)]
+pub unsafe fn join(goroutine: &Record, deadline: Time) -> Outcome {
+    if goroutine.life.is_done() {
+        return Outcome::WOKEN;
+    }
+    let me = current::me();
+    let wait = Wait::begin(&me);
+    if !goroutine.life.enlist(std::ptr::NonNull::from(&*me).cast()) {
+        // If a kill has won meanwhile, it stays pending.
+        wait.withdraw();
+        return Outcome::WOKEN;
+    }
+    let outcome = wait.block(deadline);
+    goroutine.life.withdraw();
+    outcome
+}
