@@ -2,6 +2,7 @@
 //! half the cost of a futex lock. Nothing that waits, and no user code, may run under it.
 
 use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, const_fn};
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ impl<T> SpinLock<T> {
         if self.locked.swap(true, Acquire) {
             self.contend();
         }
-        SpinGuard(self)
+        SpinGuard(self, PhantomData)
     }
 
     #[cold]
@@ -40,7 +41,8 @@ impl<T> SpinLock<T> {
     }
 }
 
-pub struct SpinGuard<'a, T>(&'a SpinLock<T>);
+/// Sharing the guard shares the value, so the marker makes it `Sync` only if `T` is.
+pub struct SpinGuard<'a, T>(&'a SpinLock<T>, PhantomData<&'a mut T>);
 
 impl<T> Deref for SpinGuard<'_, T> {
     type Target = T;
