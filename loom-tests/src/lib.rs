@@ -1,1 +1,20 @@
+//! The runtime's own protocol files, compiled against a `sys` that is built on loom. See `docs/loom.md`.
 
+#![cfg(test)]
+
+// The models use only part of each included file, and the stand-ins offer what the originals do.
+#[allow(dead_code, unused_imports)]
+mod sched;
+#[allow(dead_code, unused_imports)]
+mod sys;
+#[allow(dead_code, unused_imports)]
+#[path = "../../runtime/src/wait/mod.rs"]
+mod wait;
+
+#[path = "../../runtime/src/fiber/native/guard_set.rs"]
+mod guard_set;
+#[path = "../../runtime/src/fiber/resume_point.rs"]
+mod resume_point;
+
+mod model;
+mod models;

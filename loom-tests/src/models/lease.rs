@@ -1,0 +1,110 @@
+use crate::model::{Plain, check, spawn};
+use crate::sched::lease::{LOOK_AROUND, Lease, PREEMPT};
+use loom::thread::JoinHandle;
+use std::sync::Arc;
+
+struct Machine {
+    lease: Lease,
+    /// Each P's own state.
+    processors: [Plain<usize>; 2],
+}
+
+impl Machine {
+    /// It holds P 0, and is in user code.
+    fn new() -> Arc<Self> {
+        let machine = Arc::new(Self { lease: Lease::new(), processors: Default::default() });
+        machine.lease.begin(0);
+        machine.lease.leave();
+        machine
+    }
+
+    fn claim(&self) -> bool {
+        self.lease.enter() || self.lease.answer().is_some()
+    }
+
+    /// Returns whether it still had the P.
+    fn visit(&self, processor: usize) -> bool {
+        let has_processor = self.claim();
+        if has_processor {
+            self.processors[processor].add_one();
+            self.lease.lower_preempt();
+            self.lease.leave();
+        }
+        has_processor
+    }
+
+    fn retake(&self, processor: usize) -> bool {
+        let has_retaken = self.lease.retake(processor);
+        if has_retaken {
+            self.processors[processor].add_one();
+        }
+        has_retaken
+    }
+
+    fn monitor<T: 'static>(self: &Arc<Self>, round: fn(&Self) -> T) -> JoinHandle<T> {
+        let machine = self.clone();
+        spawn(move || round(&machine))
+    }
+}
+
+#[test]
+fn a_processor_is_retaken_only_from_user_code_and_its_holder_learns_of_it() {
+    check(4, || {
+        let machine = Machine::new();
+        let monitor = machine.monitor(|machine| machine.retake(0));
+        machine.visit(0);
+        machine.visit(0);
+        let has_retaken = monitor.join().unwrap();
+        assert_ne!(machine.visit(0), has_retaken);
+    });
+}
+
+#[test]
+fn a_retake_that_failed_does_not_confuse_the_next() {
+    check(4, || {
+        let machine = Machine::new();
+        machine.lease.request(0, PREEMPT);
+        let monitor = machine.monitor(|machine| machine.retake(0) || machine.retake(0));
+        machine.visit(0);
+        machine.visit(0);
+        let has_retaken = monitor.join().unwrap();
+        assert_ne!(machine.retake(0), has_retaken);
+    });
+}
+
+#[test]
+fn a_retake_does_not_reach_into_the_next_lease() {
+    for next in 0..2 {
+        check(4, move || {
+            let machine = Machine::new();
+            let monitor = machine.monitor(|machine| machine.retake(0));
+            if machine.claim() {
+                machine.lease.end();
+                machine.lease.leave();
+                machine.lease.begin(next);
+                machine.processors[next].add_one();
+                machine.lease.leave();
+                let has_retaken = monitor.join().unwrap();
+                assert_ne!(machine.lease.holds(next), has_retaken);
+                assert!(next == 0 || !has_retaken);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_request_is_answered_once_and_preemption_stays_up() {
+    check(4, || {
+        let machine = Machine::new();
+        let monitor = machine.monitor(|machine| [LOOK_AROUND, PREEMPT].map(|flag| machine.lease.request(0, flag)));
+        let looks_around = || {
+            let requests = if machine.lease.enter() { 0 } else { machine.lease.answer().unwrap() };
+            machine.lease.leave();
+            requests & LOOK_AROUND != 0
+        };
+        let early = looks_around();
+        monitor.join().unwrap();
+        assert_ne!(looks_around(), early);
+        assert!(machine.lease.is_preempted());
+    });
+}

@@ -1,0 +1,10 @@
+mod bell;
+mod guard_set;
+mod idle;
+mod lease;
+mod life;
+mod queues;
+mod resume_point;
+mod spin_lock;
+mod stand_ins;
+mod wait;

@@ -1,0 +1,81 @@
+//! Who is calling. A thread that [`go`](super::go) did not start is a plain thread.
+
+use super::record::{Record, Shared};
+use std::cell::{Cell, OnceCell};
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+#[derive(Default)]
+struct Current {
+    record: OnceCell<Shared>,
+    shields: Cell<usize>,
+    unwinds: Cell<u32>,
+    /// `std::thread::panicking` would answer for all of loom's threads at once.
+    is_unwinding: Cell<bool>,
+}
+
+loom::thread_local! {
+    static CURRENT: Current = Current::default();
+}
+
+pub struct Me(Shared, PhantomData<*const ()>);
+
+impl Me {
+    /// For a model, to hand to whoever wakes or kills the caller.
+    pub fn share(&self) -> Shared {
+        self.0.clone()
+    }
+}
+
+impl Deref for Me {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.0
+    }
+}
+
+pub(super) fn adopt(record: impl FnOnce() -> Shared) -> Me {
+    let record = CURRENT.with(|current| current.record.get_or_init(record).clone());
+    record.hang_bell();
+    Me(record, PhantomData)
+}
+
+pub fn me() -> Me {
+    adopt(|| Record::share(false))
+}
+
+pub fn goroutine() -> Option<Me> {
+    let record = CURRENT.with(|current| current.record.get().cloned())?;
+    (!record.is_thread()).then_some(Me(record, PhantomData))
+}
+
+pub struct Shield(PhantomData<*const ()>);
+
+impl Shield {
+    pub fn raise() -> Self {
+        CURRENT.with(|current| current.shields.update(|shields| shields + 1));
+        Self(PhantomData)
+    }
+}
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        CURRENT.with(|current| current.shields.update(|shields| shields - 1));
+    }
+}
+
+pub fn is_killable() -> bool {
+    CURRENT.with(|current| current.shields.get() == 0 && !current.is_unwinding.get())
+}
+
+pub fn count_unwind() -> u32 {
+    CURRENT.with(|current| {
+        current.is_unwinding.set(true);
+        current.unwinds.replace(current.unwinds.get() + 1)
+    })
+}
+
+pub(super) fn end_unwind() {
+    CURRENT.with(|current| current.is_unwinding.set(false));
+}

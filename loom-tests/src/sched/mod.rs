@@ -1,0 +1,28 @@
+//! The scheduler's real protocol files, and stand-ins for the parts that need fibers: here each goroutine is one of
+//! loom's threads.
+
+#[path = "../../../runtime/src/sched/bell.rs"]
+pub mod bell;
+#[path = "../../../runtime/src/sched/global_queue.rs"]
+pub mod global_queue;
+#[path = "../../../runtime/src/sched/idle.rs"]
+pub mod idle;
+#[path = "../../../runtime/src/sched/lease.rs"]
+pub mod lease;
+#[path = "../../../runtime/src/sched/life.rs"]
+pub mod life;
+#[path = "../../../runtime/src/sched/run_queue.rs"]
+pub mod run_queue;
+#[path = "../../../runtime/src/sched/timers.rs"]
+pub mod timers;
+#[path = "../../../runtime/src/sched/waiter.rs"]
+pub mod waiter;
+
+pub mod current;
+mod record;
+pub mod running;
+mod spawn;
+
+pub use record::{Record, Shared, State, Wakeup};
+pub use spawn::{Goroutine, catch_kill, go};
+pub use waiter::Outcome;

@@ -1,0 +1,93 @@
+//! A record of the real `Life`, `Waiter` and `Bell`. A goroutine's bell stands for the run queues, which likewise
+//! order the waker before the woken and nothing else.
+
+use super::bell::Bell;
+use super::life::Life;
+use super::waiter::{Outcome, Waiter};
+use crate::model::{Freeable, Ghost};
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
+
+pub enum State {
+    Running,
+    Waiting,
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub life: Life,
+    pub waiter: Waiter,
+    bell: OnceLock<Bell>,
+    is_goroutine: bool,
+    /// A wake-up has been sent and not yet taken.
+    pub(super) is_woken: Ghost<bool>,
+}
+
+pub type Shared = Arc<Freeable<Record>>;
+
+impl Record {
+    pub(super) fn share(is_goroutine: bool) -> Shared {
+        let record = Self { is_goroutine, ..Self::default() };
+        if is_goroutine {
+            record.life.begin()
+        } else {
+            record.life.begin_done()
+        }
+        Arc::new(Freeable::new(record))
+    }
+
+    /// For the record's own thread, before it waits.
+    pub(super) fn hang_bell(&self) {
+        self.bell.get_or_init(Bell::for_this_thread);
+    }
+
+    pub(super) fn bell(&self) -> &Bell {
+        self.bell.get().expect("a record that waits has a thread")
+    }
+
+    pub fn is_thread(&self) -> bool {
+        !self.is_goroutine
+    }
+
+    pub fn set_state(&self, _: State) {
+        assert!(!self.is_woken.get(), "a wake-up is left over");
+    }
+
+    pub fn claim(&self, outcome: Outcome) -> Option<Wakeup> {
+        self.won(self.waiter.claim(outcome))
+    }
+
+    pub fn unpark(&self) {
+        if let Some(wakeup) = self.won(self.waiter.unpark()) {
+            wakeup.send();
+        }
+    }
+
+    pub fn kill(&self) {
+        if !self.life.is_done()
+            && let Some(wakeup) = self.won(self.waiter.kill())
+        {
+            wakeup.send();
+        }
+    }
+
+    pub fn won(&self, has_claimed: bool) -> Option<Wakeup> {
+        has_claimed.then(|| Wakeup(self.into()))
+    }
+}
+
+#[must_use]
+pub struct Wakeup(NonNull<Record>);
+
+// SAFETY: any thread may pay it.
+unsafe impl Send for Wakeup {}
+
+impl Wakeup {
+    pub fn send(self) {
+        // SAFETY: the waiter stays until its bell is rung.
+        unsafe {
+            assert!(!self.0.as_ref().is_woken.replace(true), "woken twice");
+            Bell::ring(self.0.as_ref().bell());
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Blocking. As in the runtime, a plain thread times itself out, and a goroutine leaves that to a heap of timers.
+
+use super::record::Record;
+use super::timers::{Timer, Timers};
+use super::waiter::Outcome;
+use crate::sys::time::Time;
+use std::cell::RefCell;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+type Alarms = Timers<NonNull<Record>>;
+
+thread_local! {
+    static TIMERS: RefCell<Option<Rc<Alarms>>> = const { RefCell::new(None) };
+}
+
+pub fn prepare() {
+    TIMERS.set(Some(Rc::new(Timers::new())));
+}
+
+fn timers() -> Rc<Alarms> {
+    TIMERS.with_borrow(Option::clone).expect("a model is running")
+}
+
+/// # Safety
+/// `me` is the caller's record, and is armed.
+pub unsafe fn block(me: &Record, deadline: Time) {
+    let mut has_given_up = false;
+    if me.is_thread() || deadline == Time::NEVER {
+        me.bell().wait(deadline, || {
+            has_given_up = me.waiter.claim(Outcome::TIMED_OUT);
+            has_given_up
+        });
+    } else {
+        let (timers, timer) = (timers(), Timer::new(me.into()));
+        // SAFETY: the timer stays in this frame until it is out of the heap.
+        unsafe {
+            timers.insert(deadline, &timer);
+            // The sleeping thread doubles as the sentry, so that a deadline needs no thread of its own.
+            me.bell().wait(deadline, || {
+                expire_timers(deadline);
+                false
+            });
+            if me.waiter.outcome() != Outcome::TIMED_OUT {
+                timers.remove(&timer);
+            }
+        }
+    }
+    assert_ne!(me.is_woken.replace(false), has_given_up, "a wait ends by its timeout or by one wake-up");
+}
+
+/// What any M may do at any moment: ends the goroutines' waits that are due at `now`.
+pub fn expire_timers(now: Time) {
+    // SAFETY: a waiter removes its timer before it goes on, and the heap's lock keeps it from that.
+    let time_out = |waiter: &NonNull<Record>| unsafe { waiter.as_ref() }.claim(Outcome::TIMED_OUT);
+    std::iter::from_fn(|| timers().expire(now, time_out)).flatten().for_each(|wakeup| wakeup.send());
+}

@@ -1,0 +1,51 @@
+//! Time stands still until a timed sleep ends, which is a step that loom schedules like any other.
+//!
+//! A deadline beyond the horizon never comes, so that a distant timeout cannot make up for a lost wake-up.
+
+use super::thread;
+use super::time::Time;
+use std::cell::Cell;
+
+/// A deadline that comes.
+pub const SOON: Time = Time(1_000_000);
+/// One that does not, unless the horizon is lifted.
+pub const DISTANT: Time = Time(1_000_000_000);
+
+thread_local! {
+    static NOW: Cell<Time> = const { Cell::new(Time(0)) };
+    static HORIZON: Cell<Time> = const { Cell::new(DISTANT) };
+}
+
+pub fn prepare() {
+    NOW.set(Time(0));
+    HORIZON.set(DISTANT);
+}
+
+/// Lets every deadline but `Time::NEVER` come.
+pub fn lift_horizon() {
+    HORIZON.set(Time::NEVER);
+}
+
+pub fn now() -> Time {
+    NOW.get()
+}
+
+pub fn park_until(deadline: Time) -> bool {
+    if deadline >= HORIZON.get() {
+        thread::park();
+        return true;
+    }
+    if deadline > now() {
+        perhaps_yield();
+        NOW.set(now().max(deadline));
+    }
+    false
+}
+
+/// Has loom try both an early and a late timeout without spending a preemption: it tries this wait as a real one,
+/// which returns at once, and as a spurious one, which yields.
+fn perhaps_yield() {
+    let choice = loom::sync::Notify::new();
+    choice.notify();
+    choice.wait();
+}

@@ -1,0 +1,50 @@
+//! The other side of the runtime's loom seam.
+
+pub use super::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+pub use super::injector::{Injector, Steal};
+pub use super::thread::{Thread, current_thread, park};
+pub use crossbeam_utils::CachePadded;
+pub use loom::cell::UnsafeCell;
+pub use loom::sync::MutexGuard;
+pub use loom::sync::atomic::{Ordering, fence};
+pub use std::sync::Arc;
+
+use std::sync::PoisonError;
+
+pub const RING_SLOTS: usize = 4;
+
+macro_rules! const_fn {
+    ($function:item) => {
+        $function
+    };
+}
+pub(crate) use const_fn;
+
+#[derive(Default)]
+pub struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+pub struct Patience(());
+
+impl Patience {
+    pub fn wait(&mut self) {
+        loom::thread::yield_now();
+    }
+}
+
+pub fn pause(_count: u32) {}
+
+/// More looks than one would add interleavings and no outcome.
+pub fn poll_briefly(done: impl Fn() -> bool) -> bool {
+    done()
+}
