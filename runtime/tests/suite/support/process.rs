@@ -1,0 +1,127 @@
+//! Child processes, for what aborts, reads the environment or measures the whole process; and those measures.
+
+use super::{HANG, assert_contains};
+use std::ffi::OsStr;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::{env, fs, thread};
+
+const IS_CHILD: &str = "GMP_TEST_CHILD";
+const HAS_BEGUN: &str = "the child has begun";
+
+/// Prepares to run `body` in a process of its own, any number of times.
+///
+/// That process runs the calling test from its start, and ends within this call. So a test has one such call, on its
+/// own thread, before it does anything else.
+pub fn child(body: impl FnOnce()) -> Child {
+    if env::var_os(IS_CHILD).is_some() {
+        println!("{HAS_BEGUN}");
+        body();
+        std::process::exit(0);
+    }
+    Child { test: thread::current().name().expect("a test's thread has its name").into() }
+}
+
+/// Runs `body` as [`child`] does, and fails if that does.
+#[track_caller]
+pub fn in_own_process(body: impl FnOnce()) {
+    child(body).run().assert_success();
+}
+
+pub struct Child {
+    test: String,
+}
+
+impl Child {
+    pub fn run(&self) -> Ended {
+        self.run_with::<&str>(&[])
+    }
+
+    /// With these variables added to the environment.
+    pub fn run_with<V: AsRef<OsStr>>(&self, variables: &[(&str, V)]) -> Ended {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args([&self.test, "--exact", "--include-ignored", "--nocapture"]).env(IS_CHILD, "1");
+        let ended = run(command.envs(variables.iter().map(|(name, value)| (name, value))));
+        assert_contains(&ended.stdout, HAS_BEGUN);
+        ended
+    }
+}
+
+#[derive(Debug)]
+#[must_use]
+pub struct Ended {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn assert_success(&self) -> &Self {
+        assert!(self.status.success(), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn assert_signal(&self, signal: i32) -> &Self {
+        assert_eq!(self.status.signal(), Some(signal), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
+        self
+    }
+}
+
+/// Runs a command to its end, and fails if it hangs.
+pub fn run(command: &mut Command) -> Ended {
+    let process = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (id, (sender, receiver)) = (process.id(), mpsc::channel());
+    thread::spawn(move || sender.send(process.wait_with_output().unwrap()));
+    let output = receiver.recv_timeout(HANG).unwrap_or_else(|_| {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::kill(id as i32, libc::SIGKILL) };
+        panic!("{command:?} hangs: {:?}", receiver.recv());
+    });
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ended { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// A number from `/proc/self/status`, in bytes if it is a size.
+pub fn status(field: &str) -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap().trim();
+    value.strip_suffix(" kB").map_or_else(|| value.parse().unwrap(), |size| size.parse::<usize>().unwrap() << 10)
+}
+
+pub fn threads() -> usize {
+    status("Threads")
+}
+
+pub fn resident_bytes() -> usize {
+    status("VmRSS")
+}
+
+pub fn mappings() -> usize {
+    fs::read_to_string("/proc/self/maps").unwrap().lines().count()
+}
+
+/// How often the process's other threads have gone to sleep, and so how often they have been woken.
+pub fn sleeps_of_other_threads() -> i64 {
+    let sleeps = |who| {
+        // SAFETY: all zeros are a valid `rusage`, which the call fills.
+        unsafe {
+            let mut usage = std::mem::zeroed();
+            assert_eq!(libc::getrusage(who, &mut usage), 0);
+            usage.ru_nvcsw
+        }
+    };
+    sleeps(libc::RUSAGE_SELF) - sleeps(libc::RUSAGE_THREAD)
+}
+
+/// Lets the address space grow by `room` bytes at most, or with `None` as far as it may.
+pub fn limit_address_space(room: Option<usize>) {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to an `rlimit`.
+    assert_eq!(unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) }, 0);
+    limit.rlim_cur = room.map_or(limit.rlim_max, |room| (status("VmSize") + room) as _);
+    // SAFETY: as above.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+}
