@@ -45,5 +45,6 @@ pub use task::*;
 /// For the macros.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::task::go::spawn_expression;
     pub use crate::task::local::Slot;
 }

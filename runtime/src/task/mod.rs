@@ -2,7 +2,7 @@
 
 mod body;
 mod builder;
-mod go;
+pub(crate) mod go;
 mod goroutine;
 mod join;
 pub(crate) mod local;
