@@ -23,7 +23,7 @@ mod threads;
 pub use overflow::Describe;
 pub use stack_size::StackSize;
 
-use crate::sys::{self, os_thread::OsThread};
+use crate::sys::{self, os_thread::OsThread, sync::Mutex};
 
 use resume_point::ResumePoint;
 use std::cell::{Cell, UnsafeCell};
@@ -41,38 +41,50 @@ pub enum Backend {
     Threads,
 }
 
-static BACKEND: OnceLock<Result<Backend, String>> = OnceLock::new();
+static BACKEND: OnceLock<Backend> = OnceLock::new();
 
 /// Chooses the backend, once. Must precede every other use of this room.
 pub fn prepare(describe: Describe) -> io::Result<Backend> {
-    let chosen = BACKEND.get_or_init(|| {
-        overflow::install(describe);
-        let guards = setting("GMP_GUARDS", ["markers", "mprotect"])?;
-        match setting("GMP_BACKEND", ["fibers", "threads"])? {
-            Some("threads") => Ok(Backend::Threads),
-            asked => match (native::prepare(guards == Some("mprotect")), asked) {
-                (Ok(()), _) => Ok(Backend::Fibers),
-                (Err(why), Some(_)) => Err(format!("GMP_BACKEND is \"fibers\", which cannot work here: {why}")),
-                (Err(why), None) => {
-                    sys::report(format_args!(
-                        "each goroutine will use an OS thread, which is slow: {why} (GMP_BACKEND=threads hides this)"
-                    ));
-                    Ok(Backend::Threads)
-                }
-            },
-        }
-    });
-    chosen.clone().map_err(|message| io::Error::new(io::ErrorKind::InvalidInput, message))
+    static CHOOSING: Mutex<()> = Mutex::new(());
+    let _alone = CHOOSING.lock();
+    match BACKEND.get() {
+        Some(&backend) => Ok(backend),
+        None => choose(describe).inspect(|&backend| _ = BACKEND.set(backend)),
+    }
 }
 
-fn setting(name: &str, choices: [&'static str; 2]) -> Result<Option<&'static str>, String> {
+fn choose(describe: Describe) -> io::Result<Backend> {
+    let guards = setting("GMP_GUARDS", ["markers", "mprotect"])?;
+    let asked = setting("GMP_BACKEND", ["fibers", "threads"])?;
+    overflow::install(describe);
+    if asked == Some("threads") {
+        return Ok(Backend::Threads);
+    }
+    let Err(why) = native::prepare(guards == Some("mprotect")) else { return Ok(Backend::Fibers) };
+    // The checks need threads and a stack. A shortage of those may pass, and must not decide for the whole process.
+    _ = std::thread::Builder::new().spawn(|| ()).map_err(sys::no_thread)?.join();
+    StackSize::DEFAULT.try_mapping()?;
+    if asked.is_some() {
+        return Err(invalid(format!("GMP_BACKEND is \"fibers\", which cannot work here: {why}")));
+    }
+    sys::report(format_args!(
+        "each goroutine will use an OS thread, which is slow: {why} (GMP_BACKEND=threads hides this)"
+    ));
+    Ok(Backend::Threads)
+}
+
+fn setting(name: &str, choices: [&'static str; 2]) -> io::Result<Option<&'static str>> {
     let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
-    let choice = choices.into_iter().find(|&choice| value == choice);
-    choice.map(Some).ok_or_else(|| format!("{name} is {value:?}; it must be {:?} or {:?}", choices[0], choices[1]))
+    let malformed = || invalid(format!("{name} is {value:?}; it must be {:?} or {:?}", choices[0], choices[1]));
+    choices.into_iter().find(|&choice| value == choice).map(Some).ok_or_else(malformed)
+}
+
+fn invalid(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message)
 }
 
 fn is_native() -> bool {
-    matches!(BACKEND.get(), Some(Ok(Backend::Fibers)))
+    matches!(BACKEND.get(), Some(Backend::Fibers))
 }
 
 /// What a fiber runs, given itself and its first carrier. It returns when a switch brings it no carrier, which

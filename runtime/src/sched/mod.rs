@@ -41,9 +41,9 @@ pub use record::{Birth, Record, Refusal, Shared, State};
 pub use waiter::Outcome;
 
 use crate::fiber::{self, Backend, StackSize};
-use crate::sys::barrier;
 use crate::sys::sync::{CachePadded, Mutex};
 use crate::sys::time::Time;
+use crate::sys::{barrier, no_thread};
 use fibers::FiberPool;
 use global_queue::{Batch, GlobalQueue};
 use idle::{Idle, Work};
@@ -109,7 +109,6 @@ impl Scheduler {
             this: this.clone(),
         });
         let owned = scheduler.clone();
-        let no_thread = |error: io::Error| io::Error::new(error.kind(), format!("cannot start a thread: {error}"));
         let monitor = thread::Builder::new().name(format!("{}-monitor", scheduler.name));
         let monitor = monitor.spawn(move || monitor::run(&owned)).map_err(no_thread)?;
         scheduler.monitor.get_or_init(|| monitor.thread().clone());

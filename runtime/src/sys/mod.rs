@@ -17,6 +17,11 @@ pub fn random_below(bound: usize) -> usize {
     fastrand::usize(..bound)
 }
 
+/// Says that `error` came from starting a thread.
+pub fn no_thread(error: std::io::Error) -> std::io::Error {
+    std::io::Error::new(error.kind(), format!("cannot start a thread: {error}"))
+}
+
 /// Ends the process for a fault that cannot be returned or unwound.
 #[cold]
 pub fn fatal(message: std::fmt::Arguments) -> ! {
