@@ -70,6 +70,8 @@ pub fn sleep_until(deadline: Time) {
 /// Waits for the caller's token, and takes it. Returns `false` at the deadline.
 pub fn park_until(deadline: Time) -> bool {
     let me = current::me();
+    // With the token there, nothing below would give up the P.
+    running::heed_monitor();
     unwind_if_killed();
     while !me.waiter.take_token() {
         let wait = Wait::arm(&me, true);
@@ -90,6 +92,7 @@ pub fn park_until(deadline: Time) -> bool {
 #[inline(always)]
 pub unsafe fn join(goroutine: &Record, deadline: Time) -> Outcome {
     if goroutine.life.is_done() {
+        running::heed_monitor();
         return Outcome::WOKEN;
     }
     let me = current::me();
