@@ -8,6 +8,8 @@ pub struct StackSize(u8);
 
 impl StackSize {
     const LEAST: Self = Self(14);
+    /// What smaller sizes are raised to. A panic that prints a backtrace would overflow them.
+    const ROOM_TO_PANIC: Self = Self(16);
     const MOST: Self = Self(if usize::BITS > 32 { 36 } else { 30 });
     pub const DEFAULT: Self = Self(20);
     /// For the main goroutine: what a main thread usually has.
@@ -19,7 +21,7 @@ impl StackSize {
         } else if bytes > Self::MOST.bytes() {
             format!("too large to map: the most is {}", Self::MOST)
         } else {
-            return Ok(Self(bytes.next_power_of_two().ilog2() as u8));
+            return Ok(Self(bytes.next_power_of_two().ilog2() as u8).max(Self::ROOM_TO_PANIC));
         };
         Err(io::Error::new(io::ErrorKind::InvalidInput, format!("a stack size of {bytes} bytes is {problem}")))
     }

@@ -117,8 +117,8 @@ impl Builder {
         self
     }
 
-    /// The least size of the stack: from 16 KiB to 64 GiB, rounded up to a power of two. Only the pages that the
-    /// goroutine touches cost memory.
+    /// The least size of the stack: from 16 KiB to 64 GiB, rounded up to a power of two and to at least 64 KiB. Only
+    /// the pages that the goroutine touches cost memory.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
         self
