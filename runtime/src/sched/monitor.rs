@@ -128,6 +128,9 @@ impl Monitor<'_> {
                 && machine.lease.retake(processor.index)
             {
                 scheduler.counts.handoffs.fetch_add(1, Relaxed);
+                // The P may stay idle for good, and only the pool's fibers are ever trimmed or retired.
+                // SAFETY: the retake has acquired the P from its M, and nobody else has it before the hand-off.
+                unsafe { &mut *processor.local.get() }.fibers.flush(&scheduler.fibers);
                 scheduler.idle.hand_off(scheduler, processor.index);
                 has_retaken = true;
             }

@@ -32,7 +32,8 @@ pub struct Processor {
     pub local: UnsafeCell<Local>,
 }
 
-// SAFETY: `local` is reached only through a `Claim`, and the lease and the idle list order one holder after another.
+// SAFETY: `local` is reached only through a `Claim`, or by the monitor when it has retaken the P. The lease and the
+// idle list order one holder after another.
 unsafe impl Sync for Processor {}
 // SAFETY: nothing in it is tied to a thread.
 unsafe impl Send for Processor {}
