@@ -1,0 +1,23 @@
+//! The runtime as its users see it. It is one binary, since each costs a link.
+//!
+//! The suite holds under every setting of `GMP_BACKEND` and `GMP_GUARDS`. Its bounds on time only tell a stall from
+//! progress; speed is for the benchmarks.
+
+#![cfg(target_os = "linux")]
+
+mod support;
+
+mod blocking;
+mod glibc;
+mod go_macro;
+mod goroutines;
+mod kill;
+mod locals;
+mod resources;
+mod scheduling;
+mod settings;
+mod shutdown;
+mod stacks;
+mod thread_locals;
+mod waiting;
+mod wc;

@@ -1,0 +1,306 @@
+//! Every goroutine runs, once, whatever the others do.
+
+use crate::support::process::sleeps_of_other_threads;
+use crate::support::*;
+use gmp::{Goroutine, Runtime, go};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Bounces a wake-up between the caller and a new goroutine for as long as `goes_on` says.
+fn ping_pong(mut goes_on: impl FnMut() -> bool) {
+    let bounce = |caller: Goroutine| {
+        loop {
+            gmp::park();
+            caller.unpark();
+        }
+    };
+    let partner = go!(bounce(gmp::current()));
+    while goes_on() {
+        partner.goroutine().unpark();
+        gmp::park();
+    }
+    partner.goroutine().kill();
+    assert!(partner.join().unwrap_err().is_killed());
+}
+
+/// On one P and one thread, so that no hand-off can stand in for fairness, `hog` runs until three others have: one
+/// from the P's own queue, one from the global queue and one woken by a timer.
+fn assert_others_run_beside(hog: fn(Latch)) {
+    watchdog(move || {
+        let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
+        let (begun, others) = (Latch::new(1), Latch::new(3));
+        let hog = runtime.spawn({
+            let (begun, others) = (begun.clone(), others.clone());
+            move || {
+                let sleeper = others.clone();
+                go!((0..5).for_each(|_| gmp::sleep(ms(1))); sleeper.signal());
+                go!(others.clone().signal());
+                begun.signal();
+                hog(others);
+            }
+        });
+        begun.wait();
+        let start = Instant::now();
+        runtime.spawn(move || others.signal());
+        hog.join().unwrap();
+        runtime.shutdown(HANG).unwrap();
+        assert!(start.elapsed() < Duration::from_secs(4), "{:?}", start.elapsed());
+    });
+}
+
+#[test]
+fn others_run_beside_endless_ping_pong() {
+    assert_others_run_beside(|others| ping_pong(|| !others.is_open()));
+}
+
+#[test]
+fn others_run_beside_an_endless_chain_of_spawns() {
+    fn chain(others: Latch) {
+        if !others.is_open() {
+            go!(chain(others));
+        }
+    }
+    assert_others_run_beside(chain);
+}
+
+/// A hog that repeats one operation.
+macro_rules! repeating {
+    ($operation:expr) => {
+        |others| {
+            while !others.is_open() {
+                $operation;
+            }
+        }
+    };
+}
+
+#[test]
+fn others_run_beside_endless_spawns_and_joins() {
+    assert_others_run_beside(repeating!(go!(()).join().unwrap()));
+}
+
+#[test]
+fn others_run_beside_endless_yields_and_checkpoints() {
+    assert_others_run_beside(repeating!(gmp::yield_now()));
+    assert_others_run_beside(repeating!(gmp::checkpoint()));
+}
+
+#[test]
+fn others_run_beside_endless_quick_blocking_calls() {
+    assert_others_run_beside(repeating!(gmp::blocking(|| ())));
+}
+
+#[test]
+fn others_run_beside_sleeps_that_are_always_over() {
+    assert_others_run_beside(repeating!(gmp::sleep(Duration::ZERO)));
+    assert_others_run_beside(repeating!(gmp::sleep(Duration::from_nanos(1))));
+    assert_others_run_beside(repeating!(gmp::park_timeout(Duration::ZERO)));
+}
+
+#[test]
+fn others_run_beside_parks_that_are_always_ready() {
+    assert_others_run_beside(repeating!((gmp::current().unpark(), gmp::park())));
+}
+
+#[test]
+fn others_run_beside_joins_that_are_always_ready() {
+    assert_others_run_beside(|others| {
+        let mut finished = go!(());
+        while !others.is_open() {
+            finished.wait_timeout(HOUR);
+        }
+    });
+}
+
+#[test]
+fn others_run_beside_loops_that_never_call_the_runtime() {
+    for procs in [1, 2] {
+        with_procs(procs, |runtime| {
+            let done = Latch::new(1);
+            let hogs = Vec::from_iter((0..=runtime.procs()).map(|_| {
+                let done = done.clone();
+                runtime.spawn(move || done.spin())
+            }));
+            hogs.iter().for_each(|hog| await_state(hog, gmp::State::Running));
+            runtime.run(|| (0..10).for_each(|_| gmp::sleep(ms(1))));
+            assert!(runtime.metrics().handoffs > 0);
+            done.signal();
+            join_all(hogs);
+        });
+    }
+}
+
+#[test]
+fn a_yield_lets_every_queued_goroutine_run() {
+    watchdog(|| {
+        Runtime::builder().procs(1).max_threads(1).build().unwrap().run(|| {
+            let queued = Vec::from_iter((0..20).map(|_| go!(())));
+            // One yield may be cut short by the turn that the global queue gets.
+            (0..3).for_each(|_| gmp::yield_now());
+            assert!(queued.iter().all(gmp::JoinHandle::is_finished));
+        });
+    });
+}
+
+/// While a P is idle the monitor takes none from a goroutine that computes, so only the wake-up can end these spins.
+#[test]
+fn an_idle_p_runs_what_a_busy_goroutine_has_spawned_or_woken() {
+    for procs in [2, 8, 64] {
+        with_procs(procs, |runtime| {
+            let mut delays = Vec::from_iter((0..100).map(|round| {
+                // Finds the other Ms spinning, on watch and asleep in turn.
+                thread::sleep(Duration::from_micros(round * round / 4));
+                runtime.run(|| {
+                    let (spawned, woken, start) = (Latch::new(1), Latch::new(1), Instant::now());
+                    let other = go!({
+                        let (spawned, woken) = (spawned.clone(), woken.clone());
+                        move || (spawned.signal(), gmp::park(), woken.signal())
+                    });
+                    spawned.spin();
+                    while other.goroutine().state() != gmp::State::Waiting {
+                        thread::yield_now();
+                    }
+                    other.goroutine().unpark();
+                    woken.spin();
+                    start.elapsed()
+                })
+            }));
+            delays.sort();
+            assert!(delays[50] < ms(200), "{delays:?}");
+        });
+    }
+}
+
+#[test]
+fn ping_pong_on_many_ps_wakes_no_thread_for_each_message() {
+    in_own_process(|| {
+        const ROUNDS: i64 = 200_000;
+        if has_fibers() {
+            let (runtime, before, mut rounds) = (runtime(16), sleeps_of_other_threads(), 0..ROUNDS);
+            runtime.run(|| ping_pong(|| rounds.next().is_some()));
+            let sleeps = sleeps_of_other_threads() - before;
+            assert!(sleeps < ROUNDS / 4, "{sleeps}");
+        }
+    });
+}
+
+/// With only a thread for each P, a hand-off cannot make up for a lost wake-up: the round would hang.
+fn meet_on_every_p(from_goroutine: bool) {
+    for (procs, rounds) in [(1, 1000), (2, 10_000), (8, 10_000), (64, 10_000)] {
+        watchdog(move || {
+            let runtime = Runtime::builder().procs(procs).max_threads(procs).build().unwrap();
+            let round = || {
+                let arrived = Arc::new(AtomicUsize::new(0));
+                let meet = move || {
+                    let place = arrived.fetch_add(1, SeqCst);
+                    while arrived.load(SeqCst) < procs {
+                        // There may be more Ps than processors.
+                        thread::yield_now();
+                    }
+                    place
+                };
+                let places = join_all((0..procs).map(|_| runtime.spawn(meet.clone())));
+                assert_eq!(places.iter().sum::<usize>(), procs * (procs - 1) / 2);
+            };
+            // With fewer free processors than Ps, a round costs some of the kernel's time slices.
+            let start = Instant::now();
+            for index in (0..rounds).take_while(|_| start.elapsed() < ms(1500)) {
+                if index % 16 == 0 {
+                    // Long enough for every M to fall asleep.
+                    thread::sleep(Duration::from_micros(300));
+                }
+                if from_goroutine { runtime.run(round) } else { round() }
+            }
+        });
+    }
+}
+
+#[test]
+fn goroutines_spawned_by_a_goroutine_reach_every_idle_p() {
+    meet_on_every_p(true);
+}
+
+#[test]
+fn goroutines_spawned_by_a_plain_thread_reach_every_idle_p() {
+    meet_on_every_p(false);
+}
+
+#[test]
+fn every_goroutine_runs_once_while_rings_overflow_and_are_stolen_from() {
+    with_each_procs(|runtime| {
+        const SPAWNERS: usize = 8;
+        let each = scaled(20_000, 2000);
+        let runs: Arc<[AtomicU8]> = (0..SPAWNERS * each).map(|_| AtomicU8::new(0)).collect();
+        let spawn_share = |share: usize| {
+            let (runs, handle) = (runs.clone(), runtime.handle());
+            move || {
+                for index in share * each..(share + 1) * each {
+                    let runs = runs.clone();
+                    handle.spawn(move || {
+                        if index % 97 == 0 {
+                            gmp::yield_now();
+                        }
+                        runs[index].fetch_add(1, SeqCst);
+                    });
+                }
+            }
+        };
+        let spawners = Vec::from_iter((1..SPAWNERS).map(|share| runtime.spawn(spawn_share(share))));
+        spawn_share(0)();
+        join_all(spawners);
+        eventually(|| runtime.metrics().goroutines == 0);
+        assert!(runs.iter().all(|count| count.load(SeqCst) == 1));
+        assert_eq!(runtime.metrics().spawned as usize, runs.len() + SPAWNERS - 1);
+    });
+}
+
+#[test]
+fn a_tree_of_joins_adds_up() {
+    fn leaves(depth: usize) -> usize {
+        if depth == 0 { 1 } else { join_all([go!(leaves(depth - 1)), go!(leaves(depth - 1))]).iter().sum() }
+    }
+    run_on_each_procs(|| assert_eq!(leaves(scaled(13, 8)), 1 << scaled(13, 8)));
+}
+
+#[test]
+fn a_goroutine_is_never_on_two_threads_whatever_mix_of_things_it_does() {
+    fn act(random: &mut fastrand::Rng, peers: &[Goroutine]) {
+        let brief = Duration::from_micros(random.u64(..200));
+        match random.u8(..10) {
+            0 => gmp::yield_now(),
+            1 => gmp::sleep(brief),
+            2 => _ = gmp::park_timeout(brief),
+            3 | 4 => peers[random.usize(..peers.len())].unpark(),
+            5 => gmp::blocking(|| thread::sleep(brief)),
+            6 => thread::sleep(brief),
+            7 => assert_eq!(go!(gmp::sleep(brief); brief).join().unwrap(), brief),
+            8 => _ = go!(gmp::sleep(brief)).wait_timeout(brief),
+            _ => {
+                let victim = go!(gmp::sleep(HOUR));
+                gmp::sleep(brief / 8);
+                victim.goroutine().kill();
+                assert!(victim.join().unwrap_err().is_killed());
+            }
+        }
+    }
+    run_on_each_procs(|| {
+        let peers = Arc::new(std::sync::OnceLock::<Vec<Goroutine>>::new());
+        let actors = Vec::from_iter((0..32).map(|seed| {
+            let peers = peers.clone();
+            go!(move || {
+                let (mut random, is_between) = (fastrand::Rng::with_seed(seed), AtomicBool::new(false));
+                eventually(|| peers.get().is_some());
+                for _ in 0..scaled(300, 100) {
+                    assert!(!is_between.swap(true, SeqCst));
+                    act(&mut random, peers.get().unwrap());
+                    assert!(is_between.swap(false, SeqCst));
+                }
+                gmp::current()
+            })
+        }));
+        let expected = peers.get_or_init(|| actors.iter().map(|actor| actor.goroutine().clone()).collect());
+        assert_eq!(&join_all(actors), expected);
+    });
+}
