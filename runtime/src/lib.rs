@@ -38,13 +38,24 @@ mod wait;
 
 mod task;
 
+pub mod chan;
+pub mod sync;
+
+mod context;
+pub mod time;
+
+mod scope;
+
+pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
 pub use sched::State;
+pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use task::*;
 
 /// For the macros.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::chan::select_macro::{Arm, select};
     pub use crate::task::go::spawn_expression;
     pub use crate::task::local::Slot;
 }

@@ -66,13 +66,19 @@ pub(super) fn begin_goroutine(machine: &'static Machine, record: NonNull<Record>
 /// Runs the goroutine's last user code, and returns the machine that it ends on.
 #[inline(always)]
 pub(super) fn end_goroutine() -> Option<&'static Machine> {
+    perform_last_act();
     CURRENT.with(|current| {
-        while let Some(last_act) = current.last_act.take() {
-            last_act();
-        }
         current.record.set(None);
         current.machine.take()
     })
+}
+
+/// The calling goroutine has no frame of user code left.
+#[inline(always)]
+pub fn perform_last_act() {
+    while let Some(last_act) = CURRENT.with(|current| current.last_act.take()) {
+        last_act();
+    }
 }
 
 /// `act` will be called when the calling goroutine ends. It must not unwind.

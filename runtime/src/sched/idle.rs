@@ -212,6 +212,14 @@ impl Idle {
         }
     }
 
+    /// After adding a timer that its P's holder may not know of, or not get to.
+    pub fn notify_timer(&self, work: &impl Work) {
+        fence(SeqCst);
+        if self.state().idle_processors() > 0 && self.needs_sentry(work) {
+            self.wake_one(work);
+        }
+    }
+
     fn needs_sentry(&self, work: &impl Work) -> bool {
         let earliest = work.earliest_timer();
         earliest != Time::NEVER && earliest < self.lists.lock().alarm()

@@ -7,6 +7,7 @@
 //! | `processor`, `run_queue`, `global_queue` | a P and the queues |
 //! | `machine`, `lease`, `claim` | an M, its hold on a P, and what it may do with that P |
 //! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
+//! | `dormant` | a G that starts later, or never |
 //! | `search`, `idle` | an M without work |
 //! | `monitor`, `rescue` | the thread that notices what has stopped moving |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
@@ -14,6 +15,7 @@
 mod bell;
 mod claim;
 pub mod current;
+mod dormant;
 mod fibers;
 mod global_queue;
 mod idle;
@@ -34,10 +36,11 @@ mod spawn;
 mod timers;
 mod waiter;
 
+pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
 pub use life::Detached;
 pub use payload::Payload;
-pub use record::{Birth, Record, Refusal, Shared, State};
+pub use record::{Birth, Record, Refusal, Shared, State, Wakeup};
 pub use waiter::Outcome;
 
 use crate::fiber::{self, Backend, StackSize};

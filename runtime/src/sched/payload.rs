@@ -15,6 +15,10 @@ pub enum Packed<V> {
 }
 
 impl Payload {
+    pub fn empty() -> Self {
+        Self(UnsafeCell::new(MaybeUninit::uninit()))
+    }
+
     pub const fn fits<V>() -> bool {
         size_of::<V>() <= size_of::<Self>() && align_of::<V>() <= align_of::<Self>()
     }

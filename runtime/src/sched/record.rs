@@ -202,8 +202,15 @@ impl Record {
         }
     }
 
+    /// The same as `kill` for each, with one heavy barrier for all.
+    pub fn kill_each(records: &[Shared]) {
+        records.iter().for_each(|record| record.waiter.mark_killed());
+        crate::sys::barrier::heavy();
+        records.iter().filter_map(|record| record.won(record.waiter.claim_for_kill())).for_each(Wakeup::send);
+    }
+
     #[inline(always)]
-    pub(super) fn won(&self, has_claimed: bool) -> Option<Wakeup> {
+    fn won(&self, has_claimed: bool) -> Option<Wakeup> {
         has_claimed.then(|| Wakeup(self.into()))
     }
 }
@@ -347,7 +354,7 @@ impl Wakeup {
     }
 
     #[inline(always)]
-    fn into_runnable(self) -> Runnable {
+    pub(super) fn into_runnable(self) -> Runnable {
         let runnable = Runnable(self.0);
         runnable.set_state(State::Runnable);
         runnable

@@ -223,6 +223,15 @@ fn heed(machine: &'static Machine) {
     }
 }
 
+/// Whether to spin for a lock before waiting: its holder may be running, and there is nothing better to do here.
+pub fn is_spinning_worthwhile() -> bool {
+    current::machine().is_none_or(|machine| {
+        let (scheduler, queue) = (machine.scheduler(), &machine.last_processor().queue);
+        let state = scheduler.idle.state();
+        state.idle_processors() + state.spinners() + 1 < scheduler.procs() && queue.len() == 0 && !queue.has_next()
+    })
+}
+
 /// Runs `call`, which may block in the kernel, with the M marked so that the monitor does not wait to be sure.
 #[inline]
 pub fn blocking<T>(call: impl FnOnce() -> T) -> T {

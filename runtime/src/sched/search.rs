@@ -54,7 +54,10 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
                 }
                 Err(error) => {
                     drop(claim);
-                    return refuse(machine, runnable, error);
+                    // Nobody may be joining it, and work must not vanish in silence.
+                    sys::report(format_args!("{} could not start: {error}", *runnable));
+                    // SAFETY: it has no fiber, so it has not started.
+                    return unsafe { scheduler.refuse(runnable, Refusal::NoStack(Box::new(error))) };
                 }
             }
         }
@@ -64,19 +67,6 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
     unsafe {
         fiber.as_ref().wait_until_suspended();
         running::switch(machine, machine.home(), fiber.as_ref());
-    }
-}
-
-/// Ends a goroutine for which there is no stack. Its closure is dropped here, as on a plain thread.
-#[cold]
-fn refuse(machine: &'static Machine, runnable: Runnable, error: std::io::Error) {
-    let scheduler = machine.scheduler();
-    // Nobody may be joining it, and work must not vanish in silence.
-    sys::report(format_args!("{} could not start: {error}", *runnable));
-    // SAFETY: it has not started, and this is its `Runnable`.
-    unsafe { runnable.run(Some(Refusal::NoStack(Box::new(error)))) };
-    if let Some(joiner) = scheduler.end(runnable, None) {
-        scheduler.inject(joiner);
     }
 }
 

@@ -1,7 +1,7 @@
 //! A scheduler's end. It stops taking work from outside, kills what is left when told to, and takes itself apart
 //! once its last goroutine has ended, however late that is. So no stack is ever freed under a goroutine.
 
-use super::record::Shared;
+use super::record::{Record, Shared};
 use super::{Scheduler, Work, records};
 use crate::sys::barrier;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
@@ -44,9 +44,7 @@ impl Scheduler {
         barrier::heavy();
         let live = self.live();
         witness(&live);
-        live.iter().for_each(|record| record.waiter.mark_killed());
-        barrier::heavy();
-        live.iter().filter_map(|record| record.won(record.waiter.claim_for_kill())).for_each(|wakeup| wakeup.send());
+        Record::kill_each(&live);
     }
 
     pub(super) fn is_finished(&self) -> bool {

@@ -48,25 +48,44 @@ impl Scheduler {
         // SAFETY: as in `spawn`.
         unsafe {
             record.as_ref().payload.put(closure);
-            self.admit(record, birth, is_own)
+            self.admit(record, birth, is_own, |runnable| self.inject(runnable))
         }
     }
 
-    unsafe fn admit(&self, record: NonNull<Record>, birth: Birth, is_own: bool) -> Result<Shared, Shared> {
+    /// Gives the goroutine to `place`, unless it is refused.
+    pub(super) unsafe fn admit(
+        &self,
+        record: NonNull<Record>,
+        birth: Birth,
+        is_own: bool,
+        place: impl FnOnce(Runnable),
+    ) -> Result<Shared, Shared> {
         // Counted before the phase is read. A shutdown does the reverse, so it waits for this one or this one sees it.
         self.counts.spawned.fetch_add(1, SeqCst);
         // SAFETY: as in `spawn`. A refused goroutine is in no queue, so the caller has its only `Runnable`.
         unsafe {
             record.as_ref().begin(self, records::new_ids(1), birth);
             if is_own || !self.phase.is_closing() {
-                self.inject(Runnable(record));
+                place(Runnable(record));
                 return Ok(Shared::from_raw(record));
             }
-            record.as_ref().run(Some(Refusal::Killed));
-            let joiner = self.end(Runnable(record), None);
-            debug_assert!(joiner.is_none());
-            self.wake_monitor();
+            self.refuse(Runnable(record), Refusal::Killed);
             Err(Shared::from_raw(record))
+        }
+    }
+
+    /// Ends a goroutine that has not started. Its closure is dropped by the caller, who holds no claim.
+    ///
+    /// # Safety
+    /// It has not started, and is this scheduler's.
+    pub(super) unsafe fn refuse(&self, unstarted: Runnable, refusal: Refusal) {
+        // SAFETY: the caller's promise.
+        unsafe { unstarted.run(Some(refusal)) };
+        if let Some(joiner) = self.end(unstarted, None) {
+            self.inject(joiner);
+        }
+        if self.phase.is_closing() {
+            self.wake_monitor();
         }
     }
 

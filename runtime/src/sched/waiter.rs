@@ -80,6 +80,12 @@ impl Waiter {
         self.cell.fetch_update(AcqRel, Relaxed, |cell| (cell & cause != 0).then_some(outcome.0)).is_ok()
     }
 
+    /// Whether a claim would win, as things stand.
+    #[inline]
+    pub fn is_armed(&self) -> bool {
+        self.cell.load(Relaxed) & ARMED != 0
+    }
+
     /// For the waiter, once the wait has ended.
     #[inline(always)]
     pub fn outcome(&self) -> Outcome {

@@ -11,10 +11,10 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence, fence};
 
-/// Written once, before any goroutine exists: whoever runs or holds one has synchronised with that.
+/// Written once. Each protocol has a call of `prepare` happen before any `heavy` that a `light` relies on; a `light`
+/// that reads it too early is merely a full fence.
 static ASYMMETRIC: AtomicBool = AtomicBool::new(false);
 
-/// Must precede the first runtime.
 pub fn prepare() {
     static REGISTER: Once = Once::new();
     REGISTER.call_once(|| ASYMMETRIC.store(membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed));

@@ -7,9 +7,19 @@ use std::time::Instant;
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[inline]
+pub fn instant() -> Instant {
+    Instant::now()
+}
+
+#[inline]
 pub fn now() -> Time {
     let start = *START;
-    Time(0) + Instant::now().saturating_duration_since(start)
+    Time(0) + instant().saturating_duration_since(start)
+}
+
+#[inline]
+pub fn from_instant(instant: Instant) -> Time {
+    Time(0) + instant.saturating_duration_since(*START)
 }
 
 /// Blocks the thread until it is unparked or `deadline` comes, or for no reason. Returns `false`, without blocking,

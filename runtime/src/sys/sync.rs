@@ -12,6 +12,9 @@ use std::time::Duration;
 /// Slots in a P's ring. A power of two.
 pub const RING_SLOTS: usize = 256;
 
+/// How many uncontended unlocks of a mutex pay for one heavy barrier.
+pub const QUIET_STREAK: u32 = 8192;
+
 /// Declares a constructor `const`, which it cannot be on loom's types.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {

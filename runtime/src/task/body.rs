@@ -12,14 +12,31 @@ use std::sync::Once;
 /// The record's payload holds an `F`, which the caller may take.
 pub unsafe fn body<F: FnOnce() -> T, T>(record: &Record, refusal: Option<Refusal>) {
     // SAFETY: the caller's promise. It is taken inside, so that a large one is not copied from frame to frame.
-    let closure = || unsafe { record.payload.take::<F>() };
-    let result = match refusal {
+    unsafe { deliver(record, conclude(record, refusal, || record.payload.take::<F>())) }
+}
+
+/// Runs or drops the closure that `closure` gives.
+#[inline(always)]
+pub fn conclude<F: FnOnce() -> T, T>(
+    record: &Record,
+    refusal: Option<Refusal>,
+    closure: impl FnOnce() -> F,
+) -> Result<T, JoinError> {
+    match refusal {
         None => catch_unwind(AssertUnwindSafe(|| closure()())).map_err(|payload| JoinError::unwound(record, payload)),
         Some(refusal) => {
             clean_up(|| drop(closure()));
             Err(JoinError::refused(record, refusal))
         }
-    };
+    }
+}
+
+/// Leaves the result for the join handle, or drops it if there is none.
+///
+/// # Safety
+/// The caller is the record's body, and has emptied the payload.
+#[inline(always)]
+pub unsafe fn deliver<T>(record: &Record, result: Result<T, JoinError>) {
     let is_inert = result.is_ok() && const { !needs_drop::<T>() && Payload::fits::<Result<T, JoinError>>() };
     // SAFETY: the handle does not touch the payload before it is sealed or the goroutine has ended.
     unsafe {

@@ -25,8 +25,22 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
+    // SAFETY: nothing is borrowed.
+    unsafe { spawn_unchecked(f) }
+}
+
+/// # Safety
+/// Whatever `F` and `T` borrow outlives the goroutine.
+#[track_caller]
+#[inline(always)]
+pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> JoinHandle<T> {
     let site = Location::caller();
-    current::with_scheduler(|own| spawn_plain(own.unwrap_or_else(|| runtime::expect_default()), site, f))
+    current::with_scheduler(|own| {
+        let scheduler = own.unwrap_or_else(|| runtime::expect_default());
+        // SAFETY: the caller's promise.
+        let (Ok(handle) | Err(handle)) = unsafe { launch(scheduler, site, None, None, f) };
+        handle
+    })
 }
 
 /// Runs `f` as the main goroutine of the default runtime, with a stack of 8 MiB, and returns its result.

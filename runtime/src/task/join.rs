@@ -27,7 +27,7 @@ impl<T> JoinHandle<T> {
     /// # Safety
     /// `record` is the handle's reference, and its body leaves a `Result<T, JoinError>`.
     #[inline(always)]
-    pub(super) unsafe fn new(record: Shared) -> Self {
+    pub(crate) unsafe fn new(record: Shared) -> Self {
         Self { goroutine: ManuallyDrop::new(Goroutine(record)), result: PhantomData }
     }
 

@@ -1,20 +1,23 @@
 //! Goroutines and runtimes, as users call them.
 
-mod body;
+pub(crate) mod body;
 mod builder;
 pub(crate) mod go;
 mod goroutine;
 mod join;
+mod later;
 pub(crate) mod local;
 mod runtime;
 mod runtime_builder;
 mod shutdown;
 
+pub(crate) use builder::spawn_unchecked;
 pub use builder::{Builder, run, spawn};
 pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
 };
 pub use join::{JoinError, JoinHandle};
+pub(crate) use later::spawn_later;
 pub use local::LocalKey;
 pub use runtime::{Handle, Metrics, Runtime};
 pub use runtime_builder::RuntimeBuilder;

@@ -89,7 +89,7 @@ impl Drop for Runtime {
 
 /// A way into a runtime from anywhere.
 #[derive(Clone)]
-pub struct Handle(pub(super) Arc<Scheduler>);
+pub struct Handle(pub(crate) Arc<Scheduler>);
 
 impl UnwindSafe for Handle {}
 impl RefUnwindSafe for Handle {}

@@ -12,8 +12,11 @@
 //! may already be in a run queue, with another M waiting for it to leave its stack.
 
 mod kill;
+mod limit;
+pub mod queue;
 
 pub use kill::{Killed, unwind, unwind_if_killed};
+pub use limit::Limit;
 
 use crate::sched::current::{self, Me};
 use crate::sched::{Outcome, Record, State, running};

@@ -1,0 +1,310 @@
+//! A channel's operations, each from start to end.
+//!
+//! There is one spin lock, held for a few instructions. Taking it is an operation's only read-modify-write unless
+//! someone is woken, which is as few as a lock-free queue needs, and it lets a value go straight from one waiter's
+//! stack to another's. No message is dropped, and nobody is woken, under it.
+
+use super::post::{Grant, Post, Side};
+use super::state::{State, Taken};
+use crate::sched::current::{self, Shield};
+use crate::sched::{Outcome, Record};
+use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sys::time::Time;
+use crate::wait::queue::{Claimed, Claims, End, Line, Node, Queue};
+use crate::wait::{self, Limit, Wait};
+use std::collections::VecDeque;
+
+pub struct Channel<T> {
+    pub state: SpinLock<State<T>>,
+}
+
+/// Why an operation did not happen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    /// Not within its limit.
+    WouldWait,
+    Closed,
+}
+
+type Guard<'a, T> = SpinGuard<'a, State<T>>;
+
+/// Releases the lock after a change that may have made an operation ready.
+#[inline(always)]
+fn publish<T>(state: Guard<T>) {
+    #[cold]
+    fn tell_observers<T>(mut state: Guard<T>) {
+        let observers = state.claim_ready_observers();
+        drop((state, observers));
+    }
+    if !state.observers.is_empty() {
+        tell_observers(state);
+    }
+}
+
+impl<T> Channel<T> {
+    pub fn new(state: State<T>) -> Self {
+        Self { state: SpinLock::new(state) }
+    }
+
+    #[inline(always)]
+    pub fn send(&self, value: T, limit: Limit) -> Result<(), (T, Failure)> {
+        match Self::offer(self.state.lock(), value) {
+            Ok(()) => Ok(()),
+            Err((value, state)) => self.send_slowly(state, value, limit),
+        }
+    }
+
+    /// Sends if that needs no wait, and otherwise keeps the lock.
+    #[inline(always)]
+    fn offer(mut state: Guard<T>, value: T) -> Result<(), (T, Guard<T>)> {
+        if let Some(receiver) = state.receivers.claim_first() {
+            drop(state);
+            // SAFETY: it waits on this channel, so for a `T`.
+            unsafe { receiver.put(value) };
+        } else if state.has_room() && !state.is_closed {
+            state.buffer.push_back(value);
+            publish(state);
+        } else {
+            return Err((value, state));
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn send_slowly<'a>(&'a self, mut state: Guard<'a, T>, mut value: T, mut limit: Limit) -> Result<(), (T, Failure)> {
+        loop {
+            if state.is_closed || limit.is_spent() {
+                return Err((value, if state.is_closed { Failure::Closed } else { Failure::WouldWait }));
+            }
+            let mut slot = Some(value);
+            self.wait(state, Post::typed(Side::Send, &mut slot), |state| &mut state.senders, &mut limit);
+            let Some(unsent) = slot else { return Ok(()) };
+            match Self::offer(self.state.lock(), unsent) {
+                Ok(()) => return Ok(()),
+                Err(refused) => (value, state) = refused,
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn receive(&self, mut limit: Limit) -> Result<T, Failure> {
+        loop {
+            let mut slot = None;
+            let mut state = self.state.lock();
+            match state.take() {
+                Taken::Value(value, sender) => {
+                    publish(state);
+                    drop(sender);
+                    return Ok(value);
+                }
+                Taken::Closed => return Err(Failure::Closed),
+                Taken::Nothing if limit.is_spent() => return Err(Failure::WouldWait),
+                Taken::Nothing => {
+                    self.wait(state, Post::typed(Side::Receive, &mut slot), |state| &mut state.receivers, &mut limit)
+                }
+                Taken::Promise(sender) => {
+                    drop(state);
+                    meet(sender, Post::typed(Side::Receive, &mut slot));
+                }
+            }
+            if let Some(value) = slot {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// Moves up to `most` messages that need no wait to `batch`, which has room for them, under one hold of the lock.
+    pub fn drain(&self, batch: &mut Vec<T>, most: usize) {
+        let mut senders = Claims::new();
+        let mut state = self.state.lock();
+        for _ in 0..most {
+            let Some(value) = state.buffer.pop_front() else { break };
+            batch.push(value);
+            senders.add(state.admit_sender());
+        }
+        publish(state);
+    }
+
+    #[inline(always)]
+    fn wait(&self, state: Guard<T>, post: Post, queue: fn(&mut State<T>) -> &mut Queue<Post>, limit: &mut Limit) {
+        let mut deadline = state.due();
+        let outcome = Line { lock: &self.state, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
+            // On an unbuffered channel, a waiter is what makes the other side ready.
+            publish(state);
+            deadline = deadline.min(limit.deadline());
+            wait.block(deadline)
+        });
+        match outcome {
+            Outcome::TIMED_OUT => limit.reach(deadline),
+            Outcome::KILLED => wait::unwind(),
+            _ => {}
+        }
+    }
+
+    /// Completes a send arm that has won.
+    pub fn send_granted(&self, grant: Grant, value: T) -> Result<(), T> {
+        match grant {
+            // SAFETY: it waited on this channel, so for a `T`.
+            Grant::Receiver(receiver) => unsafe { receiver.put(value) },
+            Grant::Closed => return Err(value),
+            Grant::Place => {
+                let mut state = self.state.lock();
+                state.places += 1;
+                if state.is_closed {
+                    return Err(value);
+                }
+                match state.receivers.claim_first() {
+                    None => state.buffer.push_back(value),
+                    Some(receiver) => {
+                        let sender = state.admit_sender();
+                        publish(state);
+                        // SAFETY: as above.
+                        unsafe { receiver.put(value) };
+                        drop((sender, receiver));
+                        return Ok(());
+                    }
+                }
+                publish(state);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether it was open.
+    pub fn close(&self) -> bool {
+        self.change(|state| !std::mem::replace(&mut state.is_closed, true))
+    }
+
+    /// Closes it for good. The messages are the caller's to drop.
+    pub fn abandon(&self) -> VecDeque<T> {
+        self.change(|state| {
+            state.is_closed = true;
+            std::mem::take(&mut state.buffer)
+        })
+    }
+
+    /// Makes a change after which every waiter must look again.
+    pub fn change<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
+        let mut state = self.state.lock();
+        let (result, everyone) = (change(&mut state), state.claim_everyone());
+        drop((state, everyone));
+        result
+    }
+}
+
+/// Gives a select whose send arm has been chosen its receiver, and waits for the value. The receiver is committed:
+/// neither a timeout nor a kill ends this wait. If the select gives up, the slot stays empty.
+#[cold]
+fn meet(sender: Claimed<Post>, post: Post) {
+    let (me, node, mut queue) = (current::me(), Node::new(post), Queue::new());
+    let _shield = Shield::raise();
+    let wait = Wait::begin(&me);
+    // SAFETY: nothing else can win this wait, so the node is claimed at once, and the wait lasts until it is woken.
+    unsafe { queue.push(End::Back, &me, &node) };
+    sender.grant(Grant::Receiver(queue.claim_first().expect("a shielded wait is won only through its node")));
+    drop(sender);
+    wait.block(Time::NEVER);
+}
+
+/// A channel as a select sees it, whatever the type of its messages.
+pub trait Port {
+    /// Does what the post asks if that needs no wait. A receiver that gets nothing has found the channel closed, and
+    /// a sender finds a grant in its post.
+    ///
+    /// # Safety
+    /// A typed slot is of this channel's type.
+    unsafe fn attempt(&self, post: &Post) -> bool;
+
+    /// Links the node, and returns when its waiter should look again; or `None` if there is no need to wait.
+    ///
+    /// # Safety
+    /// As for `attempt` and for [`Queue::push`].
+    unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time>;
+
+    /// # Safety
+    /// The node is in this channel's queues or in none.
+    unsafe fn delist(&self, node: &Node<Post>);
+
+    /// # Safety
+    /// As for `attempt`.
+    unsafe fn has_received(&self, post: &Post) -> bool;
+
+    /// Takes back the place that was granted to a select which has not sent.
+    fn return_place(&self);
+}
+
+impl<T> Port for Channel<T> {
+    unsafe fn attempt(&self, post: &Post) -> bool {
+        loop {
+            let mut state = self.state.lock();
+            if post.is_observer() {
+                return state.is_ready(post.side, None);
+            }
+            if post.side == Side::Send {
+                // A place is preferred: it leaves a receiver its timeout while the value is computed.
+                let grant = if state.is_closed {
+                    Grant::Closed
+                } else if state.has_room() {
+                    state.promise_place()
+                } else {
+                    let Some(receiver) = state.receivers.claim_first() else { return false };
+                    Grant::Receiver(receiver)
+                };
+                post.grant(grant);
+                return true;
+            }
+            // SAFETY: the caller's promise.
+            unsafe {
+                match state.take() {
+                    Taken::Value(value, sender) => {
+                        publish(state);
+                        drop(sender);
+                        post.put(value);
+                    }
+                    Taken::Promise(sender) => {
+                        drop(state);
+                        meet(sender, Post::new(Side::Receive, post.slot));
+                        if !post.is_filled::<T>() {
+                            continue;
+                        }
+                    }
+                    Taken::Closed => {}
+                    Taken::Nothing => return false,
+                }
+            }
+            return true;
+        }
+    }
+
+    unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time> {
+        let mut state = self.state.lock();
+        if state.is_ready(node.data.side, Some(me)) {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { state.queue(&node.data).push(End::Back, me, node) };
+        let due = state.due();
+        if !node.data.is_observer() {
+            publish(state);
+        }
+        Some(due)
+    }
+
+    unsafe fn delist(&self, node: &Node<Post>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.state.lock().queue(&node.data).remove(node) }
+    }
+
+    unsafe fn has_received(&self, post: &Post) -> bool {
+        // SAFETY: the caller's promise.
+        post.side == Side::Receive && unsafe { post.is_filled::<T>() }
+    }
+
+    fn return_place(&self) {
+        let mut state = self.state.lock();
+        state.places += 1;
+        let sender = state.admit_sender();
+        publish(state);
+        drop(sender);
+    }
+}

@@ -1,0 +1,149 @@
+//! Choosing one of several operations: the engine of `select!` and `Select`.
+//!
+//! It tries the arms in a random order. If none is ready it begins a wait, enlists on each channel in turn and
+//! blocks. No two channels are ever locked together. Whoever serves an arm first wins the one wait, so the others'
+//! nodes are passed over; and an arm that turns out to be ready during enlisting makes the select withdraw, unless it
+//! has been served meanwhile, and try again.
+//!
+//! A receive arm that wins has its message. A send arm that wins has a [`Grant`], and its value comes afterwards.
+
+use super::channel::{Channel, Port};
+use super::post::{Grant, Post, Side, Slot};
+use crate::sched::{Outcome, current};
+use crate::sys::{self, time::Time};
+use crate::wait::queue::Node;
+use crate::wait::{self, Limit, Wait};
+
+/// One operation of a select.
+pub struct Arm<'a> {
+    /// `None` is never ready.
+    port: Option<&'a dyn Port>,
+    /// The arms' `order`s, less their own positions, are a permutation in which to try them.
+    order: isize,
+    node: Node<Post>,
+}
+
+impl<'a> Arm<'a> {
+    /// # Safety
+    /// A typed slot is of the port's type, and a slot is valid whenever the arm is passed to [`choose`].
+    #[inline(always)]
+    pub unsafe fn new(port: Option<&'a dyn Port>, post: Post) -> Self {
+        Self { port, order: 0, node: Node::new(post) }
+    }
+
+    pub fn port(&self) -> Option<&'a dyn Port> {
+        self.port
+    }
+
+    pub fn side(&self) -> Side {
+        self.node.data.side
+    }
+
+    /// # Safety
+    /// As for `new`.
+    pub unsafe fn reset(&mut self, slot: Slot) {
+        (self.node.data.slot, self.order) = (slot, 0);
+    }
+}
+
+/// The arm that has won. If it is a send and this is dropped, the channel goes on as if it had not.
+pub struct Choice<'a> {
+    pub position: usize,
+    port: &'a dyn Port,
+    grant: Option<Grant>,
+}
+
+impl Choice<'_> {
+    pub fn is_on<T>(&self, channel: Option<&Channel<T>>, side: Side) -> bool {
+        channel.is_some_and(|channel| std::ptr::addr_eq(self.port, channel))
+            && self.grant.is_some() == (side == Side::Send)
+    }
+
+    /// # Panics
+    /// If this is not a send on that channel.
+    #[track_caller]
+    pub fn send<T>(mut self, channel: Option<&Channel<T>>, value: T) -> Result<(), T> {
+        assert!(self.is_on(channel, Side::Send), "passed a sender that wasn't selected");
+        let (channel, grant) = channel.zip(self.grant.take()).expect("just checked");
+        channel.send_granted(grant, value)
+    }
+}
+
+impl Drop for Choice<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(Grant::Place) = self.grant {
+            self.port.return_place();
+        }
+    }
+}
+
+#[inline]
+pub fn choose<'a>(arms: &mut [Arm<'a>], mut limit: Limit, is_biased: bool) -> Option<Choice<'a>> {
+    loop {
+        if let Some(choice) = attempt(arms, is_biased) {
+            return Some(choice);
+        }
+        if limit.is_spent() {
+            return None;
+        }
+        if let Some(choice) = wait_for_any(arms, &mut limit) {
+            return Some(choice);
+        }
+    }
+}
+
+/// Shuffles only as far as it gets. Starting at a random arm would favour one that follows idle ones.
+#[inline(always)]
+fn attempt<'a>(arms: &mut [Arm<'a>], is_biased: bool) -> Option<Choice<'a>> {
+    for step in 0..arms.len() {
+        let left = arms.len() - step;
+        let pick = if is_biased || left == 1 { step } else { step + sys::random_below(left) };
+        let (chosen, other) = (pick as isize + arms[pick].order, step as isize + arms[step].order);
+        (arms[pick].order, arms[step].order) = (other - pick as isize, chosen - step as isize);
+        let (position, arm) = (chosen as usize, &arms[chosen as usize]);
+        if let Some(port) = arm.port
+            // SAFETY: `Arm::new`'s promise.
+            && unsafe { port.attempt(&arm.node.data) }
+        {
+            return Some(Choice { position, port, grant: arm.node.data.take_grant() });
+        }
+    }
+    None
+}
+
+/// Returns `None` if the arms should be tried again.
+#[inline(never)]
+fn wait_for_any<'a>(arms: &[Arm<'a>], limit: &mut Limit) -> Option<Choice<'a>> {
+    let me = current::me();
+    let live = || arms.iter().enumerate().filter_map(|(position, arm)| Some((position, arm.port?, &arm.node)));
+    let (mut deadline, mut enlisted) = (limit.deadline(), 0);
+    let wait = Wait::begin(&me);
+    // SAFETY: `Arm::new`'s promise. Nothing unwinds before every node is out of its queue again.
+    let must_wait = live().all(|(_, port, node)| unsafe {
+        let due: Option<Time> = port.enlist(&me, node);
+        due.inspect(|&due| (deadline, enlisted) = (deadline.min(due), enlisted + 1)).is_some()
+    });
+    let outcome = if must_wait { wait.block(deadline) } else { wait.withdraw() };
+
+    let mut choice = None;
+    for (position, port, node) in live().take(enlisted) {
+        // SAFETY: as above.
+        unsafe {
+            if !node.take_claimed() {
+                port.delist(node);
+                continue;
+            }
+            let grant = node.data.take_grant();
+            if grant.is_some() || port.has_received(&node.data) {
+                choice = Some(Choice { position, port, grant });
+            }
+        }
+    }
+    match outcome {
+        Outcome::TIMED_OUT => limit.reach(deadline),
+        Outcome::KILLED => wait::unwind(),
+        _ => {}
+    }
+    choice
+}

@@ -1,0 +1,130 @@
+//! The counted pointer inside a sender or a receiver. The last of either side closes the channel, and the last of
+//! both frees it.
+
+use super::channel::Channel;
+use super::post::Side;
+use super::state::State;
+use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering::*};
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+#[repr(C)]
+struct Counted<T> {
+    channel: Channel<T>,
+    capacity: Option<usize>,
+    /// By side.
+    counts: [AtomicUsize; 2],
+    is_one_side_gone: AtomicBool,
+    has_senders: bool,
+}
+
+pub struct End<T, const SENDS: bool>(NonNull<Counted<T>>, PhantomData<Counted<T>>);
+
+// SAFETY: messages pass from one thread to another, and are never shared.
+unsafe impl<T: Send, const SENDS: bool> Send for End<T, SENDS> {}
+// SAFETY: as above.
+unsafe impl<T: Send, const SENDS: bool> Sync for End<T, SENDS> {}
+impl<T, const SENDS: bool> Unpin for End<T, SENDS> {}
+impl<T, const SENDS: bool> std::panic::UnwindSafe for End<T, SENDS> {}
+impl<T, const SENDS: bool> std::panic::RefUnwindSafe for End<T, SENDS> {}
+
+pub fn pair<T>(state: State<T>, capacity: Option<usize>) -> (End<T, true>, End<T, false>) {
+    let counted = allocate(state, capacity, true);
+    (End(counted, PhantomData), End(counted, PhantomData))
+}
+
+/// For a channel that the clock feeds.
+pub fn receiver_alone<T>(state: State<T>) -> End<T, false> {
+    End(allocate(state, Some(1), false), PhantomData)
+}
+
+fn allocate<T>(state: State<T>, capacity: Option<usize>, has_senders: bool) -> NonNull<Counted<T>> {
+    let (counts, is_one_side_gone) = ([AtomicUsize::new(1), AtomicUsize::new(1)], AtomicBool::new(!has_senders));
+    Box::leak(Box::new(Counted { channel: Channel::new(state), capacity, counts, is_one_side_gone, has_senders }))
+        .into()
+}
+
+impl<T, const SENDS: bool> End<T, SENDS> {
+    const SIDE: Side = if SENDS { Side::Send } else { Side::Receive };
+
+    #[inline(always)]
+    fn counted(&self) -> &Counted<T> {
+        // SAFETY: it is not freed while this side has an end.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn capacity(&self) -> Option<usize> {
+        self.counted().capacity
+    }
+
+    /// Whether it was made with any.
+    pub fn has_senders(&self) -> bool {
+        self.counted().has_senders
+    }
+
+    pub fn len(&self) -> usize {
+        let state = self.state.lock();
+        state.buffer.len() + usize::from(state.schedule.as_ref().is_some_and(|schedule| schedule.has_message()))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        let state = self.state.lock();
+        state.is_closed || state.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
+    }
+}
+
+impl<T, const SENDS: bool> Deref for End<T, SENDS> {
+    type Target = Channel<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Channel<T> {
+        &self.counted().channel
+    }
+}
+
+impl<T, const SENDS: bool> PartialEq for End<T, SENDS> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T, const SENDS: bool> Clone for End<T, SENDS> {
+    #[inline]
+    fn clone(&self) -> Self {
+        if self.counted().counts[Self::SIDE as usize].fetch_add(1, Relaxed) > usize::MAX / 2 {
+            std::process::abort();
+        }
+        Self(self.0, PhantomData)
+    }
+}
+
+impl<T, const SENDS: bool> Drop for End<T, SENDS> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.counted().counts[Self::SIDE as usize].fetch_sub(1, AcqRel) == 1 {
+            self.drop_last();
+        }
+    }
+}
+
+impl<T, const SENDS: bool> End<T, SENDS> {
+    #[inline(never)]
+    fn drop_last(&mut self) {
+        let is_gone = &self.counted().is_one_side_gone;
+        // Dropped last, since a message's destructor may panic, or drop this very channel's last sender.
+        let mut _messages = None;
+        if !is_gone.load(Acquire) {
+            if SENDS {
+                self.close();
+            } else {
+                _messages = Some(self.abandon());
+            }
+            if !is_gone.swap(true, AcqRel) {
+                return;
+            }
+        }
+        // SAFETY: both sides are done with it.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}

@@ -1,0 +1,144 @@
+//! What a channel's lock guards, and every step that is taken under it.
+//!
+//! One structure serves all kinds of channel: an unbuffered one has a capacity of zero, an unbounded one has the
+//! largest, and a timer's has a [`Schedule`] in place of senders. Apart from waiters who are leaving:
+//!
+//! - if a receiver waits, the buffer is empty, so a sender hands its value straight over;
+//! - if a sender waits, there is no room, so a receiver that makes room gives it to the first of them;
+//! - nobody waits on a closed channel.
+//!
+//! A waiter that is woken with nothing to show for it, as by a close, simply tries again.
+
+use super::post::{Grant, Post, Side};
+use super::schedule::Schedule;
+use crate::sched::Record;
+use crate::sys::time::Time;
+use crate::wait::queue::{Claimed, Claims, Queue};
+use std::collections::VecDeque;
+
+pub const UNBOUNDED: usize = usize::MAX;
+
+#[repr(C)]
+pub struct State<T> {
+    pub is_closed: bool,
+    pub receivers: Queue<Post>,
+    pub senders: Queue<Post>,
+    /// They want to know when an operation would succeed, and take part in none.
+    pub observers: Queue<Post>,
+    pub buffer: VecDeque<T>,
+    /// The capacity, less the places that are promised to selects whose values are still to come.
+    pub places: usize,
+    pub schedule: Option<Box<Schedule<T>>>,
+}
+
+/// What a receiver finds.
+pub enum Taken<T> {
+    /// And the sender, if any, who is to be woken.
+    Value(T, Option<Claimed<Post>>),
+    /// A select has been made to choose its send arm, and has yet to compute the value.
+    Promise(Claimed<Post>),
+    Closed,
+    Nothing,
+}
+
+impl<T> State<T> {
+    pub fn new(buffer: VecDeque<T>, places: usize, schedule: Option<Box<Schedule<T>>>) -> Self {
+        let (receivers, senders, observers) = (Queue::new(), Queue::new(), Queue::new());
+        Self { is_closed: false, receivers, senders, observers, buffer, places, schedule }
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.buffer.len() < self.places
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self) -> Taken<T> {
+        if let Some(value) = self.buffer.pop_front() {
+            if self.buffer.capacity() > 1024 {
+                self.shrink();
+            }
+            return Taken::Value(value, self.admit_sender());
+        }
+        if let Some(sender) = self.senders.claim_first() {
+            // SAFETY: it waits on this channel, so with a `T`.
+            return match unsafe { sender.take() } {
+                Some(value) => Taken::Value(value, Some(sender)),
+                None => Taken::Promise(sender),
+            };
+        }
+        match &mut self.schedule {
+            _ if self.is_closed => Taken::Closed,
+            Some(schedule) => schedule.take(),
+            None => Taken::Nothing,
+        }
+    }
+
+    /// Gives one free place to the first sender who waits.
+    #[inline(always)]
+    pub fn admit_sender(&mut self) -> Option<Claimed<Post>> {
+        let sender = self.senders.claim_first()?;
+        // SAFETY: it waits on this channel, so with a `T`.
+        match unsafe { sender.take() } {
+            Some(value) => self.buffer.push_back(value),
+            None => sender.grant(self.promise_place()),
+        }
+        Some(sender)
+    }
+
+    pub fn promise_place(&mut self) -> Grant {
+        self.places -= 1;
+        Grant::Place
+    }
+
+    /// An unbounded channel gives back what a burst took.
+    #[inline]
+    fn shrink(&mut self) {
+        if self.buffer.len() < self.buffer.capacity() / 4 && self.places > UNBOUNDED / 2 && size_of::<T>() > 0 {
+            self.buffer.shrink_to(self.buffer.capacity() / 2);
+        }
+    }
+
+    /// Whether an operation by `me` would not have to wait.
+    pub fn is_ready(&self, side: Side, me: Option<&Record>) -> bool {
+        self.is_closed
+            || match side {
+                Side::Send => self.has_room() || self.receivers.has_waiter(me),
+                Side::Receive => !self.buffer.is_empty() || self.senders.has_waiter(me) || self.is_due(),
+            }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.schedule.as_ref().is_some_and(|schedule| schedule.is_due())
+    }
+
+    /// When a receiver should look again by itself.
+    #[inline(always)]
+    pub fn due(&self) -> Time {
+        self.schedule.as_ref().map_or(Time::NEVER, |schedule| schedule.time())
+    }
+
+    #[inline(always)]
+    pub fn queue(&mut self, post: &Post) -> &mut Queue<Post> {
+        match post.side {
+            _ if post.is_observer() => &mut self.observers,
+            Side::Send => &mut self.senders,
+            Side::Receive => &mut self.receivers,
+        }
+    }
+
+    pub fn claim_ready_observers(&mut self) -> Claims<Post> {
+        let (can_send, can_receive) = (self.is_ready(Side::Send, None), self.is_ready(Side::Receive, None));
+        let mut claims = Claims::new();
+        self.observers.claim_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
+        claims
+    }
+
+    pub fn claim_everyone(&mut self) -> Claims<Post> {
+        let mut claims = Claims::new();
+        for queue in [&mut self.receivers, &mut self.senders, &mut self.observers] {
+            queue.claim_all(&mut claims, |_| true);
+        }
+        claims
+    }
+}

@@ -1,0 +1,206 @@
+//! Contexts: cancellation, deadlines and values that pass down a tree of calls.
+
+mod cause;
+mod tree;
+mod values;
+
+pub use cause::Cause;
+
+use crate::chan::{self, Receiver};
+use crate::sched::Dormant;
+use crate::sys::clock;
+use crate::task;
+use std::any::Any;
+use std::error::Error;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use tree::{Branch, Dependent};
+use values::Values;
+
+/// Tells work that it is no longer wanted, as Go's `context.Context` does. Clones are the same context.
+///
+/// A context is cancelled by its [`Cancel`], at its deadline, or with its parent. That stops nothing by force: work
+/// watches [`done`](Self::done), or asks [`check`](Self::check). It belongs to no runtime.
+///
+/// ```
+/// use gmp::{Cause, Context, chan, select};
+/// use std::time::Duration;
+///
+/// let (context, _cancel) = Context::background().with_timeout(Duration::from_millis(1));
+/// let (_tx, replies) = chan::bounded::<String>(0);
+/// select! {
+///     recv(replies) -> _ => unreachable!(),
+///     recv(context.done()) -> _ => assert_eq!(context.cause(), Some(Cause::DeadlineExceeded)),
+/// }
+/// ```
+#[derive(Clone, Default)]
+pub struct Context {
+    branch: Option<Arc<Branch>>,
+    values: Values,
+}
+
+impl UnwindSafe for Context {}
+impl RefUnwindSafe for Context {}
+
+impl Context {
+    /// The root: it is never cancelled, and has no values.
+    pub const fn background() -> Self {
+        Self { branch: None, values: Values::NONE }
+    }
+
+    /// A child that is also cancelled by the [`Cancel`], or when that is dropped.
+    #[must_use = "dropping the `Cancel` cancels the context"]
+    pub fn with_cancel(&self) -> (Context, Cancel) {
+        self.child(None)
+    }
+
+    /// The same as [`with_cancel`](Self::with_cancel), with a deadline `timeout` from now.
+    #[must_use = "dropping the `Cancel` cancels the context"]
+    pub fn with_timeout(&self, timeout: Duration) -> (Context, Cancel) {
+        self.with_deadline(chan::due_after(timeout))
+    }
+
+    /// The same as [`with_cancel`](Self::with_cancel), with a deadline. The parent's holds if it is earlier.
+    #[must_use = "dropping the `Cancel` cancels the context"]
+    pub fn with_deadline(&self, deadline: Instant) -> (Context, Cancel) {
+        self.child(Some(deadline))
+    }
+
+    fn child(&self, deadline: Option<Instant>) -> (Context, Cancel) {
+        let branch = Branch::new(self.branch.as_ref(), deadline.into_iter().chain(self.deadline()).min());
+        (Self { branch: Some(branch.clone()), values: self.values.clone() }, Cancel(branch))
+    }
+
+    /// A child that also carries `value`. Its type is the key, so give each meaning a type of its own.
+    ///
+    /// ```
+    /// struct RequestId(u32);
+    ///
+    /// let context = gmp::Context::background().with_value(RequestId(7));
+    /// assert_eq!(context.value::<RequestId>().unwrap().0, 7);
+    /// ```
+    #[must_use]
+    pub fn with_value<T: Any + Send + Sync>(&self, value: T) -> Context {
+        Self { branch: self.branch.clone(), values: self.values.with(value) }
+    }
+
+    /// The nearest value of this type.
+    pub fn value<T: Any>(&self) -> Option<&T> {
+        self.values.get()
+    }
+
+    /// A context with the same values, that is never cancelled.
+    #[must_use]
+    pub fn without_cancel(&self) -> Context {
+        Self { branch: None, values: self.values.clone() }
+    }
+
+    /// A channel that carries nothing, and disconnects when the context is cancelled.
+    pub fn done(&self) -> &Receiver<()> {
+        static NEVER: Receiver<()> = chan::never();
+        self.branch.as_ref().map_or(&NEVER, |branch| &branch.done)
+    }
+
+    /// When it is cancelled at the latest.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.branch.as_ref()?.deadline
+    }
+
+    /// Whether it has been cancelled, for any cause.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.branch.as_ref().is_some_and(|branch| branch.cause().is_some())
+    }
+
+    /// Why it has been cancelled. The first cause stays.
+    pub fn cause(&self) -> Option<Cause> {
+        self.branch.as_ref()?.cause().cloned()
+    }
+
+    /// The [`cause`](Self::cause) as an error, for `?`.
+    pub fn check(&self) -> Result<(), Cause> {
+        self.cause().map_or(Ok(()), Err)
+    }
+
+    /// Runs `f` in a goroutine once the context is cancelled, unless that is [stopped](OnCancel::stop). Until then it
+    /// is a goroutine of the caller's runtime without a stack, like an [`after_func`](crate::time::after_func).
+    ///
+    /// ```
+    /// let (context, cancel) = gmp::Context::background().with_cancel();
+    /// let (tx, rx) = gmp::chan::bounded(1);
+    /// context.on_cancel(move || tx.send("cleaned up").unwrap());
+    /// cancel.cancel();
+    /// assert_eq!(rx.recv(), Ok("cleaned up"));
+    /// ```
+    #[track_caller]
+    pub fn on_cancel<T>(&self, f: impl FnOnce() -> T + Send + 'static) -> OnCancel {
+        let Some(branch) = &self.branch else { return OnCancel(None) };
+        // The closure may be dropped at any moment, by a shutdown, so its place is put here once it has one.
+        let place = Arc::new(OnceLock::new());
+        let both = (place.clone(), f);
+        let call = task::spawn_later(move || {
+            let both = both;
+            drop(both.1());
+        });
+        if let Some(deadline) = branch.deadline {
+            call.start_at(clock::from_instant(deadline));
+        }
+        _ = place.set(branch.register(Dependent::Call(call.clone())));
+        OnCancel(Some(call))
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Context").field("deadline", &self.deadline()).field("cause", &self.cause()).finish()
+    }
+}
+
+/// Cancels a [`Context`] and all its descendants, when told to or when dropped. So keep it in a named variable:
+/// `let (context, _) = ..` cancels at once.
+pub struct Cancel(Arc<Branch>);
+
+impl UnwindSafe for Cancel {}
+impl RefUnwindSafe for Cancel {}
+
+impl Cancel {
+    /// Cancels with [`Cause::Cancelled`]. It may be repeated.
+    pub fn cancel(&self) {
+        self.0.cancel(Cause::Cancelled);
+    }
+
+    /// Cancels with an error, or a message, as the cause.
+    pub fn cancel_with(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) {
+        self.0.cancel(Cause::Error(cause.into().into()));
+    }
+}
+
+impl Drop for Cancel {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+impl fmt::Debug for Cancel {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad("Cancel { .. }")
+    }
+}
+
+/// See [`Context::on_cancel`]. Dropping it does not stop the call.
+pub struct OnCancel(Option<Dormant>);
+
+impl OnCancel {
+    /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
+    pub fn stop(&self) -> bool {
+        self.0.as_ref().is_none_or(Dormant::cancel)
+    }
+}
+
+impl fmt::Debug for OnCancel {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad("OnCancel { .. }")
+    }
+}

@@ -1,0 +1,122 @@
+//! Who is in a scope: counted from the spawn, and listed, on their own stacks, while they run.
+//!
+//! A member leaves only after the last destructor that could see a borrow: those of its closure, of a result that
+//! nobody holds a handle to, and of its goroutine-locals. Its last access to the scope is to release the lock, and
+//! the owner takes that lock, or is woken afterwards, before it frees the scope.
+
+use crate::sched::current::{self, Shield};
+use crate::sched::{Birth, Outcome, Record, Refusal, Shared};
+use crate::sys::spin_lock::SpinLock;
+use crate::task::body::{conclude, deliver};
+use crate::task::{Handle, JoinError, JoinHandle};
+use crate::wait::Limit;
+use crate::wait::queue::{End, Line, Node, Queue};
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::ptr::NonNull;
+
+pub struct Members {
+    runtime: Handle,
+    roll: SpinLock<Roll>,
+}
+
+struct Roll {
+    count: usize,
+    running: Queue<()>,
+    owner: Queue<()>,
+    is_killed: bool,
+    /// By id: the messages of those that have failed and not been joined.
+    failures: BTreeMap<u64, String>,
+}
+
+/// Not a reference, because the scope may be freed while the member is still in the function that uses this.
+struct Membership(NonNull<Members>);
+
+// SAFETY: `Members` is `Sync`.
+unsafe impl Send for Membership {}
+
+impl Members {
+    pub fn new(runtime: Handle) -> Self {
+        let (running, owner, failures) = (Queue::new(), Queue::new(), BTreeMap::new());
+        Self { runtime, roll: SpinLock::new(Roll { count: 0, running, owner, is_killed: false, failures }) }
+    }
+
+    /// # Safety
+    /// `wait` is called afterwards, and `self` and whatever `F` and `T` borrow last until it returns.
+    pub unsafe fn spawn<F: FnOnce() -> T + Send, T: Send>(&self, site: &'static Location, f: F) -> JoinHandle<T> {
+        self.roll.lock().count += 1;
+        let birth = Birth { site, name: None, stack_size: None, body: body::<F, T> };
+        // SAFETY: the body is for this pair, and is done with what is borrowed before it leaves.
+        unsafe {
+            let (Ok(record) | Err(record)) = self.runtime.0.spawn(birth, (f, Membership(self.into())));
+            JoinHandle::new(record)
+        }
+    }
+
+    pub fn join<T>(&self, handle: JoinHandle<T>) -> Result<T, JoinError> {
+        let id = handle.goroutine().id();
+        handle.join().inspect_err(|_| drop(self.roll.lock().failures.remove(&id)))
+    }
+
+    /// Waits until all have left, and never unwinds. Returns whether the caller was killed meanwhile.
+    pub fn wait(&self) -> bool {
+        let mut shield = None;
+        loop {
+            let roll = self.roll.lock();
+            if roll.count == 0 {
+                return shield.is_some();
+            }
+            let line = Line { lock: &self.roll, queue: |roll| &mut roll.owner };
+            if line.wait(roll, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
+                shield = Some(Shield::raise());
+                self.kill();
+            }
+        }
+    }
+
+    fn kill(&self) {
+        let mut roll = self.roll.lock();
+        roll.is_killed = true;
+        // SAFETY: a listed goroutine holds a reference.
+        let running: Vec<_> = roll.running.records().map(|record| unsafe { Shared::acquire(record) }).collect();
+        drop(roll);
+        Record::kill_each(&running);
+    }
+
+    pub fn unseen_failure(&self) -> Option<String> {
+        self.roll.lock().failures.pop_first().map(|(_, message)| message)
+    }
+}
+
+/// # Safety
+/// The record's payload holds an `(F, Membership)`, which the caller may take.
+unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal>) {
+    // SAFETY: the caller's promise. The scope lasts until the count falls, and the node is unlinked before that.
+    unsafe {
+        let (f, Membership(members)) = record.payload.take::<(F, Membership)>();
+        let (lock, node) = (&members.as_ref().roll, Node::new(()));
+        let mut roll = lock.lock();
+        roll.running.push(End::Back, record, &node);
+        if roll.is_killed {
+            refusal = refusal.or(Some(Refusal::Killed));
+        }
+        drop(roll);
+
+        let result = conclude(record, refusal, || f);
+        if let Some(failure) = result.as_ref().err().filter(|error| !error.is_killed()).map(JoinError::to_string) {
+            lock.lock().failures.insert(record.id(), failure);
+        }
+        deliver(record, result);
+        // A body that is refused may be running on someone else's stack.
+        if current::goroutine().is_some_and(|me| std::ptr::eq(&*me, record)) {
+            current::perform_last_act();
+        }
+
+        let mut roll = lock.lock();
+        roll.running.remove(&node);
+        roll.count -= 1;
+        let owner = (roll.count == 0).then(|| roll.owner.claim_first());
+        drop(roll);
+        drop(owner);
+    }
+}

@@ -1,0 +1,140 @@
+//! Go's errgroup.
+
+use super::Scope;
+use crate::context::{Cancel, Context};
+use crate::sync::{Permit, Semaphore};
+use crate::sys::sync::Mutex;
+use std::fmt;
+use std::sync::Arc;
+
+/// A [`scope`](super::scope) for work that can fail, like Go's errgroup: the first error cancels the context that
+/// the others were given, and is returned once all have ended. A panic cancels it too.
+///
+/// ```
+/// let result = gmp::try_scope(|scope| {
+///     scope.set_limit(4);
+///     for text in ["1", "two", "3"] {
+///         scope.spawn(move |_context| text.parse::<u32>().map(drop));
+///     }
+/// });
+/// assert!(result.is_err());
+/// ```
+///
+/// # Panics
+/// As `scope` does.
+#[track_caller]
+pub fn try_scope<'env, F, E>(f: F) -> Result<(), E>
+where
+    F: for<'scope> FnOnce(&'scope TryScope<'scope, 'env, E>),
+    E: Send + 'env,
+{
+    Context::background().try_scope(f)
+}
+
+impl Context {
+    /// A [`try_scope`] whose context is a child of this one. It is cancelled when the scope ends.
+    #[track_caller]
+    pub fn try_scope<'env, F, E>(&self, f: F) -> Result<(), E>
+    where
+        F: for<'scope> FnOnce(&'scope TryScope<'scope, 'env, E>),
+        E: Send + 'env,
+    {
+        let (context, cancel) = self.with_cancel();
+        let scope = TryScope { scope: Scope::new(), context, cancel, error: Mutex::default(), limit: Mutex::default() };
+        scope.scope.enclose(|| scope.guarded(|| f(&scope)));
+        scope.error.lock().take().map_or(Ok(()), Err)
+    }
+}
+
+/// See [`try_scope`].
+pub struct TryScope<'scope, 'env: 'scope, E> {
+    scope: Scope<'scope, 'env>,
+    context: Context,
+    cancel: Cancel,
+    error: Mutex<Option<E>>,
+    limit: Mutex<Option<Arc<Semaphore>>>,
+}
+
+/// A place under the limit.
+struct Turn(Arc<Semaphore>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.0.add_permits(1);
+    }
+}
+
+impl<'scope, 'env, E: Send + 'env> TryScope<'scope, 'env, E> {
+    /// Lets at most `limit` of the goroutines that are spawned from now on run at once.
+    ///
+    /// # Panics
+    /// If it is zero.
+    #[track_caller]
+    pub fn set_limit(&self, limit: usize) {
+        assert!(limit > 0, "a try_scope's limit of zero would let nothing run");
+        *self.limit.lock() = Some(Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))));
+    }
+
+    /// The context that the goroutines are given.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Starts a goroutine, having waited until the limit allows one. It runs even if the context is cancelled.
+    #[track_caller]
+    pub fn spawn(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope) {
+        self.spawn_if(f, |limit| Some(limit.acquire()));
+    }
+
+    /// Starts a goroutine if the limit allows one now. Otherwise it drops `f` and returns `false`.
+    #[track_caller]
+    pub fn try_spawn(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope) -> bool {
+        self.spawn_if(f, Semaphore::try_acquire)
+    }
+
+    #[track_caller]
+    fn spawn_if(
+        &'scope self,
+        f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope,
+        acquire: fn(&Semaphore) -> Option<Permit<'_>>,
+    ) -> bool {
+        let limit = self.limit.lock().clone();
+        if limit.as_ref().is_some_and(|limit| acquire(limit).map(Permit::forget).is_none()) {
+            return false;
+        }
+        let turn = limit.map(Turn);
+        self.scope.spawn(move || {
+            let _turn = turn;
+            if let Err(error) = self.guarded(|| f(&self.context)) {
+                let mut first = self.error.lock();
+                let later = if first.is_none() { first.replace(error) } else { Some(error) };
+                drop(first);
+                self.cancel.cancel();
+                drop(later);
+            }
+        });
+        true
+    }
+
+    /// Cancels the context if `f` unwinds.
+    fn guarded<T>(&self, f: impl FnOnce() -> T) -> T {
+        struct CancelOnDrop<'a>(&'a Cancel);
+
+        impl Drop for CancelOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.cancel();
+            }
+        }
+
+        let guard = CancelOnDrop(&self.cancel);
+        let value = f();
+        std::mem::forget(guard);
+        value
+    }
+}
+
+impl<E> fmt::Debug for TryScope<'_, '_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("TryScope").field("context", &self.context).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,134 @@
+//! A condition variable.
+
+use super::mutex::MutexGuard;
+use crate::sched::Outcome;
+use crate::sched::current::Shield;
+use crate::sys::spin_lock::SpinLock;
+use crate::wait::queue::{Claims, End, Line, Node, Queue};
+use crate::wait::{self, Limit};
+use std::fmt;
+use std::time::{Duration, Instant};
+
+/// Lets those who hold a [`Mutex`](super::Mutex) wait for a change to what it guards.
+///
+/// A wait ends only by a notification, a timeout or a kill, and in each case has the mutex again.
+///
+/// ```
+/// use gmp::sync::{Condvar, Mutex};
+///
+/// let (is_ready, changed) = (Mutex::new(false), Condvar::new());
+/// gmp::scope(|scope| {
+///     scope.spawn(|| {
+///         *is_ready.lock() = true;
+///         changed.notify_one();
+///     });
+///     let mut is_ready = is_ready.lock();
+///     while !*is_ready {
+///         changed.wait(&mut is_ready);
+///     }
+/// });
+/// ```
+pub struct Condvar(SpinLock<Queue<()>>);
+
+impl std::panic::UnwindSafe for Condvar {}
+impl std::panic::RefUnwindSafe for Condvar {}
+
+/// From a [`Condvar`]'s timed waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitTimeoutResult(bool);
+
+impl WaitTimeoutResult {
+    /// Whether the time ran out.
+    pub fn timed_out(self) -> bool {
+        self.0
+    }
+}
+
+impl Condvar {
+    /// One on which nobody waits.
+    pub const fn new() -> Self {
+        Self(SpinLock::new(Queue::new()))
+    }
+
+    /// Releases the mutex, waits for a notification, and takes the mutex again.
+    pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
+        self.wait_within(guard, Limit::NONE);
+    }
+
+    /// The same as [`wait`](Self::wait), for at most `timeout`.
+    #[doc(alias = "wait_timeout")]
+    pub fn wait_for<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> WaitTimeoutResult {
+        self.wait_within(guard, Limit::after(timeout))
+    }
+
+    /// The same as [`wait`](Self::wait), until `deadline` at most.
+    pub fn wait_until<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, deadline: Instant) -> WaitTimeoutResult {
+        self.wait_within(guard, Limit::at(deadline))
+    }
+
+    /// Waits for as long as `condition` holds.
+    pub fn wait_while<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, condition: impl FnMut(&mut T) -> bool) {
+        self.wait_while_for(guard, condition, Duration::MAX);
+    }
+
+    /// Waits for as long as `condition` holds, but for at most `timeout`. It has timed out if the condition still
+    /// holds.
+    #[doc(alias = "wait_timeout_while")]
+    pub fn wait_while_for<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        let mut limit = Limit::after(timeout);
+        while condition(guard) {
+            if self.wait_within(guard, Limit::At(limit.deadline())).0 {
+                return WaitTimeoutResult(condition(guard));
+            }
+        }
+        WaitTimeoutResult(false)
+    }
+
+    fn wait_within<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, mut limit: Limit) -> WaitTimeoutResult {
+        let (mutex, deadline) = (&guard.lock.raw, limit.deadline());
+        let line = Line { lock: &self.0, queue: |queue| queue };
+        let outcome = line.wait_with(self.0.lock(), End::Back, &Node::new(()), |waiters, wait| {
+            drop(waiters);
+            // SAFETY: the guard holds the lock, and is borrowed until it does so again; nothing unwinds in between.
+            unsafe { mutex.unlock() };
+            wait.block(deadline)
+        });
+        let shield = Shield::raise();
+        mutex.lock(Limit::NONE);
+        drop(shield);
+        if outcome == Outcome::KILLED {
+            wait::unwind();
+        }
+        WaitTimeoutResult(outcome == Outcome::TIMED_OUT)
+    }
+
+    /// Wakes the one who has waited longest. Returns whether there was one.
+    pub fn notify_one(&self) -> bool {
+        let first = self.0.lock().claim_first();
+        first.is_some()
+    }
+
+    /// Wakes all who wait. Returns how many there were.
+    pub fn notify_all(&self) -> usize {
+        let mut all = Claims::new();
+        self.0.lock().claim_all(&mut all, |()| true);
+        all.count()
+    }
+}
+
+impl Default for Condvar {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Condvar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad("Condvar { .. }")
+    }
+}

@@ -1,0 +1,106 @@
+//! Locks and their kin, for goroutines and plain threads in any mix.
+//!
+//! Waiting for one frees the goroutine's thread, and can be [killed](crate::Goroutine::kill). std's locks are correct
+//! in a goroutine too, but each waiter keeps a thread. As in `parking_lot`, nothing is poisoned, so guards come
+//! without a `Result`.
+
+mod barrier;
+mod condvar;
+mod mutex;
+mod once;
+mod permits;
+mod raw_mutex;
+mod rw_lock;
+mod semaphore;
+mod wait_group;
+
+pub use barrier::{Barrier, BarrierWaitResult};
+pub use condvar::{Condvar, WaitTimeoutResult};
+pub use mutex::{Mutex, MutexGuard};
+pub use once::Once;
+pub use rw_lock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use semaphore::{Permit, Semaphore};
+pub use wait_group::WaitGroup;
+
+/// What `Mutex` and `RwLock` have in common: a `raw` lock, and a `value` that `$try_lock` can show.
+macro_rules! lock_basics {
+    ($lock:ident, $try_lock:ident) => {
+        impl<T> $lock<T> {
+            /// The value.
+            pub fn into_inner(self) -> T {
+                self.value.into_inner()
+            }
+        }
+
+        impl<T: ?Sized> $lock<T> {
+            /// The value, which needs no locking since the borrow is exclusive.
+            pub fn get_mut(&mut self) -> &mut T {
+                self.value.get_mut()
+            }
+        }
+
+        impl<T: Default> Default for $lock<T> {
+            fn default() -> Self {
+                Self::new(T::default())
+            }
+        }
+
+        impl<T> From<T> for $lock<T> {
+            fn from(value: T) -> Self {
+                Self::new(value)
+            }
+        }
+
+        impl<T: ?Sized + std::fmt::Debug> std::fmt::Debug for $lock<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                match self.$try_lock() {
+                    Some(guard) => f.debug_tuple(stringify!($lock)).field(&guard).finish(),
+                    None => f.write_str(concat!(stringify!($lock), "(<locked>)")),
+                }
+            }
+        }
+
+        impl<T: ?Sized> std::panic::UnwindSafe for $lock<T> {}
+        impl<T: ?Sized> std::panic::RefUnwindSafe for $lock<T> {}
+    };
+}
+
+/// A guard, whose `lock` it holds, stands for the value.
+macro_rules! guard_basics {
+    ($guard:ident) => {
+        impl<T: ?Sized> std::ops::Deref for $guard<'_, T> {
+            type Target = T;
+
+            #[inline]
+            fn deref(&self) -> &T {
+                // SAFETY: the guard holds the lock, so nobody else writes.
+                unsafe { &*self.lock.value.get() }
+            }
+        }
+
+        impl<T: ?Sized + std::fmt::Debug> std::fmt::Debug for $guard<'_, T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                T::fmt(self, f)
+            }
+        }
+
+        impl<T: ?Sized + std::fmt::Display> std::fmt::Display for $guard<'_, T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                T::fmt(self, f)
+            }
+        }
+    };
+    (mut $guard:ident) => {
+        guard_basics!($guard);
+
+        impl<T: ?Sized> std::ops::DerefMut for $guard<'_, T> {
+            #[inline]
+            fn deref_mut(&mut self) -> &mut T {
+                // SAFETY: the guard holds the lock alone, and is borrowed exclusively.
+                unsafe { &mut *self.lock.value.get() }
+            }
+        }
+    };
+}
+
+use {guard_basics, lock_basics};

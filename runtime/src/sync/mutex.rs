@@ -1,0 +1,93 @@
+//! A mutex around a value.
+
+use super::raw_mutex::RawMutex;
+use super::{guard_basics, lock_basics};
+use crate::sched::running;
+use crate::wait::Limit;
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::time::{Duration, Instant};
+
+/// Gives a value to one goroutine or thread at a time. The guard may be held across any wait.
+///
+/// As in Go, a newcomer may overtake those who wait, but not once one of them has waited a millisecond.
+///
+/// ```
+/// static TOTAL: gmp::sync::Mutex<u32> = gmp::sync::Mutex::new(0);
+///
+/// gmp::scope(|scope| {
+///     for n in 1..=100 {
+///         scope.spawn(move || *TOTAL.lock() += n);
+///     }
+/// });
+/// assert_eq!(*TOTAL.lock(), 5050);
+/// ```
+pub struct Mutex<T: ?Sized> {
+    pub(super) raw: RawMutex,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock gives the value to one at a time.
+unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
+
+impl<T> Mutex<T> {
+    /// An unlocked mutex.
+    pub const fn new(value: T) -> Self {
+        Self { raw: RawMutex::new(), value: UnsafeCell::new(value) }
+    }
+}
+
+impl<T: ?Sized> Mutex<T> {
+    /// Waits for the lock. One who holds it already waits for ever.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.lock_within(Limit::NONE).expect("there is no limit")
+    }
+
+    /// Takes the lock if it is free.
+    #[inline]
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.lock_within(Limit::Spent)
+    }
+
+    /// Waits for the lock for at most `timeout`.
+    pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
+        self.lock_within(Limit::after(timeout))
+    }
+
+    /// Waits for the lock until `deadline` at most.
+    pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
+        self.lock_within(Limit::at(deadline))
+    }
+
+    /// Whether someone held the lock a moment ago.
+    pub fn is_locked(&self) -> bool {
+        self.raw.is_locked()
+    }
+
+    #[inline(always)]
+    fn lock_within(&self, limit: Limit) -> Option<MutexGuard<'_, T>> {
+        running::heed_monitor();
+        self.raw.lock(limit).then(|| MutexGuard { lock: self, _access: PhantomData })
+    }
+}
+
+lock_basics!(Mutex, try_lock);
+
+/// Holds a [`Mutex`] until it is dropped.
+#[must_use = "the mutex is unlocked when the guard is dropped"]
+pub struct MutexGuard<'a, T: ?Sized> {
+    pub(super) lock: &'a Mutex<T>,
+    /// So that the guard is `Sync` only if the value is.
+    _access: PhantomData<&'a mut T>,
+}
+
+guard_basics!(mut MutexGuard);
+
+impl<T: ?Sized> Drop for MutexGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the guard holds the lock.
+        unsafe { self.lock.raw.unlock() }
+    }
+}

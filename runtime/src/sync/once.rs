@@ -1,0 +1,46 @@
+//! Doing something once.
+
+use super::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::*};
+
+/// Runs one initialisation, however many ask for it.
+///
+/// ```
+/// static SET_UP: gmp::sync::Once = gmp::sync::Once::new();
+///
+/// let mut runs = 0;
+/// SET_UP.call_once(|| runs += 1);
+/// SET_UP.call_once(|| runs += 1);
+/// assert_eq!(runs, 1);
+/// ```
+#[derive(Debug, Default)]
+pub struct Once {
+    is_completed: AtomicBool,
+    running: Mutex<()>,
+}
+
+impl Once {
+    /// One that has not run.
+    pub const fn new() -> Self {
+        Self { is_completed: AtomicBool::new(false), running: Mutex::new(()) }
+    }
+
+    /// Calls `f`, unless some call has completed; if one is under way, waits for it. If `f` panics or is killed, the
+    /// next caller's runs.
+    #[inline]
+    pub fn call_once(&self, f: impl FnOnce()) {
+        if !self.is_completed() {
+            let _alone = self.running.lock();
+            if !self.is_completed() {
+                f();
+                self.is_completed.store(true, Release);
+            }
+        }
+    }
+
+    /// Whether a call has completed.
+    #[inline]
+    pub fn is_completed(&self) -> bool {
+        self.is_completed.load(Acquire)
+    }
+}

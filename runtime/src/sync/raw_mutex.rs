@@ -1,0 +1,184 @@
+//! The mutex's protocol.
+//!
+//! **Barging, with Go's starvation rule.** An unlock frees the lock and wakes one waiter, who then competes with
+//! newcomers. That keeps a busy lock on one processor. A waiter that has lost for over a millisecond sets `STARVING`,
+//! and then each unlock hands the lock to the first waiter, until that is the last or has waited less.
+//!
+//! **One waiter in flight.** `WAKE` asks the next unlock to wake someone, and is cleared when it does. From then on
+//! the woken waiter answers for the queue: it sets `WAKE` again when it gets the lock or goes back to waiting.
+//!
+//! **Unlocking by a plain store.** An unlock stores `locked` and then reads `flags`; a waiter sets `flags` and then
+//! reads `locked`. With a full fence on each side, an uncontended lock and unlock cost two atomic operations. After
+//! a long streak in which nobody waited, the holder clears `FENCED`, and unlocks use the light barrier, which halves
+//! the cost. The waiter who sets `FENCED` again pays for the heavy barrier, which the streak has more than earned.
+
+use crate::sched::{Outcome, running};
+use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU32, Ordering::*, QUIET_STREAK, const_fn, fence, pause};
+use crate::sys::time::Time;
+use crate::sys::{barrier, clock};
+use crate::wait::queue::{End, Line, Node, Queue};
+use crate::wait::{self, Limit};
+use std::cell::Cell;
+use std::time::Duration;
+
+const FENCED: u8 = 1;
+/// These two change only under the queue's lock.
+const WAKE: u8 = 2;
+const STARVING: u8 = 4;
+
+const STARVATION: Duration = Duration::from_millis(1);
+
+pub struct RawMutex {
+    locked: AtomicBool,
+    flags: AtomicU8,
+    /// Unlocks since someone last waited. Only the holder uses it.
+    streak: AtomicU32,
+    waiters: SpinLock<Queue<Waiting>>,
+}
+
+struct Waiting {
+    since: Time,
+    was_handed_lock: Cell<bool>,
+}
+
+impl RawMutex {
+    const_fn! {
+        pub fn new() -> Self {
+            Self {
+                locked: AtomicBool::new(false),
+                flags: AtomicU8::new(FENCED),
+                streak: AtomicU32::new(0),
+                waiters: SpinLock::new(Queue::new()),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn try_lock(&self) -> bool {
+        !self.locked.swap(true, Acquire)
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.locked.load(Relaxed)
+    }
+
+    /// Returns `false` at the limit. Unwinds, without the lock, if the caller is killed.
+    #[inline(always)]
+    pub fn lock(&self, limit: Limit) -> bool {
+        self.try_lock() || self.contend(limit)
+    }
+
+    #[cold]
+    fn contend(&self, mut limit: Limit) -> bool {
+        if limit.is_spent() {
+            return false;
+        }
+        if self.spin() {
+            return true;
+        }
+        let node = Node::new(Waiting { since: clock::now(), was_handed_lock: Cell::new(false) });
+        let (mut end, mut flags) = (End::Back, FENCED | WAKE);
+        loop {
+            let line = Line { lock: &self.waiters, queue: |queue| queue };
+            let outcome = line.wait_with(self.waiters.lock(), end, &node, |waiters, wait| {
+                // Acquires `barrier::prepare` from whoever cleared the flag.
+                let was_fenced = self.flags.fetch_or(flags, Acquire) & FENCED != 0;
+                drop(waiters);
+                if was_fenced {
+                    fence(SeqCst)
+                } else {
+                    barrier::heavy()
+                }
+                if self.is_locked() { wait.block(limit.deadline()) } else { wait.withdraw() }
+            });
+            if outcome == Outcome::KILLED || outcome == Outcome::TIMED_OUT {
+                // It may have seen the lock free, after an unlock that saw nobody.
+                if !self.is_locked() {
+                    self.wake_one();
+                }
+                if outcome == Outcome::KILLED {
+                    wait::unwind();
+                }
+                return false;
+            }
+            if node.data.was_handed_lock.get() {
+                return true;
+            }
+            if self.try_lock() || self.spin() {
+                let waiters = self.waiters.lock();
+                if !waiters.is_empty() {
+                    self.flags.fetch_or(FENCED | WAKE, Relaxed);
+                }
+                return true;
+            }
+            if outcome == Outcome::WOKEN {
+                end = End::Front;
+            }
+            if clock::now() - node.data.since > STARVATION {
+                flags |= STARVING;
+            }
+        }
+    }
+
+    /// Looks seldom, since each look takes the cache line from the holder.
+    fn spin(&self) -> bool {
+        running::is_spinning_worthwhile()
+            && (0..4).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|round| {
+                pause(16 << round);
+                !self.is_locked() && self.try_lock()
+            })
+    }
+
+    /// # Safety
+    /// The caller holds the lock.
+    #[inline(always)]
+    pub unsafe fn unlock(&self) {
+        if self.flags.load(Relaxed) != 0 {
+            return self.unlock_fenced();
+        }
+        self.locked.store(false, Release);
+        barrier::light();
+        if self.flags.load(Relaxed) & WAKE != 0 {
+            self.wake_one();
+        }
+    }
+
+    #[inline(never)]
+    fn unlock_fenced(&self) {
+        let flags = self.flags.load(Relaxed);
+        if flags & STARVING != 0 && self.hand_over(self.waiters.lock()) {
+            return;
+        }
+        let mut streak = if flags == FENCED { self.streak.load(Relaxed) + 1 } else { 0 };
+        if streak == QUIET_STREAK {
+            barrier::prepare();
+            _ = self.flags.compare_exchange(FENCED, 0, Release, Relaxed);
+            streak = 0;
+        }
+        self.streak.store(streak, Relaxed);
+        self.locked.store(false, Release);
+        fence(SeqCst);
+        if self.flags.load(Relaxed) & WAKE != 0 {
+            self.wake_one();
+        }
+    }
+
+    #[cold]
+    fn wake_one(&self) {
+        let mut waiters = self.waiters.lock();
+        let first = (self.flags.fetch_and(!WAKE, Relaxed) & WAKE != 0).then(|| waiters.claim_first());
+        drop((waiters, first));
+    }
+
+    /// Returns `false` if nobody waits after all.
+    #[cold]
+    fn hand_over(&self, mut waiters: SpinGuard<Queue<Waiting>>) -> bool {
+        let first = waiters.claim_first();
+        if waiters.is_empty() || first.as_ref().is_none_or(|first| clock::now() - first.since < STARVATION) {
+            self.flags.fetch_and(!STARVING, Relaxed);
+        }
+        drop(waiters);
+        first.inspect(|first| first.was_handed_lock.set(true)).is_some()
+    }
+}

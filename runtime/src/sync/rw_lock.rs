@@ -1,0 +1,121 @@
+//! A readers-writer lock: a reader takes one permit, and a writer takes all.
+
+use super::permits::{MOST, Permits};
+use super::{guard_basics, lock_basics};
+use crate::sched::running;
+use crate::wait::Limit;
+use std::cell::UnsafeCell;
+use std::time::Duration;
+
+/// Gives a value to many readers or to one writer, in order of arrival.
+///
+/// A waiting writer holds up the readers who come after it. So, as in Go, one who reads must not take the lock for
+/// reading again.
+///
+/// ```
+/// let settings = gmp::sync::RwLock::new(vec![1]);
+/// settings.write().push(2);
+/// let (first, second) = (settings.read(), settings.read());
+/// assert_eq!(first.len() + second.len(), 4);
+/// ```
+pub struct RwLock<T: ?Sized> {
+    raw: Permits,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: readers share the value, and a writer has it alone.
+unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
+
+impl<T> RwLock<T> {
+    /// An unlocked lock.
+    pub const fn new(value: T) -> Self {
+        Self { raw: Permits::new(MOST), value: UnsafeCell::new(value) }
+    }
+}
+
+impl<T: ?Sized> RwLock<T> {
+    /// Waits until there is no writer, holding or waiting.
+    #[inline]
+    pub fn read(&self) -> RwLockReadGuard<'_, T> {
+        self.read_within(Limit::NONE).expect("there is no limit")
+    }
+
+    /// The same as [`read`](Self::read), if that needs no wait.
+    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
+        self.read_within(Limit::Spent)
+    }
+
+    /// The same as [`read`](Self::read), waiting for at most `timeout`.
+    pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
+        self.read_within(Limit::after(timeout))
+    }
+
+    /// Waits until nobody else holds the lock.
+    #[inline]
+    pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+        self.write_within(Limit::NONE).expect("there is no limit")
+    }
+
+    /// The same as [`write`](Self::write), if that needs no wait.
+    pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
+        self.write_within(Limit::Spent)
+    }
+
+    /// The same as [`write`](Self::write), waiting for at most `timeout`.
+    pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
+        self.write_within(Limit::after(timeout))
+    }
+
+    #[inline(always)]
+    fn read_within(&self, limit: Limit) -> Option<RwLockReadGuard<'_, T>> {
+        running::heed_monitor();
+        self.raw.take(1, limit).then(|| RwLockReadGuard { lock: self })
+    }
+
+    #[inline(always)]
+    fn write_within(&self, limit: Limit) -> Option<RwLockWriteGuard<'_, T>> {
+        running::heed_monitor();
+        self.raw.take(MOST, limit).then(|| RwLockWriteGuard { lock: self })
+    }
+}
+
+lock_basics!(RwLock, try_read);
+
+/// Holds a [`RwLock`] for reading until it is dropped.
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct RwLockReadGuard<'a, T: ?Sized> {
+    lock: &'a RwLock<T>,
+}
+
+guard_basics!(RwLockReadGuard);
+
+impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.lock.raw.give(1);
+    }
+}
+
+/// Holds a [`RwLock`] for writing until it is dropped.
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct RwLockWriteGuard<'a, T: ?Sized> {
+    lock: &'a RwLock<T>,
+}
+
+guard_basics!(mut RwLockWriteGuard);
+
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    /// Goes on as a reader, with no writer in between.
+    pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        let lock = std::mem::ManuallyDrop::new(guard).lock;
+        lock.raw.give(MOST - 1);
+        RwLockReadGuard { lock }
+    }
+}
+
+impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.lock.raw.give(MOST);
+    }
+}

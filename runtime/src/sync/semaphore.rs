@@ -1,0 +1,112 @@
+//! A counting semaphore.
+
+use super::permits::{MOST, Permits};
+use crate::sched::running;
+use crate::wait::Limit;
+use std::fmt;
+use std::time::Duration;
+
+/// Hands out a limited number of permits, in order of arrival.
+///
+/// ```
+/// static CONNECTIONS: gmp::sync::Semaphore = gmp::sync::Semaphore::new(2);
+///
+/// let (first, second) = (CONNECTIONS.acquire(), CONNECTIONS.acquire());
+/// assert!(CONNECTIONS.try_acquire().is_none());
+/// drop(first);
+/// assert!(CONNECTIONS.try_acquire().is_some());
+/// ```
+pub struct Semaphore(Permits);
+
+impl std::panic::UnwindSafe for Semaphore {}
+impl std::panic::RefUnwindSafe for Semaphore {}
+
+const TOO_MANY: &str = "a semaphore cannot have more than Semaphore::MAX_PERMITS permits";
+
+impl Semaphore {
+    /// The most permits that a semaphore can have.
+    pub const MAX_PERMITS: usize = MOST;
+
+    /// # Panics
+    /// If there are more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    #[track_caller]
+    pub const fn new(permits: usize) -> Self {
+        assert!(permits <= MOST, "{}", TOO_MANY);
+        Self(Permits::new(permits))
+    }
+
+    /// Waits for a permit.
+    #[inline]
+    pub fn acquire(&self) -> Permit<'_> {
+        self.acquire_many(1)
+    }
+
+    /// Waits until it can have `count` permits at once. Those who come later wait behind it.
+    ///
+    /// # Panics
+    /// If that is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    #[track_caller]
+    #[inline]
+    pub fn acquire_many(&self, count: usize) -> Permit<'_> {
+        assert!(count <= MOST, "{TOO_MANY}");
+        self.acquire_within(count, Limit::NONE).expect("there is no limit")
+    }
+
+    /// Takes a permit if one is free and nobody waits.
+    pub fn try_acquire(&self) -> Option<Permit<'_>> {
+        self.acquire_within(1, Limit::Spent)
+    }
+
+    /// Waits for a permit for at most `timeout`.
+    pub fn try_acquire_for(&self, timeout: Duration) -> Option<Permit<'_>> {
+        self.acquire_within(1, Limit::after(timeout))
+    }
+
+    #[inline(always)]
+    fn acquire_within(&self, count: usize, limit: Limit) -> Option<Permit<'_>> {
+        running::heed_monitor();
+        self.0.take(count, limit).then(|| Permit { semaphore: self, count })
+    }
+
+    /// Adds permits: new ones, or those of a [forgotten](Permit::forget) `Permit`.
+    ///
+    /// # Panics
+    /// If more than [`MAX_PERMITS`](Self::MAX_PERMITS) would be free.
+    #[track_caller]
+    pub fn add_permits(&self, count: usize) {
+        assert!(self.0.add(count), "{TOO_MANY}");
+    }
+
+    /// How many permits were free a moment ago.
+    pub fn available_permits(&self) -> usize {
+        self.0.available()
+    }
+}
+
+impl fmt::Debug for Semaphore {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Semaphore").field("available_permits", &self.available_permits()).finish()
+    }
+}
+
+/// Permits of a [`Semaphore`], which go back when this is dropped.
+#[derive(Debug)]
+#[must_use = "the permit goes back when it is dropped"]
+pub struct Permit<'a> {
+    semaphore: &'a Semaphore,
+    count: usize,
+}
+
+impl Permit<'_> {
+    /// Keeps the permits from going back.
+    pub fn forget(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Permit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.semaphore.0.give(self.count);
+    }
+}

@@ -1,0 +1,33 @@
+//! Goroutines for callbacks, which start when something happens.
+
+use super::body::body;
+use super::join::JoinHandle;
+use super::runtime::Handle;
+use crate::sched::{Birth, Dormant, Fuse, Scheduler};
+use std::panic::Location;
+
+/// In the caller's runtime, or from a plain thread in the default one.
+#[track_caller]
+pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Dormant {
+    fn launch<F: FnOnce() + Send>(
+        own: &Scheduler,
+        site: &'static Location,
+        closure: impl FnOnce(Fuse) -> F,
+    ) -> Dormant {
+        // SAFETY: the body is for an `F`, nothing is borrowed, and the fuse comes first in the closure below.
+        unsafe {
+            let birth = Birth { site, name: None, stack_size: None, body: body::<F, ()> };
+            let (dormant, handle) = own.spawn_dormant(birth, closure);
+            drop(JoinHandle::<()>::new(handle));
+            dormant
+        }
+    }
+    launch(&Handle::current().0, Location::caller(), |fuse| {
+        let both = (fuse, f);
+        move || {
+            let both = both;
+            drop(both.0);
+            both.1()
+        }
+    })
+}

@@ -1,0 +1,152 @@
+//! Timers and tickers that can be stopped and reset, and calls that are put off.
+//!
+//! Any `Duration` is valid: one of over a century counts as that. A [`Timer`] or [`Ticker`] that nobody is waiting
+//! for costs nothing but its memory, and belongs to no runtime.
+
+use crate::chan::{self, Receiver};
+use crate::sched::Dormant;
+use crate::sys::clock;
+use crate::{task, wait};
+use std::fmt;
+use std::ops::Deref;
+use std::time::{Duration, Instant};
+
+/// The time on the runtime's clock.
+#[inline]
+pub fn now() -> Instant {
+    clock::instant()
+}
+
+/// The same as [`sleep`](crate::sleep), until `deadline`.
+pub fn sleep_until(deadline: Instant) {
+    wait::sleep_until(clock::from_instant(deadline));
+}
+
+/// One message after a while: the time at which it was due. It is a [`Receiver`], also in
+/// [`select!`](crate::select).
+///
+/// Once [`stop`](Self::stop) or [`reset`](Self::reset) has returned, nothing from the old setting arrives.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let timer = gmp::time::Timer::new(Duration::from_secs(3600));
+/// assert!(timer.reset(Duration::from_millis(1)));
+/// timer.recv().unwrap();
+/// assert!(!timer.stop());
+/// ```
+#[derive(Debug)]
+pub struct Timer(Receiver<Instant>);
+
+impl Timer {
+    /// Due after `duration`.
+    pub fn new(duration: Duration) -> Self {
+        Self(chan::after(duration))
+    }
+
+    /// Withdraws the message. Returns `false` if it had been received, or withdrawn before.
+    pub fn stop(&self) -> bool {
+        self.0.reschedule(None, None)
+    }
+
+    /// Stops the timer, and makes it due after `duration`. Returns what [`stop`](Self::stop) would.
+    pub fn reset(&self, duration: Duration) -> bool {
+        self.0.reschedule(Some(duration), None)
+    }
+}
+
+/// A message each period: the time at which it was due. While one is not taken, the following ones are skipped. It
+/// is a [`Receiver`], also in [`select!`](crate::select).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let ticker = gmp::time::Ticker::new(Duration::from_millis(1));
+/// let ticks: Vec<_> = ticker.iter().take(3).collect();
+/// assert!(ticks[2] - ticks[0] >= Duration::from_millis(2));
+/// ticker.stop();
+/// ```
+#[derive(Debug)]
+pub struct Ticker(Receiver<Instant>);
+
+impl Ticker {
+    /// The first tick is due after `period`.
+    ///
+    /// # Panics
+    /// If the period is zero.
+    #[track_caller]
+    pub fn new(period: Duration) -> Self {
+        Self(chan::tick(period))
+    }
+
+    /// No tick arrives after this, not even one that was due. The channel stays connected, as in Go.
+    pub fn stop(&self) {
+        self.0.reschedule(None, None);
+    }
+
+    /// Stops the ticker, and starts it again with this period.
+    ///
+    /// # Panics
+    /// If the period is zero.
+    #[track_caller]
+    pub fn reset(&self, period: Duration) {
+        self.0.reschedule(Some(period), Some(chan::check_period(period)));
+    }
+}
+
+macro_rules! is_receiver {
+    ($($type:ty),*) => {$(
+        impl Deref for $type {
+            type Target = Receiver<Instant>;
+
+            fn deref(&self) -> &Receiver<Instant> {
+                &self.0
+            }
+        }
+    )*};
+}
+
+is_receiver!(Timer, Ticker);
+
+/// Runs `f` in a goroutine after `duration`, unless that is [stopped](AfterFunc::stop).
+///
+/// It is like a goroutine that sleeps first, but has no stack until then: it belongs to the caller's runtime, counts
+/// in its metrics, and is waited for or killed at its shutdown.
+///
+/// ```
+/// let (tx, rx) = gmp::chan::bounded(1);
+/// gmp::time::after_func(std::time::Duration::from_millis(1), move || tx.send("now").unwrap());
+/// assert_eq!(rx.recv(), Ok("now"));
+/// ```
+#[track_caller]
+pub fn after_func<T>(duration: Duration, f: impl FnOnce() -> T + Send + 'static) -> AfterFunc {
+    let call = AfterFunc(task::spawn_later(move || drop(f())));
+    call.reset(duration);
+    call
+}
+
+/// See [`after_func`]. Dropping it does not stop the call.
+#[derive(Clone)]
+pub struct AfterFunc(Dormant);
+
+impl std::panic::UnwindSafe for AfterFunc {}
+impl std::panic::RefUnwindSafe for AfterFunc {}
+
+impl AfterFunc {
+    /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
+    pub fn stop(&self) -> bool {
+        self.0.cancel()
+    }
+
+    /// Makes the call due after `duration` instead. Returns `false`, and does nothing, if it has been started or
+    /// stopped.
+    pub fn reset(&self, duration: Duration) -> bool {
+        self.0.start_at(clock::now() + duration)
+    }
+}
+
+impl fmt::Debug for AfterFunc {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad("AfterFunc { .. }")
+    }
+}
