@@ -111,8 +111,11 @@ impl Fiber {
 
     /// Makes a suspended fiber, which lives until [`Fiber::retire`].
     pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<Fiber>> {
-        let fiber = if is_native() { native::create(stack_size, entry) } else { threads::create(stack_size, entry) };
-        fiber.map_err(|error| stack_size.blame(error))
+        if is_native() {
+            native::create(stack_size, entry).map_err(|error| stack_size.blame(error))
+        } else {
+            threads::create(stack_size, entry)
+        }
     }
 
     #[inline]

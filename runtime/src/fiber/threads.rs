@@ -52,8 +52,10 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
     let thread = thread::Builder::new().stack_size(stack_size.bytes() + OVERHEAD).spawn(move || {
         let _signal_stack = overflow::SignalStack::install();
         // Where exactly the guard lies is the C library's business, but a fault this near to it is an overflow.
-        let bottom = (&raw const own).addr().saturating_sub(stack_size.bytes());
-        overflow::watch(bottom.saturating_sub(OVERHEAD + (128 << 10))..bottom.saturating_add(OVERHEAD), stack_size);
+        // glibc may hand out a cached stack of up to four times the size.
+        let top = (&raw const own).addr();
+        let lowest = top.saturating_sub((stack_size.bytes() + OVERHEAD).saturating_mul(4).saturating_add(128 << 10));
+        overflow::watch(lowest..top, stack_size);
         own.os_thread.store(OsThread::current().0, Relaxed);
         own.receive();
         let fiber = NonNull::new(own.fiber.load(Relaxed)).expect("a fiber exists before it gets the baton");
@@ -65,8 +67,11 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
                 entry(fiber, carrier);
             }
         }
-    })?;
-    *baton.thread.lock() = Some(thread);
+    });
+    let blame = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot start a thread with a stack of {stack_size}: {error}"))
+    };
+    *baton.thread.lock() = Some(thread.map_err(blame)?);
     let fiber = Box::leak(Box::new(super::Fiber::with(Kind::Thread(Fiber(baton.clone())), stack_size)));
     fiber.resume_point.set(NonNull::dangling());
     let fiber = NonNull::from(fiber);
