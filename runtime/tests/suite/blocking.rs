@@ -168,17 +168,31 @@ fn at_max_threads_a_started_lock_holder_is_rescued() {
 #[test]
 fn when_no_thread_can_be_made_blocking_goroutines_queue_and_finish() {
     in_own_process(|| {
+        if !has_fibers() {
+            return;
+        }
         let runtime = runtime(2);
-        // On the thread backend this also leaves a fiber for each thread.
         let together = Arc::new(Barrier::new(20));
         join_all((0..20).map(|_| together.clone()).map(|together| runtime.spawn(move || together.wait())));
-        let (count, before) = (scaled(1000, 10), threads());
+        let before = threads();
         THREADS_FAIL.store(true, SeqCst);
-        assert!(block_many(&runtime, count) < before);
+        assert!(block_many(&runtime, 1000) < before);
         THREADS_FAIL.store(false, SeqCst);
         assert_all_ps_run(&runtime);
         runtime.shutdown(HANG).unwrap();
     });
+}
+
+#[test]
+fn on_the_thread_backend_a_goroutine_that_can_get_no_thread_fails_alone() {
+    let child = child(|| {
+        let runtime = runtime(1);
+        THREADS_FAIL.store(true, SeqCst);
+        assert_contains(runtime.spawn(|| ()).join().unwrap_err(), "could not start: cannot start a thread");
+        THREADS_FAIL.store(false, SeqCst);
+        assert_eq!(runtime.run(|| 42), 42);
+    });
+    child.run_with(&[("GMP_BACKEND", "threads")]).assert_success();
 }
 
 #[test]

@@ -278,7 +278,8 @@ fn fibers_that_use_the_c_library_leak_nothing() {
         let allocated = || unsafe { libc::mallinfo() }.uordblks as usize;
         let threads = process::threads();
         let settled = || (eventually(|| process::threads() == threads), allocated(), resident_bytes());
-        (0..5).for_each(cycle);
+        // Enough to fill the list of guards, where those move.
+        (0..20).for_each(cycle);
         let ((), heap, resident) = settled();
         (0..20).for_each(cycle);
         let ((), later_heap, later_resident) = settled();

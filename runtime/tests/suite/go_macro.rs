@@ -307,8 +307,8 @@ fn long_and_nested_blocks_stay_within_the_compilers_limits() {
         steps(100),
         "if n < 5 { n += 1; }".repeat(200),
     );
-    for edition in ["--edition=2018", "--edition=2021", "--edition=2024"] {
-        Scratch::new().rustc(&source, &[edition, "--emit=metadata"]).assert_success();
+    for edition in ["2018", "2021", "2024"] {
+        Scratch::new().check_rust(edition, &source).assert_success();
     }
 }
 
@@ -332,7 +332,7 @@ fn misuse_gets_a_compile_error_that_says_what_is_wrong() {
         ("macro_rules! pass { ($f:expr) => { go!($f) } } pass!(|| ())", UNCALLED),
     ] {
         let source = format!("use gmp::go; fn main() {{ {misuse}; }}");
-        let ended = Scratch::new().rustc(&source, &["--edition=2024", "--emit=metadata"]);
+        let ended = Scratch::new().check_rust("2024", &source);
         assert!(!ended.status.success(), "{misuse} compiles");
         assert_contains(ended.stderr, message);
     }

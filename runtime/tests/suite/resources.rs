@@ -89,7 +89,8 @@ fn memory_returns_after_a_burst() {
     in_own_process(|| {
         let runtime = runtime(2);
         let before = resident_bytes();
-        let growth = burst(&runtime, scaled(20_000, 2000), || descend(8 << 10)) - before;
+        // What malloc keeps of a thread's memory would hide the return of a shallow stack.
+        let growth = burst(&runtime, scaled(10_000, 1000), || descend(scaled(8, 256) << 10)) - before;
         eventually(|| resident_bytes() < before + growth / 4);
     });
 }

@@ -1,11 +1,9 @@
 //! A runtime's end, and the process's.
 
-use crate::support::process::{run, threads};
-use crate::support::programs::Scratch;
+use crate::support::process::threads;
 use crate::support::*;
 use gmp::{Builder, State, go};
 use std::panic::catch_unwind;
-use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -147,10 +145,10 @@ fn a_spawn_after_shutdown_is_answered_at_once() {
             assert!(refused.is_finished() && refused.join().unwrap_err().is_killed());
             let token = drops.token();
             assert_contains(Builder::new().spawn_on(&handle, move || drop(token)).unwrap_err(), "shut down");
-            assert_contains(panic_message(|| handle.run(|| ())), "shut down");
         };
         refuse();
         gmp::run(refuse);
+        assert_contains(panic_message(|| handle.run(|| ())), "shut down");
         assert_eq!((drops.count(), handle.metrics().goroutines), (4, 0));
         let goroutine = finished.goroutine().clone();
         assert_eq!(finished.join().unwrap(), 42);
@@ -183,32 +181,22 @@ fn a_spawn_that_races_with_shutdown_is_run_or_refused() {
 
 #[test]
 fn the_program_exits_when_main_returns_whatever_other_goroutines_do() {
-    const PROGRAM: &str = "
-        use std::time::Duration;
-        fn main() {
-            let body = || {
-                let hour = Duration::from_secs(3600);
-                let others = [
-                    (gmp::go!(gmp::blocking(move || std::thread::sleep(hour))), gmp::State::Syscall),
-                    (gmp::go!(std::thread::sleep(hour)), gmp::State::Running),
-                    (gmp::go!(gmp::sleep(hour)), gmp::State::Waiting),
-                    (gmp::go!(loop { std::hint::spin_loop() }), gmp::State::Running),
-                ];
-                while others.iter().any(|(other, state)| other.goroutine().state() != *state) {
-                    gmp::sleep(Duration::from_millis(1));
-                }
-            };
-            match &*std::env::args().nth(1).unwrap() {
-                \"default\" => gmp::run(body),
-                \"own\" => gmp::Runtime::new().unwrap().run(body),
-                _ => gmp::run(|| (body(), std::process::exit(7)).0),
-            }
-        }";
-    let scratch = Scratch::new();
-    // With LTO, cargo leaves only bitcode in the libraries.
-    let lto = if cfg!(debug_assertions) { "-Clto=off" } else { "-Clto=fat" };
-    scratch.rustc(PROGRAM, &["--edition=2024", lto]).assert_success();
-    for (way, code) in [("default", 0), ("own", 0), ("exit", 7)] {
-        assert_eq!(run(Command::new(scratch.path().join("program")).arg(way)).status.code(), Some(code));
+    let body = || {
+        let never = Latch::new(1);
+        await_state(&go!(gmp::blocking(|| thread::sleep(HOUR))), State::Syscall);
+        await_state(&go!(thread::sleep(HOUR)), State::Running);
+        await_state(&go!(gmp::sleep(HOUR)), State::Waiting);
+        await_state(&go!(never.spin()), State::Running);
+    };
+    let child = child(|| match &*std::env::var("WAY").unwrap() {
+        "default runtime" => gmp::run(body),
+        "own runtime" => runtime(2).run(body),
+        _ => gmp::run(|| {
+            body();
+            std::process::exit(7);
+        }),
+    });
+    for (way, code) in [("default runtime", 0), ("own runtime", 0), ("exit from a goroutine", 7)] {
+        assert_eq!(child.run_with(&[("WAY", way)]).status.code(), Some(code));
     }
 }

@@ -95,8 +95,9 @@ pub fn threads() -> usize {
     status("Threads")
 }
 
+/// Without the pages of files, which the kernel loads and drops as it likes.
 pub fn resident_bytes() -> usize {
-    status("VmRSS")
+    status("RssAnon")
 }
 
 pub fn mappings() -> usize {

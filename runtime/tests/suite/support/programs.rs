@@ -41,10 +41,11 @@ impl Scratch {
         library
     }
 
-    /// Compiles a Rust program that uses `gmp`, into the file `program`.
-    pub fn rustc(&self, source: &str, options: &[&str]) -> Ended {
+    /// Has the compiler check a Rust program that uses `gmp`.
+    pub fn check_rust(&self, edition: &str, source: &str) -> Ended {
         let mut compiler = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
-        compiler.arg(self.write("program.rs", source)).args(options).arg("--out-dir").arg(&self.0);
+        compiler.arg(self.write("program.rs", source)).args(["--emit=metadata", "--edition", edition]);
+        compiler.arg("--out-dir").arg(&self.0);
         compiler.arg("--extern").arg(format!("gmp={}", built().join("libgmp.rlib").display()));
         run(compiler.arg("-L").arg(built().join("deps")))
     }
