@@ -101,14 +101,15 @@ fn block_many(runtime: &Runtime, count: usize) -> usize {
     join_all((0..count).map(|_| runtime.spawn(block.clone()))).into_iter().max().unwrap()
 }
 
-/// A goroutine that spins keeps its P while another P is idle, and there are no threads to spare.
+/// Were a P lost, as many spinning goroutines as Ps could never meet without a hand-off.
 fn assert_all_ps_run(runtime: &Runtime) {
-    let met = Latch::new(runtime.procs());
-    join_all((0..runtime.procs()).map(|_| {
-        let met = met.clone();
-        runtime.spawn(move || (met.signal(), met.spin()))
-    }));
-    assert_eq!(runtime.metrics().goroutines, 0);
+    eventually(|| {
+        let (met, handoffs) = (Latch::new(runtime.procs()), runtime.metrics().handoffs);
+        join_all(
+            (0..runtime.procs()).map(|_| met.clone()).map(|met| runtime.spawn(move || (met.signal(), met.spin()))),
+        );
+        runtime.metrics().handoffs == handoffs
+    });
 }
 
 #[test]
