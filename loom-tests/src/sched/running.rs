@@ -55,3 +55,11 @@ pub fn expire_timers(now: Time) {
     let time_out = |waiter: &NonNull<Record>| unsafe { waiter.as_ref() }.claim(Outcome::TIMED_OUT);
     std::iter::from_fn(|| timers().expire(now, time_out)).flatten().for_each(|wakeup| wakeup.send());
 }
+
+/// No monitor asks anything here.
+pub fn heed_monitor() {}
+
+/// A spin only repeats the attempt that came before it.
+pub fn is_spinning_worthwhile() -> bool {
+    false
+}

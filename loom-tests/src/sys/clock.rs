@@ -5,18 +5,24 @@
 use super::thread;
 use super::time::Time;
 use std::cell::Cell;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 /// A deadline that comes.
 pub const SOON: Time = Time(1_000_000);
 /// One that does not, unless the horizon is lifted.
 pub const DISTANT: Time = Time(1_000_000_000);
 
+static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+
 thread_local! {
+    static STRIDE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     static NOW: Cell<Time> = const { Cell::new(Time(0)) };
     static HORIZON: Cell<Time> = const { Cell::new(DISTANT) };
 }
 
 pub fn prepare() {
+    STRIDE.set(Duration::ZERO);
     NOW.set(Time(0));
     HORIZON.set(DISTANT);
 }
@@ -26,8 +32,25 @@ pub fn lift_horizon() {
     HORIZON.set(Time::NEVER);
 }
 
+/// Has each reading of the clock be `stride` later than the last.
+pub fn hurry(stride: Duration) {
+    STRIDE.set(stride);
+}
+
 pub fn now() -> Time {
-    NOW.get()
+    NOW.replace(NOW.get() + STRIDE.get())
+}
+
+pub fn instant() -> Instant {
+    to_instant(now())
+}
+
+pub fn to_instant(time: Time) -> Instant {
+    *START + (time - Time(0))
+}
+
+pub fn from_instant(instant: Instant) -> Time {
+    Time(0) + instant.saturating_duration_since(*START)
 }
 
 pub fn park_until(deadline: Time) -> bool {
