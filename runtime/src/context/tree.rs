@@ -3,6 +3,9 @@
 //! A parent and a child hold each other until the child is cancelled, which dropping its `Cancel` makes sure of. A
 //! deadline needs no timer: every descendant has it too, its `done` channel closes by the clock, and the cause is
 //! settled by whoever first asks afterwards.
+//!
+//! A canceller unlinks branches only after it has reached all that is below them. So one who comes second finds the
+//! same links and goes the same way, and neither returns before every descendant is cancelled, nor waits for the other.
 
 use super::Cause;
 use crate::chan::{self, Receiver};
@@ -18,7 +21,7 @@ pub struct Branch {
     pub done: Receiver<()>,
     /// Set before `links` is emptied and `done` is closed.
     cause: OnceLock<Cause>,
-    /// `None` once cancellation has spread from here.
+    /// `None` once all that is below has been cancelled.
     links: SpinLock<Option<Links>>,
 }
 
@@ -28,6 +31,7 @@ struct Links {
     dependents: Slab<Dependent>,
 }
 
+#[derive(Clone)]
 pub enum Dependent {
     Child(Arc<Branch>),
     Call(Dormant),
@@ -72,7 +76,10 @@ impl Branch {
             (Some(links), None) => Some(Registration { branch: self.clone(), key: links.dependents.insert(dependent) }),
             (_, cause) => {
                 drop(links);
-                spread(cause.expect("it has been cancelled"), vec![dependent]);
+                match dependent {
+                    Dependent::Child(child) => child.cancel(cause.expect("it has been cancelled").clone()),
+                    Dependent::Call(call) => call.start(),
+                }
                 None
             }
         }
@@ -87,33 +94,54 @@ impl Branch {
         self.deadline.is_some_and(|deadline| deadline <= clock::instant())
     }
 
+    /// In a loop, since the tree may be deeper than a stack.
     pub fn cancel(&self, cause: Cause) {
-        let mut dependents = Vec::new();
-        spread(self.cancel_alone(&cause, &mut dependents), dependents);
+        self.cancel_alone(&cause);
+        let (mut reached, mut next) = (Vec::new(), 0);
+        self.cancel_children(&mut reached);
+        while let Some(dependent) = reached.get(next).cloned() {
+            if let Dependent::Child(child) = dependent {
+                child.cancel_children(&mut reached);
+            }
+            next += 1;
+        }
+        // Calls start once the whole tree is cancelled, and before the links to them go.
+        for dependent in &reached {
+            if let Dependent::Call(call) = dependent {
+                call.start();
+            }
+        }
+        self.unlink();
+        for dependent in &reached {
+            if let Dependent::Child(child) = dependent {
+                child.unlink();
+            }
+        }
     }
 
-    /// Returns the cause that stands.
-    fn cancel_alone(&self, cause: &Cause, dependents: &mut Vec<Dependent>) -> &Cause {
-        let cause = self.cause().unwrap_or_else(|| self.cause.get_or_init(|| cause.clone()));
-        let links = self.links.lock().take();
+    fn cancel_alone(&self, cause: &Cause) {
+        if self.cause().is_none() {
+            self.cause.get_or_init(|| cause.clone());
+        }
         // Even by one who comes second, so that `done` is closed when either returns.
         self.done.close_early();
-        if let Some(Links { parent, dependents: own }) = links {
-            dependents.extend(own.into_iter().map(|(_, dependent)| dependent));
-            drop(parent);
-        }
-        cause
     }
-}
 
-/// In a loop, since the tree may be deeper than a stack.
-fn spread(cause: &Cause, mut dependents: Vec<Dependent>) {
-    let mut calls = Vec::new();
-    while let Some(dependent) = dependents.pop() {
-        match dependent {
-            Dependent::Child(child) => _ = child.cancel_alone(cause, &mut dependents),
-            Dependent::Call(call) => calls.push(call),
+    /// Gives them the cause that stands here, and adds all dependents to `reached`.
+    fn cancel_children(&self, reached: &mut Vec<Dependent>) {
+        let (cause, before) = (self.cause.get().expect("it has been cancelled"), reached.len());
+        if let Some(links) = &*self.links.lock() {
+            reached.extend(links.dependents.iter().map(|(_, dependent)| dependent.clone()));
+        }
+        for dependent in &reached[before..] {
+            if let Dependent::Child(child) = dependent {
+                child.cancel_alone(cause);
+            }
         }
     }
-    calls.iter().for_each(Dormant::start);
+
+    fn unlink(&self) {
+        let links = self.links.lock().take();
+        drop(links);
+    }
 }
