@@ -14,6 +14,7 @@ use std::any::Any;
 use std::error::Error;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tree::{Branch, Dependent};
@@ -136,7 +137,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn on_cancel<T>(&self, f: impl FnOnce() -> T + Send + 'static) -> OnCancel {
-        let Some(branch) = &self.branch else { return OnCancel(None) };
+        let Some(branch) = &self.branch else { return OnCancel(Callback::Never(AtomicBool::new(true))) };
         // The closure may be dropped at any moment, by a shutdown, so its place is put here once it has one.
         let place = Arc::new(OnceLock::new());
         let both = (place.clone(), f);
@@ -148,7 +149,7 @@ impl Context {
             call.start_at(clock::from_instant(deadline));
         }
         _ = place.set(branch.register(Dependent::Call(call.clone())));
-        OnCancel(Some(call))
+        OnCancel(Callback::Dormant(call))
     }
 }
 
@@ -190,12 +191,21 @@ impl fmt::Debug for Cancel {
 }
 
 /// See [`Context::on_cancel`]. Dropping it does not stop the call.
-pub struct OnCancel(Option<Dormant>);
+pub struct OnCancel(Callback);
+
+enum Callback {
+    Dormant(Dormant),
+    /// The context cannot be cancelled, so all that is kept is whether it is still to be stopped.
+    Never(AtomicBool),
+}
 
 impl OnCancel {
     /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
     pub fn stop(&self) -> bool {
-        self.0.as_ref().is_none_or(Dormant::cancel)
+        match &self.0 {
+            Callback::Dormant(call) => call.cancel(),
+            Callback::Never(is_pending) => is_pending.swap(false, Relaxed),
+        }
     }
 }
 
