@@ -58,17 +58,17 @@ impl Members {
         handle.join().inspect_err(|_| drop(self.roll.lock().failures.remove(&id)))
     }
 
-    /// Waits until all have left, and never unwinds. Returns whether the caller was killed meanwhile.
-    pub fn wait(&self) -> bool {
-        let mut shield = None;
+    /// Waits until all have left, and never unwinds. A kill of the caller is passed on to them, and stays pending.
+    pub fn wait(&self) {
+        let mut _shield = None;
         loop {
             let roll = self.roll.lock();
             if roll.count == 0 {
-                return shield.is_some();
+                return;
             }
             let line = Line { lock: &self.roll, queue: |roll| &mut roll.owner };
             if line.wait(roll, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
-                shield = Some(Shield::raise());
+                _shield = Some(Shield::raise());
                 self.kill();
             }
         }

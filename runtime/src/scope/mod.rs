@@ -61,13 +61,14 @@ impl<'scope> Scope<'scope, '_> {
     #[track_caller]
     fn enclose<T>(&self, f: impl FnOnce() -> T) -> T {
         let result = panic::catch_unwind(AssertUnwindSafe(f));
-        let was_killed = self.members.wait();
-        match (result, self.members.unseen_failure()) {
-            (Err(payload), _) => panic::resume_unwind(payload),
-            _ if was_killed => wait::unwind(),
-            (_, Some(failure)) => panic!("a scoped goroutine failed and was not joined: {failure}"),
-            (Ok(value), None) => value,
+        self.members.wait();
+        let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        // Even if there was nothing to wait for: a shutdown may have killed the members first, with their work undone.
+        wait::unwind_if_killed();
+        if let Some(failure) = self.members.unseen_failure() {
+            panic!("a scoped goroutine failed and was not joined: {failure}");
         }
+        value
     }
 
     /// Starts a goroutine that may borrow whatever outlives the scope, and the scope itself.
