@@ -58,8 +58,9 @@ impl Members {
         handle.join().inspect_err(|_| drop(self.roll.lock().failures.remove(&id)))
     }
 
-    /// Waits until all have left, and never unwinds. A kill of the caller is passed on to them, and stays pending.
-    pub fn wait(&self) {
+    /// Waits until all have left, and never unwinds. A kill of the caller is passed on to them, and stays pending;
+    /// `on_kill` is then called, and must not unwind.
+    pub fn wait(&self, on_kill: impl Fn()) {
         let mut _shield = None;
         loop {
             let roll = self.roll.lock();
@@ -70,6 +71,7 @@ impl Members {
             if line.wait(roll, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
                 _shield = Some(Shield::raise());
                 self.kill();
+                on_kill();
             }
         }
     }

@@ -39,7 +39,7 @@ where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
     let scope = Scope::new();
-    scope.enclose(|| f(&scope))
+    scope.enclose(|| f(&scope), || ())
 }
 
 /// See [`scope`].
@@ -59,9 +59,9 @@ impl<'scope> Scope<'scope, '_> {
 
     /// A scope is only ever lent to the `f` of this.
     #[track_caller]
-    fn enclose<T>(&self, f: impl FnOnce() -> T) -> T {
+    fn enclose<T>(&self, f: impl FnOnce() -> T, on_kill: impl Fn()) -> T {
         let result = panic::catch_unwind(AssertUnwindSafe(f));
-        self.members.wait();
+        self.members.wait(on_kill);
         let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
         // Even if there was nothing to wait for: a shutdown may have killed the members first, with their work undone.
         wait::unwind_if_killed();

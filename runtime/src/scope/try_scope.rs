@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A [`scope`](super::scope) for work that can fail, like Go's errgroup: the first error cancels the context that
-/// the others were given, and is returned once all have ended. A panic cancels it too.
+/// the others were given, and is returned once all have ended. A panic cancels it too, as does a kill.
 ///
 /// ```
 /// let result = gmp::try_scope(|scope| {
@@ -41,7 +41,7 @@ impl Context {
     {
         let (context, cancel) = self.with_cancel();
         let scope = TryScope { scope: Scope::new(), context, cancel, error: Mutex::default(), limit: Mutex::default() };
-        scope.scope.enclose(|| scope.guarded(|| f(&scope)));
+        scope.scope.enclose(|| scope.guarded(|| f(&scope)), || scope.cancel.cancel());
         scope.error.lock().take().map_or(Ok(()), Err)
     }
 }
