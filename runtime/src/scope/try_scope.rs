@@ -6,6 +6,7 @@ use crate::sync::{Permit, Semaphore};
 use crate::sys::sync::Mutex;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A [`scope`](super::scope) for work that can fail, like Go's errgroup: the first error cancels the context that
 /// the others were given, and is returned once all have ended. A panic cancels it too, as does a kill.
@@ -21,7 +22,8 @@ use std::sync::Arc;
 /// ```
 ///
 /// # Panics
-/// As `scope` does.
+/// As `scope` does. Also if there is no error but a goroutine was killed while the caller was not, since `Ok` would
+/// say that its work is done; that is left out if the caller is unwinding already.
 #[track_caller]
 pub fn try_scope<'env, F, E>(f: F) -> Result<(), E>
 where
@@ -40,9 +42,13 @@ impl Context {
         E: Send + 'env,
     {
         let (context, cancel) = self.with_cancel();
-        let scope = TryScope { scope: Scope::new(), context, cancel, error: Mutex::default(), limit: Mutex::default() };
-        scope.scope.enclose(|| scope.guarded(|| f(&scope)), || scope.cancel.cancel());
-        scope.error.lock().take().map_or(Ok(()), Err)
+        let (error, limit, is_incomplete) = Default::default();
+        let scope = TryScope { scope: Scope::new(), context, cancel, error, limit, is_incomplete };
+        scope.scope.enclose(|| scope.unfinished().finish(|| f(&scope)), || scope.cancel.cancel());
+        scope.error.lock().take().map_or(Ok(()), Err)?;
+        let is_incomplete = scope.is_incomplete.load(Relaxed);
+        assert!(!is_incomplete || std::thread::panicking(), "a try_scope's goroutine was killed before it finished");
+        Ok(())
     }
 }
 
@@ -53,6 +59,29 @@ pub struct TryScope<'scope, 'env: 'scope, E> {
     cancel: Cancel,
     error: Mutex<Option<E>>,
     limit: Mutex<Option<Arc<Semaphore>>>,
+    /// The scope's own lock orders this.
+    is_incomplete: AtomicBool,
+}
+
+/// Work that cancels the rest if it unwinds or never starts.
+struct Unfinished<'a> {
+    cancel: &'a Cancel,
+    is_incomplete: &'a AtomicBool,
+}
+
+impl Unfinished<'_> {
+    fn finish<T>(self, work: impl FnOnce() -> T) -> T {
+        let value = work();
+        std::mem::forget(self);
+        value
+    }
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        self.is_incomplete.store(true, Relaxed);
+        self.cancel.cancel();
+    }
 }
 
 /// A place under the limit.
@@ -102,10 +131,10 @@ impl<'scope, 'env, E: Send + 'env> TryScope<'scope, 'env, E> {
         if limit.as_ref().is_some_and(|limit| acquire(limit).map(Permit::forget).is_none()) {
             return false;
         }
-        let turn = limit.map(Turn);
+        let (turn, unfinished) = (limit.map(Turn), self.unfinished());
         self.scope.spawn(move || {
             let _turn = turn;
-            if let Err(error) = self.guarded(|| f(&self.context)) {
+            if let Err(error) = unfinished.finish(|| f(&self.context)) {
                 let mut first = self.error.lock();
                 let later = if first.is_none() { first.replace(error) } else { Some(error) };
                 drop(first);
@@ -116,20 +145,8 @@ impl<'scope, 'env, E: Send + 'env> TryScope<'scope, 'env, E> {
         true
     }
 
-    /// Cancels the context if `f` unwinds.
-    fn guarded<T>(&self, f: impl FnOnce() -> T) -> T {
-        struct CancelOnDrop<'a>(&'a Cancel);
-
-        impl Drop for CancelOnDrop<'_> {
-            fn drop(&mut self) {
-                self.0.cancel();
-            }
-        }
-
-        let guard = CancelOnDrop(&self.cancel);
-        let value = f();
-        std::mem::forget(guard);
-        value
+    fn unfinished(&self) -> Unfinished<'_> {
+        Unfinished { cancel: &self.cancel, is_incomplete: &self.is_incomplete }
     }
 }
 
