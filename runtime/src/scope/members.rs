@@ -76,6 +76,13 @@ impl Members {
         }
     }
 
+    /// A shutdown refuses and kills members before it may have got to their owner, who must not take them for done.
+    pub fn heed_shutdown(&self) {
+        if self.runtime.0.is_killing() {
+            current::goroutine().inspect(|owner| owner.kill());
+        }
+    }
+
     fn kill(&self) {
         let mut roll = self.roll.lock();
         roll.is_killed = true;

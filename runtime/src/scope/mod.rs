@@ -64,6 +64,7 @@ impl<'scope> Scope<'scope, '_> {
         self.members.wait(on_kill);
         let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
         // Even if there was nothing to wait for: a shutdown may have killed the members first, with their work undone.
+        self.members.heed_shutdown();
         wait::unwind_if_killed();
         if let Some(failure) = self.members.unseen_failure() {
             panic!("a scoped goroutine failed and was not joined: {failure}");
