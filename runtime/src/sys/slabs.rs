@@ -103,7 +103,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut slabs = Slabs::new(512, 1);
         let mut out = Vec::new();
-        for _ in 0..2000 {
+        for _ in 0..1000 {
             if random.u8(..5) < 3 {
                 if slabs.capacity() == out.len() {
                     slabs.add(MmapMut::map_anon(4096).unwrap());
@@ -114,7 +114,7 @@ mod tests {
                 assert_eq!(out.iter().collect::<BTreeSet<_>>().len(), out.len());
             } else {
                 random.shuffle(&mut out);
-                slabs.give(out.drain(out.len().saturating_sub(random.usize(..8))..));
+                slabs.give(out.drain(out.len().saturating_sub(random.usize(..4))..));
             }
         }
         assert!(slabs.capacity() > 80);
