@@ -1,0 +1,26 @@
+//! Channels, select, locks, timers, contexts and scopes, as their users see them.
+//!
+//! It is apart from the main suite because it counts allocations, which takes the whole binary's allocator. It holds
+//! under every setting of `GMP_BACKEND`. Its bounds on time only tell a stall from progress.
+
+#![cfg(target_os = "linux")]
+
+#[allow(dead_code, unused_imports, reason = "the main suite uses the rest")]
+#[path = "../suite/support/mod.rs"]
+mod support;
+
+mod fixtures;
+
+mod channels;
+mod compiling;
+mod contexts;
+mod dynamic_select;
+mod leaving;
+mod locks;
+mod memory;
+mod misuse;
+mod model;
+mod scheduling;
+mod scopes;
+mod select_macro;
+mod timers;
