@@ -18,7 +18,11 @@ fn a_thread_local_stays_borrowed_across_channel_operations() {
             ID.with_borrow_mut(|held| {
                 *held = id;
                 for _ in 0..20 {
-                    if id.is_multiple_of(2) { tx.send(()).unwrap() } else { rx.recv().unwrap() }
+                    if id.is_multiple_of(2) {
+                        tx.send(()).unwrap()
+                    } else {
+                        rx.recv().unwrap()
+                    }
                     assert_eq!((*black_box(&mut *held), &raw mut *held), (id, ID.with(RefCell::as_ptr)));
                 }
             })
