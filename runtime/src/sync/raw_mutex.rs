@@ -139,8 +139,9 @@ impl RawMutex {
         }
         self.locked.store(false, Release);
         barrier::light();
-        if self.flags.load(Relaxed) & WAKE != 0 {
-            self.wake_one();
+        // Not only `WAKE`: an earlier unlock may have cleared that, and whoever sets it again only fences.
+        if self.flags.load(Relaxed) != 0 {
+            self.fence_and_wake();
         }
     }
 
@@ -158,6 +159,11 @@ impl RawMutex {
         }
         self.streak.store(streak, Relaxed);
         self.locked.store(false, Release);
+        self.fence_and_wake();
+    }
+
+    #[inline]
+    fn fence_and_wake(&self) {
         fence(SeqCst);
         if self.flags.load(Relaxed) & WAKE != 0 {
             self.wake_one();
