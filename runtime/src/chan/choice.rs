@@ -116,7 +116,9 @@ fn attempt<'a>(arms: &mut [Arm<'a>], is_biased: bool) -> Option<Choice<'a>> {
 #[inline(never)]
 fn wait_for_any<'a>(arms: &[Arm<'a>], limit: &mut Limit) -> Option<Choice<'a>> {
     let me = current::me();
-    let live = || arms.iter().enumerate().filter_map(|(position, arm)| Some((position, arm.port?, &arm.node)));
+    // In the order of the attempt that has just failed, since of two arms in one queue the first is served.
+    let shuffled = || arms.iter().enumerate().map(|(step, arm)| step.wrapping_add_signed(arm.order));
+    let live = || shuffled().filter_map(|position| Some((position, arms[position].port?, &arms[position].node)));
     let (mut deadline, mut enlisted) = (limit.deadline(), 0);
     let wait = Wait::begin(&me);
     // SAFETY: `Arm::new`'s promise. Nothing unwinds before every node is out of its queue again.
