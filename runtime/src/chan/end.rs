@@ -5,8 +5,11 @@ use super::channel::Channel;
 use super::post::Side;
 use super::state::State;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering::*};
+use std::collections::VecDeque;
 use std::marker::PhantomData;
+use std::mem::needs_drop;
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
 
 #[repr(C)]
@@ -112,19 +115,26 @@ impl<T, const SENDS: bool> End<T, SENDS> {
     #[inline(never)]
     fn drop_last(&mut self) {
         let is_gone = &self.counted().is_one_side_gone;
-        // Dropped last, since a message's destructor may panic, or drop this very channel's last sender.
-        let mut _messages = None;
-        if !is_gone.load(Acquire) {
-            if SENDS {
-                self.close();
-            } else {
-                _messages = Some(self.abandon());
-            }
-            if !is_gone.swap(true, AcqRel) {
-                return;
-            }
+        let is_alone = is_gone.load(Acquire);
+        if SENDS && !is_alone {
+            self.close();
         }
-        // SAFETY: both sides are done with it.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        let messages = if SENDS || (is_alone && !needs_drop::<T>()) { VecDeque::new() } else { self.abandon() };
+        if is_alone || is_gone.swap(true, AcqRel) {
+            // SAFETY: both sides are done with it.
+            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        }
+        // Last, since a message's destructor may panic, or drop this very channel's last sender.
+        drop_each(messages);
+    }
+}
+
+/// Passes on the first panic. The queue's own destructor would abort the process at a second.
+fn drop_each<T>(messages: VecDeque<T>) {
+    if needs_drop::<T>() {
+        let panics = messages.into_iter().filter_map(|message| catch_unwind(AssertUnwindSafe(|| drop(message))).err());
+        if let Some(first) = panics.reduce(|first, _| first) {
+            resume_unwind(first);
+        }
     }
 }
