@@ -122,6 +122,7 @@ impl<T> Channel<T> {
             batch.push(value);
             senders.add(state.admit_sender());
         }
+        state.shrink();
         publish(state);
     }
 

@@ -55,9 +55,7 @@ impl<T> State<T> {
     #[inline(always)]
     pub fn take(&mut self) -> Taken<T> {
         if let Some(value) = self.buffer.pop_front() {
-            if self.buffer.capacity() > 1024 {
-                self.shrink();
-            }
+            self.shrink();
             return Taken::Value(value, self.admit_sender());
         }
         if let Some(sender) = self.senders.claim_first() {
@@ -93,9 +91,11 @@ impl<T> State<T> {
 
     /// An unbounded channel gives back what a burst took.
     #[inline]
-    fn shrink(&mut self) {
-        if self.buffer.len() < self.buffer.capacity() / 4 && self.places > UNBOUNDED / 2 && size_of::<T>() > 0 {
-            self.buffer.shrink_to(self.buffer.capacity() / 2);
+    pub fn shrink(&mut self) {
+        const KEPT: usize = 1024;
+        let (len, capacity) = (self.buffer.len(), self.buffer.capacity());
+        if capacity > KEPT && len < capacity / 4 && self.places > UNBOUNDED / 2 && size_of::<T>() > 0 {
+            self.buffer.shrink_to(KEPT.max(2 * len.next_power_of_two()));
         }
     }
 
