@@ -2,7 +2,7 @@
 //!
 //! The names, signatures, errors and behaviour are those of `crossbeam-channel` 0.5, so such code moves here by its
 //! `use` line. On top of that there are [`close`](Sender::close), [`recv_batch`](Receiver::recv_batch) and guards in
-//! [`select!`].
+//! [`select!`]. Unlike crossbeam's, [`tick`] panics if its period is zero.
 //!
 //! ```
 //! use gmp::{chan, go};
