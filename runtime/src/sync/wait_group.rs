@@ -1,6 +1,6 @@
 //! Go's `WaitGroup`.
 
-use crate::sched::Outcome;
+use crate::sched::{Outcome, current};
 use crate::sys::spin_lock::SpinLock;
 use crate::task::{self, JoinHandle};
 use crate::wait::queue::{Claims, Line, Node, Queue};
@@ -111,7 +111,17 @@ impl WaitGroup {
         self.wait_within(Limit::after(timeout))
     }
 
-    fn wait_within(&self, mut limit: Limit) -> bool {
+    fn wait_within(&self, limit: Limit) -> bool {
+        let is_zero = self.reaches_zero(limit);
+        // A shutdown refuses and kills members before it may have got to the caller, who must not take them for done.
+        if current::with_scheduler(|own| own.is_some_and(|own| own.is_killing())) {
+            current::me().kill();
+            wait::unwind_if_killed();
+        }
+        is_zero
+    }
+
+    fn reaches_zero(&self, mut limit: Limit) -> bool {
         let waiters = self.0.waiters.lock();
         if self.0.count.load(Acquire) == 0 {
             return true;
