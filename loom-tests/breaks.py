@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks that the models fail when the protocols are broken as breaks.txt says, and that every model has a break.
 
-Usage: loom-tests/breaks.py [part of a break's name]
+Usage: loom-tests/breaks.py [part of a break's name or file ...]
 
 It works on a temporary copy of the workspace. All breaks go into one build, each behind a test of a variable.
 """
@@ -81,7 +81,7 @@ def failure(executable, test, name):
 
 
 def main():
-    breaks, wanted, faults = list(read_breaks()), "".join(sys.argv[1:2]), []
+    breaks, wanted, faults = list(read_breaks()), sys.argv[1:], []
     with tempfile.TemporaryDirectory() as directory:
         tests = build(pathlib.Path(directory) / "workspace", breaks)
         covered = {test for test in tests if "::stand_ins::" in test}
@@ -91,7 +91,7 @@ def main():
                 if len(matches) != 1:
                     sys.exit(f"{each.name}: {len(matches)} models begin with {model}")
                 covered.update(matches)
-                if wanted in each.name:
+                if not wanted or any(part in f"{each.file}: {each.name}" for part in wanted):
                     message = failure(tests[matches[0]], matches[0], each.name)
                     print(f"{each.name} | {model} | {message or 'NOT CAUGHT'}", flush=True)
                     faults += [] if message else [f"{model} survives: {each.name}"]

@@ -4,7 +4,14 @@
 
 // The models use only part of each included file, and the stand-ins offer what the originals do.
 #[allow(dead_code, unused_imports)]
+#[path = "../../runtime/src/chan/mod.rs"]
+mod chan;
+#[allow(dead_code)]
+mod dormancy;
+#[allow(dead_code, unused_imports)]
 mod sched;
+#[allow(dead_code, unused_imports)]
+mod sync;
 #[allow(dead_code, unused_imports)]
 mod sys;
 #[allow(dead_code, unused_imports)]
@@ -18,3 +25,8 @@ mod resume_point;
 
 mod model;
 mod models;
+
+/// What `select!` expands to.
+mod __private {
+    pub use crate::chan::select_macro::{Arm, select};
+}

@@ -16,7 +16,7 @@ pub fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = builder.max_branches.max(5000);
     builder.check(move || {
-        barrier::prepare();
+        barrier::reset();
         clock::prepare();
         running::prepare();
         model();

@@ -338,6 +338,18 @@ fn a_timer_that_is_set_without_a_processor_gets_a_sentry() {
 }
 
 #[test]
+fn a_timer_that_is_set_from_outside_gets_a_sentry() {
+    for other in [Time::NEVER, DISTANT] {
+        check_with(3, TWO, move |scheduler| {
+            scheduler.processors[1].timer.store(other.0, Relaxed);
+            scheduler.idle.wake_one(scheduler);
+            scheduler.processors[0].timer.store(SOON.0, Relaxed);
+            scheduler.idle.notify_timer(scheduler);
+        });
+    }
+}
+
+#[test]
 fn a_spare_thread_does_not_retire_with_a_gift() {
     check_with(4, ONE, |scheduler| {
         clock::lift_horizon();

@@ -1,10 +1,16 @@
 mod bell;
+mod chan;
+mod dormant;
 mod guard_set;
 mod idle;
 mod lease;
 mod life;
+mod message;
+mod mutex;
+mod permits;
 mod queues;
 mod resume_point;
+mod select;
 mod spin_lock;
 mod stand_ins;
 mod wait;

@@ -11,6 +11,8 @@ pub mod idle;
 pub mod lease;
 #[path = "../../../runtime/src/sched/life.rs"]
 pub mod life;
+#[path = "../../../runtime/src/sched/payload.rs"]
+pub mod payload;
 #[path = "../../../runtime/src/sched/run_queue.rs"]
 pub mod run_queue;
 #[path = "../../../runtime/src/sched/timers.rs"]
@@ -23,6 +25,7 @@ mod record;
 pub mod running;
 mod spawn;
 
+pub use payload::Payload;
 pub use record::{Record, Shared, State, Wakeup};
 pub use spawn::{Goroutine, catch_kill, go};
 pub use waiter::Outcome;

@@ -89,5 +89,8 @@ impl Wakeup {
             assert!(!self.0.as_ref().is_woken.replace(true), "woken twice");
             Bell::ring(self.0.as_ref().bell());
         }
+        if super::running::WAKERS_YIELD.get() {
+            loom::thread::yield_now();
+        }
     }
 }

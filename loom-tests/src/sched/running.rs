@@ -3,8 +3,9 @@
 use super::record::Record;
 use super::timers::{Timer, Timers};
 use super::waiter::Outcome;
+use crate::sys::spin_lock;
 use crate::sys::time::Time;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -12,9 +13,13 @@ type Alarms = Timers<NonNull<Record>>;
 
 thread_local! {
     static TIMERS: RefCell<Option<Rc<Alarms>>> = const { RefCell::new(None) };
+    /// Lets the woken run before their waker's next instruction. Loom alone switches only before a step that it sees,
+    /// so it would miss a late write to a waiter's stack.
+    pub static WAKERS_YIELD: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn prepare() {
+    WAKERS_YIELD.set(false);
     TIMERS.set(Some(Rc::new(Timers::new())));
 }
 
@@ -25,6 +30,7 @@ fn timers() -> Rc<Alarms> {
 /// # Safety
 /// `me` is the caller's record, and is armed.
 pub unsafe fn block(me: &Record, deadline: Time) {
+    assert!(!spin_lock::is_any_held(), "waits under a spin lock");
     let mut has_given_up = false;
     if me.is_thread() || deadline == Time::NEVER {
         me.bell().wait(deadline, || {

@@ -12,15 +12,15 @@ use loom::sync::atomic::{self, Ordering};
 use std::cell::Cell;
 
 thread_local! {
-    static CHECKS_DROPS: Cell<bool> = const { Cell::new(false) };
+    static CHECKERS: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Within `drops`, dropping an atomic counts as a plain write to it. Elsewhere it cannot, since loom does not see how
-/// `Arc` orders the last drop.
+/// `Arc` orders the last drop. If `drops` takes a step, this holds for whichever threads run meanwhile.
 pub fn checking_drops(drops: impl FnOnce()) {
-    CHECKS_DROPS.set(true);
+    CHECKERS.set(CHECKERS.get() + 1);
     drops();
-    CHECKS_DROPS.set(false);
+    CHECKERS.set(CHECKERS.get() - 1);
 }
 
 /// Notifying a condition variable on which nobody waits is a step that orders nothing.
@@ -108,7 +108,7 @@ macro_rules! atomic {
         impl$(<$target>)? Drop for $name$(<$target>)? {
             fn drop(&mut self) {
                 self.marks.0.take();
-                if CHECKS_DROPS.get() {
+                if CHECKERS.get() > 0 {
                     self.atomic.with_mut(|_| ());
                 }
             }

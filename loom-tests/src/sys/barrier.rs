@@ -14,7 +14,10 @@ loom::thread_local! {
     static OWN: usize = TAKEN.replace(TAKEN.get() + 1);
 }
 
-pub fn prepare() {
+/// Here the barrier needs no registering.
+pub fn prepare() {}
+
+pub fn reset() {
     LOCATIONS.set((0..loom::MAX_THREADS).map(|_| AtomicU8::new(0)).collect());
     TAKEN.set(0);
 }

@@ -6,12 +6,13 @@ pub mod clock;
 mod injector;
 #[path = "../../../runtime/src/sys/spin_lock.rs"]
 pub mod real_spin_lock;
+pub mod spin_lock;
 pub mod sync;
 mod thread;
 #[path = "../../../runtime/src/sys/time.rs"]
 pub mod time;
 
-/// A lock that blocks orders just as one that spins, in far fewer interleavings. The real one has its own model.
-pub mod spin_lock {
-    pub use super::sync::{Mutex as SpinLock, MutexGuard as SpinGuard};
+/// A select tries its arms as they are written.
+pub fn random_below(_bound: usize) -> usize {
+    0
 }

@@ -12,6 +12,7 @@ pub use std::sync::Arc;
 use std::sync::PoisonError;
 
 pub const RING_SLOTS: usize = 4;
+pub const QUIET_STREAK: u32 = 1;
 
 macro_rules! const_fn {
     ($function:item) => {
