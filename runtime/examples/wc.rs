@@ -2,14 +2,15 @@
 //!
 //!     cargo run --release --example wc -- DIR
 
-use gmp::{Runtime, blocking, go};
+use gmp::sync::Semaphore;
+use gmp::{blocking, go};
 use std::fs::{self, File, FileType};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// A file is open only within one `blocking` call, which keeps a thread. So this bounds the open files too.
-const THREADS: usize = 32;
+/// Keeps us well within any limit on descriptors.
+static OPEN_FILES: Semaphore = Semaphore::new(32);
 
 #[derive(Default)]
 struct Count {
@@ -18,23 +19,23 @@ struct Count {
     failures: u64,
 }
 
-fn main() -> io::Result<ExitCode> {
+fn main() -> ExitCode {
     let Ok([_, root]) = <[_; 2]>::try_from(Vec::from_iter(std::env::args_os())) else {
         eprintln!("usage: wc DIR");
-        return Ok(ExitCode::from(2));
+        return ExitCode::from(2);
     };
     let root = PathBuf::from(root);
     let kind = fs::metadata(&root).map(|metadata| metadata.file_type());
 
-    let total = Runtime::builder().max_threads(THREADS).build()?.run(|| count(root, kind));
+    let total = gmp::run(|| count(root, kind));
     println!("{} {} total", total.lines, total.bytes);
-    Ok(if total.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if total.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn count(path: PathBuf, kind: io::Result<FileType>) -> Count {
     let counted = kind.and_then(|kind| match kind {
         _ if kind.is_dir() => count_folder(&path),
-        _ if kind.is_file() => blocking(|| count_file(&path)),
+        _ if kind.is_file() => with_descriptor(|| count_file(&path)),
         // A link could lead in a circle, and a pipe or a device might never end.
         _ => Ok(Count::default()),
     });
@@ -44,9 +45,16 @@ fn count(path: PathBuf, kind: io::Result<FileType>) -> Count {
     })
 }
 
+/// Runs `read`, which opens one file or folder and may wait for the disk.
+fn with_descriptor<T>(read: impl FnOnce() -> T) -> T {
+    let _permit = OPEN_FILES.acquire();
+    blocking(read)
+}
+
 fn count_folder(path: &Path) -> io::Result<Count> {
-    let entries: io::Result<Vec<_>> =
-        blocking(|| fs::read_dir(path)?.map(|entry| entry.map(|entry| (entry.path(), entry.file_type()))).collect());
+    let entries: io::Result<Vec<_>> = with_descriptor(|| {
+        fs::read_dir(path)?.map(|entry| entry.map(|entry| (entry.path(), entry.file_type()))).collect()
+    });
     let children: Vec<_> = entries?.into_iter().map(|(path, kind)| go!(count(path, kind))).collect();
 
     let mut total = Count::default();

@@ -52,6 +52,17 @@ pub use sched::State;
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use task::*;
 
+/// The manual's examples run as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../../docs/coming-from-go.md")]
+    struct ComingFromGo;
+}
+
 /// For the macros.
 #[doc(hidden)]
 pub mod __private {

@@ -106,7 +106,8 @@ fn attempt<'a>(arms: &mut [Arm<'a>], is_biased: bool) -> Option<Choice<'a>> {
             // SAFETY: `Arm::new`'s promise.
             && unsafe { port.attempt(&arm.node.data) }
         {
-            return Some(Choice { position, port, grant: arm.node.data.take_grant() });
+            let grant = if arm.side() == Side::Send { arm.node.data.take_grant() } else { None };
+            return Some(Choice { position, port, grant });
         }
     }
     None

@@ -5,6 +5,7 @@
 use crate::sched::Payload;
 use crate::wait::queue::Claimed;
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,13 +37,14 @@ pub enum Grant {
 pub struct Post {
     pub side: Side,
     pub slot: Slot,
-    grant: Cell<Option<Grant>>,
+    /// Its waiter always takes it, so the post needs no destructor.
+    grant: ManuallyDrop<Cell<Option<Grant>>>,
 }
 
 impl Post {
     #[inline(always)]
     pub fn new(side: Side, slot: Slot) -> Self {
-        Self { side, slot, grant: Cell::new(None) }
+        Self { side, slot, grant: ManuallyDrop::new(Cell::new(None)) }
     }
 
     /// The slot must outlive the post's use.

@@ -161,10 +161,15 @@ impl Fiber {
                 fiber.as_ref().wait_until_suspended();
                 fiber.as_ref().carrier.set(ptr::null());
                 match &fiber.as_ref().kind {
-                    Kind::Native(_) => native::switch(&carrier, carrier.home(), fiber.as_ref()),
-                    Kind::Thread(thread) => thread.finish(),
+                    Kind::Native(_) => {
+                        native::switch(&carrier, carrier.home(), fiber.as_ref());
+                        drop(fiber.read());
+                    }
+                    Kind::Thread(thread) => {
+                        thread.finish();
+                        drop(Box::from_raw(fiber.as_ptr()));
+                    }
                 }
-                drop(Box::from_raw(fiber.as_ptr()));
             }
         }
     }

@@ -74,7 +74,7 @@ impl Claim {
     pub fn push_next(&mut self, runnable: Runnable) {
         match self.queue().push_next(runnable) {
             Some(displaced) => self.push_back(displaced),
-            None => self.scheduler().idle.notify_runnext(self.scheduler()),
+            None => self.scheduler().idle.notify_local(self.scheduler()),
         }
     }
 

@@ -8,15 +8,15 @@
 //! **The sentry.** One sleeping M at most has an alarm: it sleeps until the earliest timer. This is the poller's
 //! place, since one wait can serve timers and descriptors both.
 //!
-//! **The watch.** Go wakes a thread for each goroutine that is put in `runnext`, though that one usually runs on the
-//! waker's P a moment later. Here the sentry, while other Ps run, may promise to look again within 200 µs. Only while
-//! that promise stands does a `runnext` push skip the wake-up.
+//! **The watch.** Go wakes a thread for each goroutine that is made runnable, though in a quick exchange that one runs
+//! on the waker's P a moment later. Here a spinner that sees such an exchange naps between its looks, and stays a
+//! spinner. That takes nothing of this protocol: see `search`.
 //!
 //! **Barriers.** A producer publishes and then reads `state`; an M that stops searching writes `state` and then reads
 //! the queues. One of the two must see the other. A push to the global queue and the M's side use full fences. A
 //! push to a P's own queue, the frequent case, uses only the light barrier, which a full fence does not pair with.
-//! So an M that stops searching *while other Ps run* may miss such a push. It therefore leaves a spinner or a watch
-//! behind, who will look again; and whoever ends that chain pays for the heavy barrier.
+//! So an M that stops searching *while other Ps run* may miss such a push. It therefore leaves a spinner behind,
+//! who will look again; and whoever ends that chain pays for the heavy barrier.
 
 use crate::sys::sync::{Arc, AtomicUsize, CachePadded, Mutex, MutexGuard, Ordering::*, Thread, current_thread, fence};
 use crate::sys::time::Time;
@@ -26,8 +26,8 @@ use std::time::Duration;
 
 /// What the protocol needs from the rest of the scheduler.
 pub trait Work {
-    /// Whether a goroutine is in the global queue or any ring, or, if asked, in any `runnext`.
-    fn is_queued(&self, with_runnext: bool) -> bool;
+    /// Whether a goroutine is in the global queue or any P's.
+    fn is_queued(&self) -> bool;
     fn earliest_timer(&self) -> Time;
     /// Starts an M that spins on `processor`.
     fn start_thread(&self, processor: usize) -> bool;
@@ -40,9 +40,8 @@ const LINGER: Duration = Duration::from_secs(2);
 /// `state`, from the low bits up.
 const IDLE_P: usize = 1;
 const SPINNER: usize = 1 << 14;
-const WATCHED: usize = 1 << 28;
 /// A wake-up is owed, but there was no thread for it. The monitor keeps trying, so producers need not.
-const STARVED: usize = 1 << 29;
+const STARVED: usize = 1 << 28;
 
 pub const MOST_PROCS: usize = 4096;
 
@@ -55,21 +54,17 @@ impl State {
     }
 
     pub fn spinners(self) -> usize {
-        self.0 % WATCHED / SPINNER
+        self.0 % STARVED / SPINNER
     }
 
     pub fn is_starved(self) -> bool {
         self.0 & STARVED != 0
     }
 
-    fn is_watched(self) -> bool {
-        self.0 & WATCHED != 0
-    }
-
-    /// A P is idle, nobody spins and threads have not run out. `ignored` names flags that do not count.
+    /// A P is idle, nobody spins and threads have not run out.
     #[inline(always)]
-    fn wants_spinner(self, ignored: usize) -> bool {
-        (1..SPINNER).contains(&(self.0 & !ignored))
+    fn wants_spinner(self) -> bool {
+        (1..SPINNER).contains(&self.0)
     }
 }
 
@@ -108,13 +103,6 @@ impl Sleeper {
     }
 }
 
-/// An M gets up as a spinner with this P.
-pub struct Woken {
-    pub processor: usize,
-    /// By its own alarm, as the sentry.
-    pub by_alarm: bool,
-}
-
 impl Idle {
     pub fn new(procs: usize, max_threads: usize) -> Self {
         let lists = Mutex::new(Lists { processors: (0..procs).rev().collect(), ..Lists::default() });
@@ -130,20 +118,11 @@ impl Idle {
         self.lists.lock().threads
     }
 
-    /// After a push to the caller's own `runnext`.
-    #[inline(always)]
-    pub fn notify_runnext(&self, work: &impl Work) {
-        barrier::light();
-        if self.state().wants_spinner(0) {
-            self.wake_one(work);
-        }
-    }
-
-    /// After a push to the caller's own ring.
+    /// After a push to the caller's own ring or `runnext`.
     #[inline(always)]
     pub fn notify_local(&self, work: &impl Work) {
         barrier::light();
-        if self.state().wants_spinner(WATCHED) {
+        if self.state().wants_spinner() {
             self.wake_one(work);
         }
     }
@@ -152,7 +131,7 @@ impl Idle {
     #[inline]
     pub fn notify_global(&self, work: &impl Work) {
         fence(SeqCst);
-        if self.state().wants_spinner(WATCHED) {
+        if self.state().wants_spinner() {
             self.wake_one(work);
         }
     }
@@ -161,11 +140,10 @@ impl Idle {
     #[cold]
     pub fn wake_one(&self, work: &impl Work) {
         let mut lists = self.lists.lock();
-        let state = State(self.state.load(Acquire));
-        if !state.wants_spinner(WATCHED | STARVED) || lists.is_closed {
+        if !State(self.state.load(Acquire) & !STARVED).wants_spinner() || lists.is_closed {
             return;
         }
-        let sleeper = lists.sleepers.pop_back().or_else(|| self.relieve_sentry(&mut lists));
+        let sleeper = lists.sleepers.pop_back().or_else(|| lists.take_sentry());
         if sleeper.is_none() && lists.threads >= self.max_threads {
             self.state.fetch_or(STARVED, AcqRel);
             return self.rouse_monitor(lists, work);
@@ -202,12 +180,12 @@ impl Idle {
     /// For a spinner that has found work.
     pub fn stop_spinning(&self, work: &impl Work) {
         let state = State(self.state.fetch_sub(SPINNER, AcqRel) - SPINNER);
-        if !state.wants_spinner(WATCHED) {
+        if !state.wants_spinner() {
             return;
         }
         fence(SeqCst);
         let others_run = self.procs - state.idle_processors() > 1;
-        if (others_run && !state.is_watched()) || work.is_queued(!state.is_watched()) || self.needs_sentry(work) {
+        if others_run || work.is_queued() || self.needs_sentry(work) {
             self.wake_one(work);
         }
     }
@@ -239,29 +217,17 @@ impl Idle {
         self.wake_one(work);
     }
 
-    /// For an M that has found nothing: gives up its P and sleeps. With `watch`, it offers to keep the watch and look
-    /// again at that time. Returns `None` if the thread is to end.
-    pub fn rest(
-        &self,
-        work: &impl Work,
-        me: &Arc<Sleeper>,
-        processor: usize,
-        was_spinning: bool,
-        watch: Option<Time>,
-    ) -> Option<Woken> {
+    /// For an M that has found nothing: gives up its P and sleeps. Returns the P with which it gets up, as a spinner,
+    /// or `None` if the thread is to end.
+    pub fn rest(&self, work: &impl Work, me: &Arc<Sleeper>, processor: usize, was_spinning: bool) -> Option<usize> {
         let mut lists = self.lists.lock();
-        let others_run = lists.processors.len() + 1 < self.procs;
-        let watch = watch.filter(|_| others_run && !self.state().is_watched());
-        if watch.is_some() {
-            self.state.fetch_or(WATCHED, AcqRel);
-        }
         let state = self.put_processor(&mut lists, processor, if was_spinning { SPINNER } else { 0 });
         if lists.is_closed {
             lists.threads -= 1;
             return None;
         }
         // Under the lock, this sees every timer of every idle P, and of every M without one.
-        let alarm = work.earliest_timer().min(watch.unwrap_or(Time::NEVER));
+        let alarm = work.earliest_timer();
         let deadline = if alarm < lists.alarm() {
             // The former sentry's alarm will ring for nothing, which is cheaper than waking it now.
             let former = lists.sentry.replace((me.clone(), alarm));
@@ -273,12 +239,12 @@ impl Idle {
         drop(lists);
 
         if state.spinners() == 0 {
-            if others_run && !state.is_watched() {
+            if state.idle_processors() < self.procs {
                 barrier::heavy()
             } else {
                 fence(SeqCst)
             }
-            if work.is_queued(!state.is_watched()) {
+            if work.is_queued() {
                 self.wake_one(work);
             }
         }
@@ -286,7 +252,7 @@ impl Idle {
     }
 
     /// For an M with neither a P nor a goroutine. If no P is idle, each will see this M's timers when it rests.
-    pub fn report(&self, work: &impl Work, me: &Arc<Sleeper>) -> Option<Woken> {
+    pub fn report(&self, work: &impl Work, me: &Arc<Sleeper>) -> Option<usize> {
         let mut lists = self.lists.lock();
         if lists.is_closed {
             lists.threads -= 1;
@@ -294,7 +260,7 @@ impl Idle {
         }
         if let Some(processor) = self.take_processor(&mut lists, SPINNER) {
             self.rouse_monitor(lists, work);
-            return Some(Woken { processor, by_alarm: false });
+            return Some(processor);
         }
         let deadline = self.lie_down(&mut lists, me);
         drop(lists);
@@ -311,7 +277,7 @@ impl Idle {
         if lists.threads > self.procs { clock::now() + LINGER } else { Time::NEVER }
     }
 
-    fn sleep(&self, work: &impl Work, me: &Arc<Sleeper>, mut deadline: Time) -> Option<Woken> {
+    fn sleep(&self, work: &impl Work, me: &Arc<Sleeper>, mut deadline: Time) -> Option<usize> {
         let mut has_lingered = false;
         loop {
             match me.gift.load(Acquire) {
@@ -319,7 +285,7 @@ impl Idle {
                 DISMISSED => return None,
                 processor => {
                     me.gift.store(NOTHING, Relaxed);
-                    return Some(Woken { processor, by_alarm: false });
+                    return Some(processor);
                 }
             }
             if clock::park_until(deadline) {
@@ -330,11 +296,10 @@ impl Idle {
                 continue;
             }
             if lists.sentry.as_ref().is_some_and(|(sentry, _)| Arc::ptr_eq(sentry, me)) {
-                // The watch ends and a spinner begins under one hold of the lock, so no `wake_one` sees neither.
-                self.relieve_sentry(&mut lists);
+                lists.sentry = None;
                 if let Some(processor) = self.take_processor(&mut lists, SPINNER) {
                     self.rouse_monitor(lists, work);
-                    return Some(Woken { processor, by_alarm: true });
+                    return Some(processor);
                 }
                 lists.sleepers.push_back(me.clone());
             } else if has_lingered && lists.threads > self.procs {
@@ -345,13 +310,6 @@ impl Idle {
             }
             (deadline, has_lingered) = (self.linger(&lists), true);
         }
-    }
-
-    /// The caller takes an idle P as a spinner next, if there is one, and so takes over the sentry's duties.
-    fn relieve_sentry(&self, lists: &mut Lists) -> Option<Arc<Sleeper>> {
-        let (sentry, _) = lists.sentry.take()?;
-        self.state.fetch_and(!WATCHED, AcqRel);
-        Some(sentry)
     }
 
     /// A new spinner pays any wake-up that is owed.
@@ -393,7 +351,7 @@ impl Idle {
     pub fn close(&self) {
         let mut lists = self.lists.lock();
         lists.is_closed = true;
-        let sentry = self.relieve_sentry(&mut lists);
+        let sentry = lists.take_sentry();
         for sleeper in std::mem::take(&mut lists.sleepers).into_iter().chain(sentry) {
             lists.threads -= 1;
             sleeper.gift.store(DISMISSED, Release);
@@ -403,6 +361,11 @@ impl Idle {
 }
 
 impl Lists {
+    /// Whoever spins next takes over its duty.
+    fn take_sentry(&mut self) -> Option<Arc<Sleeper>> {
+        self.sentry.take().map(|(sentry, _)| sentry)
+    }
+
     fn alarm(&self) -> Time {
         self.sentry.as_ref().map_or(Time::NEVER, |(_, alarm)| *alarm)
     }

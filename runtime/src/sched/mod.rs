@@ -8,7 +8,7 @@
 //! | `machine`, `lease`, `claim` | an M, its hold on a P, and what it may do with that P |
 //! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
 //! | `dormant` | a G that starts later, or never |
-//! | `search`, `idle` | an M without work |
+//! | `search`, `thief`, `idle` | an M without work |
 //! | `monitor`, `rescue` | the thread that notices what has stopped moving |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
 
@@ -33,6 +33,7 @@ pub mod running;
 mod search;
 mod shutdown;
 mod spawn;
+mod thief;
 mod timers;
 mod waiter;
 
@@ -175,8 +176,8 @@ impl Scheduler {
 }
 
 impl Work for Scheduler {
-    fn is_queued(&self, with_runnext: bool) -> bool {
-        let has_work = |processor: &Processor| processor.queue.len() > 0 || with_runnext && processor.queue.has_next();
+    fn is_queued(&self) -> bool {
+        let has_work = |processor: &Processor| processor.queue.len() > 0 || processor.queue.has_next();
         !self.global.is_empty() || self.processors.iter().any(has_work)
     }
 

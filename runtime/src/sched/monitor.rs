@@ -116,7 +116,7 @@ impl Monitor<'_> {
             scheduler.idle.wake_one(scheduler);
         }
         let mut has_retaken = false;
-        let is_queued = scheduler.is_queued(true);
+        let is_queued = scheduler.is_queued();
         for (processor, sighting) in scheduler.processors.iter().zip(&mut self.sightings) {
             let Some(machine) = holder(processor) else { continue };
             let state = scheduler.idle.state();
@@ -184,7 +184,9 @@ impl Sighting {
         // A blocked goroutine loses its P in the end even if nobody wants it, so that the monitor can sleep.
         let kept_for = now - self.switches.1;
         let is_announced = machine.is_blocking.load(Relaxed);
-        if kept_for < if is_announced && demand.is_any { Duration::ZERO } else { SUSPICION } {
+        if machine.lease.is_inside()
+            || kept_for < if is_announced && demand.is_any { Duration::ZERO } else { SUSPICION }
+        {
             return false;
         }
         let thread = machine.carrier.os_thread();
@@ -198,7 +200,6 @@ impl Sighting {
             .replace((cpu, now))
             .is_some_and(|(last, then)| 4 * cpu.saturating_sub(last) > 3 * (now - then));
         let is_blocked = || !is_busy && thread.is_blocked().unwrap_or(kept_for >= SLICE);
-        !machine.lease.is_inside()
-            && (was_warned && used >= slice || (demand.is_any || kept_for >= SLICE) && is_blocked())
+        was_warned && used >= slice || (demand.is_any || kept_for >= SLICE) && is_blocked()
     }
 }

@@ -5,6 +5,7 @@ use super::machine::Machine;
 use super::record::{Record, Runnable, Wakeup};
 use super::records::RecordCache;
 use super::run_queue::RunQueue;
+use super::thief::Thief;
 use super::timers::Timers;
 use super::waiter::Outcome;
 use crate::sys::sync::CachePadded;
@@ -45,8 +46,7 @@ pub struct Local {
     pub ids: Range<u64>,
     pub records: RecordCache,
     pub fibers: FiberCache,
-    /// Each P's `switches` when this one last looked for something to steal.
-    pub seen: Vec<u64>,
+    pub thief: Thief,
 }
 
 impl Processor {

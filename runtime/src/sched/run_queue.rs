@@ -61,6 +61,16 @@ impl<T: Item> RunQueue<T> {
         self.tail.load(Acquire).wrapping_sub(head).min(RING_SLOTS)
     }
 
+    /// A mark for `has_older_than`.
+    pub fn mark(&self) -> usize {
+        self.tail.load(Relaxed)
+    }
+
+    /// Whether something that was in the ring at the mark still is.
+    pub fn has_older_than(&self, mark: usize) -> bool {
+        (1..=RING_SLOTS).contains(&mark.wrapping_sub(self.head.load(Relaxed)))
+    }
+
     #[inline]
     pub fn has_next(&self) -> bool {
         !self.next.load(Relaxed).is_null()

@@ -12,17 +12,20 @@ pub mod sync;
 pub mod time;
 
 /// The one source of the runtime's random choices: a number below `bound`.
-#[inline]
+#[inline(always)]
 pub fn random_below(bound: usize) -> usize {
     // fastrand's own thread-local would make a `Thread` for every fiber, to seed itself. An address differs as well.
     thread_local!(static STATE: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
-    STATE.with(|state| {
-        let address = std::ptr::from_ref(state).addr() as u64;
-        let mut random = fastrand::Rng::with_seed(state.get() ^ address);
-        let number = random.usize(..bound);
-        state.set(random.get_seed() ^ address);
-        number
-    })
+    // Unlike `with`, this is inlined into other crates.
+    STATE
+        .try_with(|state| {
+            let address = std::ptr::from_ref(state).addr() as u64;
+            let mut random = fastrand::Rng::with_seed(state.get() ^ address);
+            let number = random.usize(..bound);
+            state.set(random.get_seed() ^ address);
+            number
+        })
+        .unwrap_or(0)
 }
 
 /// Says that `error` came from starting a thread.

@@ -45,16 +45,27 @@ pub fn home() -> Fiber {
 }
 
 pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
-    let stack = Stack::new(stack_size, glibc::footprint())?;
-    // SAFETY: the stack has room for the footprint below its top, and outlives the control block.
-    let (control_block, top) = unsafe { ControlBlock::build(stack.bottom(), stack.top())? };
-    // SAFETY: the memory between the stack's bottom and the control block is this fiber's alone.
-    let context = unsafe { Context::new(&context::stack::Stack::new(top.cast(), stack.bottom().cast()), start) };
-    let native = Fiber::new(control_block, 0, Some((stack, entry)));
-    let fiber = Box::leak(Box::new(super::Fiber::with(Kind::Native(native), stack_size)));
-    // SAFETY: a `Context` is one non-null pointer.
-    fiber.resume_point.set(unsafe { transmute::<Context, NonNull<()>>(context) });
-    Ok(fiber.into())
+    let stack = Stack::new(stack_size, extra())?;
+    // SAFETY: the stack has room for `extra` below its top, and outlives the control block. What lies between its
+    // bottom and the header is this fiber's alone. A `Context` is one non-null pointer.
+    unsafe {
+        let (control_block, rest) = ControlBlock::build(stack.bottom(), stack.top())?;
+        let header = rest.map_addr(|address| address & !(LINE - 1)).sub(HEADER).cast::<super::Fiber>();
+        let context = Context::new(&context::stack::Stack::new(header.cast(), stack.bottom().cast()), start);
+        header.write(super::Fiber::with(Kind::Native(Fiber::new(control_block, 0, Some((stack, entry)))), stack_size));
+        (*header).resume_point.set(transmute::<Context, NonNull<()>>(context));
+        Ok(NonNull::new_unchecked(header))
+    }
+}
+
+/// The fiber's header lies between its control block and its frames, where it shares their pages and no other
+/// fiber's cache lines.
+const HEADER: usize = size_of::<super::Fiber>().next_multiple_of(LINE);
+const LINE: usize = 64;
+
+/// What a slot holds besides frames.
+fn extra() -> usize {
+    glibc::footprint() + LINE + HEADER
 }
 
 impl Fiber {
@@ -68,7 +79,7 @@ impl Fiber {
     pub unsafe fn trim(&self) {
         if let Some((stack, _)) = &self.own {
             // SAFETY: the entry function's frames are far smaller than what is kept.
-            unsafe { stack.trim(glibc::footprint() + (64 << 10)) }
+            unsafe { stack.trim(extra() + (64 << 10)) }
         }
     }
 

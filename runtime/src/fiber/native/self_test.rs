@@ -39,7 +39,7 @@ pub fn run() -> Result<(), String> {
         *carrier.home.get() = Some(Fiber::with(Kind::Native(super::home()), StackSize::DEFAULT));
         *libc::__errno_location() = libc::EDOM;
         super::super::switch(NonNull::from(&carrier), carrier.home(), fiber.as_ref());
-        drop(Box::from_raw(fiber.as_ptr()));
+        drop(fiber.read());
     }
     let passed = PASSED.load(Relaxed) & !u8::from(MARK.get() != 8);
     match CHECKS.iter().enumerate().find(|&(index, _)| passed & 1 << index == 0) {

@@ -1,9 +1,9 @@
 //! Guarded stacks, reserved from slabs and committed by touch.
 //!
 //! ```text
-//! low                                                                  high
-//! | guard |  <- frames grow down        | thread-locals | struct pthread |
-//!         ^ bottom                                                   top ^
+//! low                                                                    high
+//! | guard |  <- frames grow down | header | thread-locals | struct pthread |
+//!         ^ bottom                                                     top ^
 //! ```
 //!
 //! The control block shares its pages with the first frames, so a parked goroutine commits two pages. A guard is a

@@ -1,0 +1,125 @@
+//! What is worth stealing.
+//!
+//! Goroutines that exchange values every few hundred nanoseconds run several times faster on one P than on two,
+//! where each message is a cache miss. Go steals whatever it sees, and pays that. Here a thief takes half a ring that
+//! is long, or that holds a goroutine which has waited since the thief's last look; and it takes `runnext` if that P
+//! has not switched since. The time between looks is therefore how long a goroutine must wait before it is moved. It
+//! is short while stolen goroutines run for long, and grows while they do not.
+//!
+//! That would never part a few quick goroutines that have nothing to do with each other. So now and then a thief
+//! steals from a short ring anyway, as a trial, and tries less often each time that it soon runs dry.
+
+use super::claim::Claim;
+use super::record::Runnable;
+use crate::sys::sync::RING_SLOTS;
+use crate::sys::{self, time::Time};
+use std::time::Duration;
+
+const LONG_RING: usize = RING_SLOTS / 4;
+const LOOK_INTERVAL: (Duration, Duration) = (Duration::from_micros(2), Duration::from_micros(32));
+/// Goroutines that run for less than this between switches are quick.
+const QUICK: Duration = Duration::from_micros(10);
+const TRIAL_INTERVAL: (Duration, Duration) = (Duration::from_micros(250), Duration::from_millis(32));
+
+/// A P's memory of its searches.
+pub struct Thief {
+    /// By P, at the last look.
+    seen: Vec<Seen>,
+    last_look: Time,
+    look_interval: Duration,
+    /// When it last stole, and its own P's switches then.
+    last_theft: Option<(Time, u64)>,
+    next_trial: Time,
+    trial_interval: Duration,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    switches: u64,
+    ring_mark: usize,
+}
+
+impl Default for Thief {
+    fn default() -> Self {
+        Self {
+            seen: Vec::new(),
+            last_look: Time(0),
+            look_interval: LOOK_INTERVAL.0,
+            last_theft: None,
+            next_trial: Time(0),
+            trial_interval: TRIAL_INTERVAL.0,
+        }
+    }
+}
+
+pub enum Look {
+    Found(Runnable),
+    /// Some P has been switching quickly.
+    Exchange,
+    Nothing,
+    /// The last look was too recent to compare with.
+    TooSoonToTell,
+}
+
+/// The P has run dry, which shows what its last theft was worth.
+pub fn begin(claim: &mut Claim, now: Time) {
+    let (switches, procs) = (claim.processor.switches.get(), claim.scheduler().procs());
+    let thief = &mut claim.local().thief;
+    thief.seen.resize(procs, Seen::default());
+    let Some((then, switches_then)) = thief.last_theft.take() else { return };
+    let busy = now - then;
+    thief.look_interval = match is_quick(switches - switches_then, busy) {
+        true => LOOK_INTERVAL.1.min(2 * thief.look_interval),
+        false => LOOK_INTERVAL.0,
+    };
+    thief.trial_interval =
+        if busy > TRIAL_INTERVAL.1 { TRIAL_INTERVAL.0 } else { TRIAL_INTERVAL.1.min(2 * thief.trial_interval) };
+    thief.next_trial = now + thief.trial_interval;
+}
+
+fn is_quick(switches: u64, within: Duration) -> bool {
+    u128::from(switches) * QUICK.as_nanos() > within.as_nanos()
+}
+
+pub fn next_look(claim: &mut Claim) -> Time {
+    let thief = &claim.local().thief;
+    thief.last_look + thief.look_interval
+}
+
+/// One round over all Ps, from a random start.
+pub fn look(claim: &mut Claim, now: Time) -> Look {
+    let (processors, own) = (&claim.scheduler().processors, claim.processor);
+    let is_due = now >= next_look(claim);
+    let thief = &mut claim.local().thief;
+    let (since, is_trial) = (now - thief.last_look, now >= thief.next_trial);
+    if is_due {
+        thief.last_look = now;
+    }
+    let mut verdict = if is_due { Look::Nothing } else { Look::TooSoonToTell };
+    let (before, after) = processors.split_at(sys::random_below(processors.len()));
+    for victim in after.iter().chain(before) {
+        if let Some(runnable) = claim.fire_timers(victim, now) {
+            return Look::Found(runnable);
+        }
+        if victim.index == own.index {
+            continue;
+        }
+        let (mut ring_waits, mut runnext_waits) = (is_trial || victim.queue.len() >= LONG_RING, false);
+        if is_due {
+            let seen = Seen { switches: victim.switches.get(), ring_mark: victim.queue.mark() };
+            let last = std::mem::replace(&mut claim.local().thief.seen[victim.index], seen);
+            ring_waits |= victim.queue.has_older_than(last.ring_mark);
+            runnext_waits = seen.switches == last.switches;
+            if is_quick(seen.switches - last.switches, since) {
+                verdict = Look::Exchange;
+            }
+        }
+        let from_ring = ring_waits.then(|| claim.queue().steal_half(&victim.queue)).flatten();
+        if let Some(stolen) = from_ring.or_else(|| runnext_waits.then(|| victim.queue.take_next()).flatten()) {
+            own.steals.add_one();
+            claim.local().thief.last_theft = Some((now, own.switches.get()));
+            return Look::Found(stolen);
+        }
+    }
+    verdict
+}
