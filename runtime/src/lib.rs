@@ -39,6 +39,7 @@ mod wait;
 mod task;
 
 pub mod chan;
+pub mod stack;
 pub mod sync;
 
 mod context;
@@ -48,7 +49,7 @@ mod scope;
 
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
-pub use sched::State;
+pub use sched::{Reason, State};
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use task::*;
 

@@ -4,7 +4,7 @@
 //! for costs nothing but its memory, and belongs to no runtime.
 
 use crate::chan::{self, Receiver};
-use crate::sched::Dormant;
+use crate::sched::{Dormant, Reason};
 use crate::sys::clock;
 use crate::{task, wait};
 use std::fmt;
@@ -18,7 +18,9 @@ pub fn now() -> Instant {
 }
 
 /// The same as [`sleep`](crate::sleep), until `deadline`.
+#[track_caller]
 pub fn sleep_until(deadline: Instant) {
+    wait::enter(Reason::Sleep);
     wait::sleep_until(clock::from_instant(deadline));
 }
 

@@ -3,15 +3,19 @@
 use super::channel::{Channel, Failure};
 use super::end::End;
 use super::error::{RecvError, RecvTimeoutError, TryRecvError};
-use crate::sched::running;
+use crate::sched::Reason;
 use crate::wait::{self, Limit};
 use std::fmt;
 use std::iter::FusedIterator;
+use std::panic::Location;
 use std::time::{Duration, Instant};
 
 /// The receiving end of a channel. Clone it for more receivers, among whom each message goes to one. When the last
 /// is dropped the channel disconnects, and what is buffered is dropped.
 pub struct Receiver<T>(pub(super) Option<End<T, false>>);
+
+/// Where a call is, for reports. An iterator's `next` is often called from inside std, so it keeps where it was made.
+type Site = &'static Location<'static>;
 
 impl<T> Receiver<T> {
     /// Waits for a message.
@@ -19,14 +23,15 @@ impl<T> Receiver<T> {
     /// # Errors
     /// If the channel is or becomes empty and disconnected.
     #[inline]
+    #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
-        self.recv_within(Limit::NONE).map_err(|_| RecvError)
+        self.recv_within(Limit::NONE, Location::caller()).map_err(|_| RecvError)
     }
 
     /// Takes a message if one is buffered or a sender is waiting.
     #[inline]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.recv_within(Limit::Spent).map_err(|failure| match failure {
+        self.recv_within(Limit::Spent, Location::caller()).map_err(|failure| match failure {
             Failure::WouldWait => TryRecvError::Empty,
             Failure::Closed => TryRecvError::Disconnected,
         })
@@ -34,26 +39,29 @@ impl<T> Receiver<T> {
 
     /// Waits for a message for at most `timeout`.
     #[inline]
+    #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
         self.recv_timed(Limit::after(timeout))
     }
 
     /// Waits for a message until `deadline` at most.
     #[inline]
+    #[track_caller]
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
         self.recv_timed(Limit::at(deadline))
     }
 
     #[inline(always)]
+    #[track_caller]
     fn recv_timed(&self, limit: Limit) -> Result<T, RecvTimeoutError> {
-        self.recv_within(limit).map_err(|failure| match failure {
+        self.recv_within(limit, Location::caller()).map_err(|failure| match failure {
             Failure::WouldWait => RecvTimeoutError::Timeout,
             Failure::Closed => RecvTimeoutError::Disconnected,
         })
     }
 
     #[inline(always)]
-    fn recv_within(&self, limit: Limit) -> Result<T, Failure> {
+    fn recv_within(&self, limit: Limit, site: Site) -> Result<T, Failure> {
         #[cold]
         fn wait_in_vain(mut limit: Limit) -> Failure {
             if !limit.is_spent() {
@@ -61,7 +69,7 @@ impl<T> Receiver<T> {
             }
             Failure::WouldWait
         }
-        running::heed_monitor();
+        wait::enter_at(Reason::Receive, site);
         match &self.0 {
             Some(end) => end.receive(limit),
             None => Err(wait_in_vain(limit)),
@@ -82,6 +90,7 @@ impl<T> Receiver<T> {
     ///
     /// # Errors
     /// If the channel is or becomes empty and disconnected.
+    #[track_caller]
     pub fn recv_batch(&self, batch: &mut Vec<T>, most: usize) -> Result<usize, RecvError> {
         let before = batch.len();
         if most > 0 {
@@ -94,13 +103,14 @@ impl<T> Receiver<T> {
     }
 
     /// Waits for each message in turn, until the channel is empty and disconnected.
+    #[track_caller]
     pub fn iter(&self) -> Iter<'_, T> {
-        Iter(self)
+        Iter(self, Location::caller())
     }
 
     /// Takes messages for as long as that needs no wait.
     pub fn try_iter(&self) -> TryIter<'_, T> {
-        TryIter(self)
+        TryIter(self, Location::caller())
     }
 
     /// The same as [`Sender::close`](super::Sender::close). It does nothing to a channel that has no senders: one
@@ -171,6 +181,7 @@ impl<'a, T> IntoIterator for &'a Receiver<T> {
     type Item = T;
     type IntoIter = Iter<'a, T>;
 
+    #[track_caller]
     fn into_iter(self) -> Iter<'a, T> {
         self.iter()
     }
@@ -180,34 +191,35 @@ impl<T> IntoIterator for Receiver<T> {
     type Item = T;
     type IntoIter = IntoIter<T>;
 
+    #[track_caller]
     fn into_iter(self) -> IntoIter<T> {
-        IntoIter(self)
+        IntoIter(self, Location::caller())
     }
 }
 
 /// See [`Receiver::iter`].
-pub struct Iter<'a, T>(&'a Receiver<T>);
+pub struct Iter<'a, T>(&'a Receiver<T>, Site);
 
 /// See [`Receiver::try_iter`].
-pub struct TryIter<'a, T>(&'a Receiver<T>);
+pub struct TryIter<'a, T>(&'a Receiver<T>, Site);
 
 /// The same as [`Iter`], and owns its receiver.
-pub struct IntoIter<T>(Receiver<T>);
+pub struct IntoIter<T>(Receiver<T>, Site);
 
 macro_rules! iterate {
-    ($($iterator:ty: $method:ident),*) => {$(
+    ($($iterator:ty: $limit:expr),*) => {$(
         impl<T> Iterator for $iterator {
             type Item = T;
 
             #[inline]
             fn next(&mut self) -> Option<T> {
-                self.0.$method().ok()
+                self.0.recv_within($limit, self.1).ok()
             }
         }
     )*};
 }
 
-iterate!(Iter<'_, T>: recv, TryIter<'_, T>: try_recv, IntoIter<T>: recv);
+iterate!(Iter<'_, T>: Limit::NONE, TryIter<'_, T>: Limit::Spent, IntoIter<T>: Limit::NONE);
 
 impl<T> FusedIterator for Iter<'_, T> {}
 impl<T> FusedIterator for IntoIter<T> {}

@@ -5,8 +5,8 @@ use super::choice::{Arm, Choice, choose};
 use super::error::*;
 use super::post::{Post, Side, Slot, Stash};
 use super::{Receiver, Sender};
-use crate::sched::running;
-use crate::wait::Limit;
+use crate::sched::Reason;
+use crate::wait::{self, Limit};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -101,11 +101,13 @@ impl<'a> Select<'a> {
     }
 
     /// The same as [`select`](Self::select), for at most `timeout`.
+    #[track_caller]
     pub fn select_timeout(&mut self, timeout: Duration) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
         self.select_within(Limit::after(timeout)).ok_or(SelectTimeoutError)
     }
 
     /// The same as [`select`](Self::select), until `deadline` at most.
+    #[track_caller]
     pub fn select_deadline(&mut self, deadline: Instant) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
         self.select_within(Limit::at(deadline)).ok_or(SelectTimeoutError)
     }
@@ -126,11 +128,13 @@ impl<'a> Select<'a> {
     }
 
     /// The same as [`ready`](Self::ready), for at most `timeout`.
+    #[track_caller]
     pub fn ready_timeout(&mut self, timeout: Duration) -> Result<usize, ReadyTimeoutError> {
         self.ready_within(Limit::after(timeout)).ok_or(ReadyTimeoutError)
     }
 
     /// The same as [`ready`](Self::ready), until `deadline` at most.
+    #[track_caller]
     pub fn ready_deadline(&mut self, deadline: Instant) -> Result<usize, ReadyTimeoutError> {
         self.ready_within(Limit::at(deadline)).ok_or(ReadyTimeoutError)
     }
@@ -140,18 +144,21 @@ impl<'a> Select<'a> {
         assert!(!self.arms.is_empty(), "no operations have been added to `Select`");
     }
 
+    #[track_caller]
     fn select_within(&mut self, limit: Limit) -> Option<SelectedOperation<'a>> {
         let stash = Stash::new();
         let choice = self.choose(limit, Slot::Later, Slot::Erased((&stash).into()))?;
         Some(SelectedOperation { index: self.indices[choice.position], choice: Some(choice), stash })
     }
 
+    #[track_caller]
     fn ready_within(&mut self, limit: Limit) -> Option<usize> {
         self.choose(limit, Slot::Observer, Slot::Observer).map(|choice| self.indices[choice.position])
     }
 
+    #[track_caller]
     fn choose(&mut self, limit: Limit, send: Slot, receive: Slot) -> Option<Choice<'a>> {
-        running::heed_monitor();
+        wait::enter(Reason::Select);
         for arm in &mut self.arms {
             // SAFETY: neither slot is typed, and both last until the next call replaces them unused.
             unsafe { arm.reset(if arm.side() == Side::Send { send } else { receive }) };

@@ -4,8 +4,8 @@ use super::choice::{self, Choice};
 use super::error::{RecvError, SendError};
 use super::post::{Post, Side, Slot};
 use super::{Receiver, Sender};
-use crate::sched::running;
-use crate::wait::Limit;
+use crate::sched::Reason;
+use crate::wait::{self, Limit};
 use std::time::Duration;
 
 /// Waits until one of several channel operations can happen, does it, and runs its arm.
@@ -162,8 +162,9 @@ impl<'a, 'slot> Arm<'a, 'slot> {
 }
 
 #[inline(always)]
+#[track_caller]
 pub fn select<'a>(arms: &mut [Arm<'a, '_>], timeout: Option<Duration>, is_biased: bool) -> Selected<'a> {
-    running::heed_monitor();
+    wait::enter(Reason::Select);
     // SAFETY: `Arm` is transparent.
     let arms = unsafe { &mut *(std::ptr::from_mut(arms) as *mut [choice::Arm<'a>]) };
     Selected(choice::choose(arms, timeout.map_or(Limit::NONE, Limit::after), is_biased))

@@ -3,8 +3,8 @@
 use super::channel::Failure;
 use super::end::End;
 use super::error::{SendError, SendTimeoutError, TrySendError};
-use crate::sched::running;
-use crate::wait::Limit;
+use crate::sched::Reason;
+use crate::wait::{self, Limit};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -17,6 +17,7 @@ impl<T> Sender<T> {
     /// # Errors
     /// If the channel is or becomes disconnected.
     #[inline]
+    #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         self.send_within(value, Limit::NONE).map_err(|(value, _)| SendError(value))
     }
@@ -31,15 +32,18 @@ impl<T> Sender<T> {
     }
 
     /// Sends `value`, waiting for at most `timeout`.
+    #[track_caller]
     pub fn send_timeout(&self, value: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
         self.send_timed(value, Limit::after(timeout))
     }
 
     /// Sends `value`, waiting until `deadline` at most.
+    #[track_caller]
     pub fn send_deadline(&self, value: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
         self.send_timed(value, Limit::at(deadline))
     }
 
+    #[track_caller]
     fn send_timed(&self, value: T, limit: Limit) -> Result<(), SendTimeoutError<T>> {
         self.send_within(value, limit).map_err(|(value, failure)| match failure {
             Failure::WouldWait => SendTimeoutError::Timeout(value),
@@ -48,8 +52,9 @@ impl<T> Sender<T> {
     }
 
     #[inline(always)]
+    #[track_caller]
     fn send_within(&self, value: T, limit: Limit) -> Result<(), (T, Failure)> {
-        running::heed_monitor();
+        wait::enter(Reason::Send);
         self.0.send(value, limit)
     }
 

@@ -17,6 +17,7 @@ mod native;
 mod native;
 mod overflow;
 mod resume_point;
+pub mod segment;
 mod stack_size;
 mod threads;
 
@@ -116,6 +117,10 @@ impl Fiber {
         } else {
             threads::create(stack_size, entry)
         }
+    }
+
+    pub fn is_a_thread() -> bool {
+        !is_native()
     }
 
     #[inline]

@@ -16,6 +16,14 @@ pub fn watch(guard: Range<usize>, stack_size: StackSize) {
     GUARD.set(Some((guard.start, guard.end, stack_size)));
 }
 
+/// The same while `action` runs, which does not unwind.
+#[cfg(unix)]
+pub fn watching<T>(guard: Range<usize>, stack_size: StackSize, action: impl FnOnce() -> T) -> T {
+    let outer = GUARD.get();
+    watch(guard, stack_size);
+    (action(), GUARD.set(outer)).0
+}
+
 #[cfg(unix)]
 pub use unix::{SignalStack, install};
 

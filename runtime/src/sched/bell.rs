@@ -1,7 +1,7 @@
 //! How a plain thread blocks until the winner of its wait wakes it.
 
-use crate::sys::clock;
-use crate::sys::sync::{AtomicU8, Ordering::*, Thread, current_thread, poll_briefly};
+use crate::sys::clock::Parker;
+use crate::sys::sync::{AtomicU8, Ordering::*, poll_briefly};
 use crate::sys::time::Time;
 
 const QUIET: u8 = 0;
@@ -10,12 +10,12 @@ const RUNG: u8 = 2;
 
 pub struct Bell {
     state: AtomicU8,
-    thread: Thread,
+    parker: Parker,
 }
 
 impl Bell {
     pub fn for_this_thread() -> Self {
-        Self { state: AtomicU8::new(QUIET), thread: current_thread() }
+        Self { state: AtomicU8::new(QUIET), parker: Parker::for_this_thread() }
     }
 
     /// # Safety
@@ -24,9 +24,9 @@ impl Bell {
         // SAFETY: each store of `RUNG` is the last access.
         unsafe {
             if (*bell).state.compare_exchange(QUIET, RUNG, Release, Relaxed).is_err() {
-                let thread = (*bell).thread.clone();
+                let unparker = (*bell).parker.unparker();
                 (*bell).state.store(RUNG, Release);
-                thread.unpark();
+                unparker.unpark();
             }
         }
     }
@@ -35,7 +35,7 @@ impl Bell {
     pub fn wait(&self, deadline: Time, give_up: impl FnOnce() -> bool) {
         let is_rung = || self.state.load(Acquire) == RUNG;
         let sleep_until = |deadline| {
-            while !is_rung() && clock::park_until(deadline) {}
+            while !is_rung() && self.parker.park_until(deadline) {}
             is_rung()
         };
         let is_over = poll_briefly(is_rung)

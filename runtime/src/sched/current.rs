@@ -6,11 +6,13 @@
 use super::Scheduler;
 use super::claim::Claim;
 use super::machine::Machine;
+use super::reason::Reason;
 use super::record::{Record, Shared};
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::panic::Location;
 use std::ptr::NonNull;
 
 struct Current {
@@ -127,10 +129,18 @@ impl Deref for Me {
     }
 }
 
+/// Notes what the calling goroutine may be about to wait for, and where.
+#[inline(always)]
+pub fn note_wait(reason: Reason, site: &'static Location<'static>) {
+    if let Some(me) = goroutine() {
+        me.note_wait(reason, site);
+    }
+}
+
 pub(super) fn describe(out: &mut dyn fmt::Write) -> fmt::Result {
     match goroutine() {
         Some(me) => write!(out, "{}", *me),
-        None => out.write_str("a destructor of a goroutine's thread-local"),
+        None => out.write_str("a plain thread, or a destructor of a goroutine's thread-local,"),
     }
 }
 

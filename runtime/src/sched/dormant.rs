@@ -59,11 +59,15 @@ impl Drop for Fuse {
 pub struct Dormant(Arc<Clockwork>);
 
 impl Scheduler {
-    /// Also returns the join handle's reference.
+    /// Also returns what [`Scheduler::spawn`] does.
     ///
     /// # Safety
     /// As for [`Scheduler::spawn`], and the closure treats its fuse as it must.
-    pub unsafe fn spawn_dormant<F: Send>(&self, birth: Birth, closure: impl FnOnce(Fuse) -> F) -> (Dormant, Shared) {
+    pub unsafe fn spawn_dormant<F: Send>(
+        &self,
+        birth: Birth,
+        closure: impl FnOnce(Fuse) -> F,
+    ) -> (Dormant, Result<Shared, Shared>) {
         let own_machine = current::machine().filter(|machine| std::ptr::eq(machine.scheduler(), self));
         let record = records::take_one();
         let clockwork = Arc::new(Clockwork {
@@ -73,7 +77,7 @@ impl Scheduler {
             is_live: SpinLock::new(true),
         });
         // SAFETY: the record is not in use, and the caller's promises. The `Runnable` is made anew by the wait's winner.
-        let (Ok(handle) | Err(handle)) = unsafe {
+        let handle = unsafe {
             record.as_ref().payload.put(Payload::pack(closure(Fuse(clockwork.clone()))));
             self.admit(record, birth, own_machine.is_some(), |runnable| runnable.waiter.arm(true, false))
         };

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// How many fibers move between a cache and the pool at once.
 const BATCH: usize = 32;
@@ -33,20 +33,17 @@ impl Deref for Spare {
     }
 }
 
-/// Runs user code, so the caller must be a plain thread that nothing waits for.
-pub fn retire(spares: Vec<Spare>, count: &AtomicU64) {
-    let fibers = spares.into_iter().map(|spare| spare.0).inspect(|_| _ = count.fetch_add(1, Relaxed));
-    // SAFETY: a spare fiber is in its entry function's own frames.
-    unsafe { Fiber::retire(fibers) }
-}
-
 fn trim(spares: &[Spare]) {
     // SAFETY: they stay spare while they are borrowed.
     spares.iter().filter(|spare| spare.is_suspended()).for_each(|spare| unsafe { spare.trim() });
 }
 
 #[derive(Default)]
-pub struct FiberPool(Mutex<BTreeMap<StackSize, Shelf>>);
+pub struct FiberPool {
+    shelves: Mutex<BTreeMap<StackSize, Shelf>>,
+    /// Those that have been made and not retired, wherever they are.
+    count: AtomicUsize,
+}
 
 #[derive(Default)]
 struct Shelf {
@@ -59,7 +56,7 @@ struct Shelf {
 impl FiberPool {
     /// Takes a fiber, or makes one, and moves some more to `cache`.
     pub fn take(&self, size: StackSize, cache: Option<&mut FiberCache>) -> io::Result<Spare> {
-        if let Some(shelf) = self.0.lock().get_mut(&size)
+        if let Some(shelf) = self.shelves.lock().get_mut(&size)
             && let Some(spare) = shelf.spares.pop()
         {
             if let Some(cache) = cache {
@@ -68,31 +65,47 @@ impl FiberPool {
             shelf.untouched = shelf.untouched.min(shelf.spares.len());
             return Ok(spare);
         }
-        Fiber::create(size, running::fiber_main).map(Spare)
+        Fiber::create(size, running::fiber_main).map(Spare).inspect(|_| _ = self.count.fetch_add(1, SeqCst))
+    }
+
+    /// Runs user code, so the caller must be a plain thread that nothing waits for.
+    pub fn retire(&self, spares: Vec<Spare>) {
+        let fibers = spares.into_iter().map(|spare| spare.0).inspect(|_| _ = self.count.fetch_sub(1, SeqCst));
+        // SAFETY: a spare fiber is in its entry function's own frames.
+        unsafe { Fiber::retire(fibers) }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count.load(SeqCst)
+    }
+
+    /// How many OS threads its fibers are. Never too many.
+    pub fn threads(&self) -> usize {
+        if Fiber::is_a_thread() { self.count() } else { 0 }
     }
 
     /// Finds out whether a stack of this size can be had at all.
     pub fn try_size(&self, size: StackSize) -> io::Result<()> {
-        if !self.0.lock().contains_key(&size) {
+        if !self.shelves.lock().contains_key(&size) {
             size.try_mapping()?;
-            self.0.lock().entry(size).or_default();
+            self.shelves.lock().entry(size).or_default();
         }
         Ok(())
     }
 
     pub fn give(&self, spares: impl IntoIterator<Item = Spare>) {
-        let mut shelves = self.0.lock();
+        let mut shelves = self.shelves.lock();
         spares.into_iter().for_each(|spare| shelves.entry(spare.stack_size()).or_default().spares.push(spare));
     }
 
     pub fn has_surplus(&self) -> bool {
-        self.0.lock().values().any(|shelf| shelf.spares.len() > RESERVE)
+        self.shelves.lock().values().any(|shelf| shelf.spares.len() > RESERVE)
     }
 
     /// Takes out those that have not been needed since the last call.
     pub fn take_surplus(&self) -> Vec<Spare> {
         let mut surplus = Vec::new();
-        for shelf in self.0.lock().values_mut() {
+        for shelf in self.shelves.lock().values_mut() {
             surplus.extend(shelf.spares.drain(..shelf.untouched.min(shelf.spares.len().saturating_sub(RESERVE))));
             shelf.untouched = shelf.spares.len();
             shelf.spares.shrink_to(2 * shelf.untouched);
@@ -101,11 +114,14 @@ impl FiberPool {
     }
 
     pub fn trim_reserve(&self) {
-        self.0.lock().values().for_each(|shelf| trim(&shelf.spares[shelf.spares.len().saturating_sub(RESERVE)..]));
+        self.shelves
+            .lock()
+            .values()
+            .for_each(|shelf| trim(&shelf.spares[shelf.spares.len().saturating_sub(RESERVE)..]));
     }
 
     pub fn take_all(&self) -> Vec<Spare> {
-        std::mem::take(&mut *self.0.lock()).into_values().flat_map(|shelf| shelf.spares).collect()
+        std::mem::take(&mut *self.shelves.lock()).into_values().flat_map(|shelf| shelf.spares).collect()
     }
 }
 

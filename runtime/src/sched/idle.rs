@@ -83,6 +83,8 @@ struct Lists {
     sleepers: VecDeque<Arc<Sleeper>>,
     sentry: Option<(Arc<Sleeper>, Time)>,
     threads: usize,
+    /// How often a P has been taken.
+    takings: u64,
     is_monitor_dormant: bool,
     is_closed: bool,
 }
@@ -101,6 +103,14 @@ impl Sleeper {
     pub fn for_this_thread() -> Arc<Self> {
         Arc::new(Self { thread: current_thread(), gift: AtomicUsize::new(NOTHING) })
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stillness {
+    /// Something runs, or will.
+    Moving,
+    UnlessOutsiders,
+    Certain,
 }
 
 impl Idle {
@@ -226,6 +236,8 @@ impl Idle {
             lists.threads -= 1;
             return None;
         }
+        // Pairs with `notify_global` and `notify_timer`.
+        fence(SeqCst);
         // Under the lock, this sees every timer of every idle P, and of every M without one.
         let alarm = work.earliest_timer();
         let deadline = if alarm < lists.alarm() {
@@ -240,9 +252,7 @@ impl Idle {
 
         if state.spinners() == 0 {
             if state.idle_processors() < self.procs {
-                barrier::heavy()
-            } else {
-                fence(SeqCst)
+                barrier::heavy();
             }
             if work.is_queued() {
                 self.wake_one(work);
@@ -315,6 +325,7 @@ impl Idle {
     /// A new spinner pays any wake-up that is owed.
     fn take_processor(&self, lists: &mut Lists, spinner: usize) -> Option<usize> {
         let processor = lists.processors.pop()?;
+        lists.takings += 1;
         let paid = if spinner == 0 { 0 } else { self.state().0 & STARVED };
         self.state.fetch_add(spinner.wrapping_sub(IDLE_P + paid), AcqRel);
         Some(processor)
@@ -345,6 +356,22 @@ impl Idle {
         if was_dormant {
             work.wake_monitor();
         }
+    }
+
+    /// Whether nothing will ever run again. `is_alone` is given the number of Ms, and says that no other thread can
+    /// wake a goroutine.
+    ///
+    /// The scheduler must stand still both before and after that is asked, and not have moved in between. Before, or
+    /// a goroutine could start a thread that is not counted; after, since a thread may have woken one and then ended.
+    pub fn stillness(&self, work: &impl Work, is_alone: impl FnOnce(usize) -> bool) -> Stillness {
+        let standstill = || {
+            let lists = self.lists.lock();
+            let asleep = lists.sleepers.len() + usize::from(lists.sentry.is_some());
+            let is_idle = lists.processors.len() == self.procs && asleep == lists.threads;
+            (is_idle && !work.is_queued() && work.earliest_timer() == Time::NEVER).then_some((lists.takings, asleep))
+        };
+        let Some(before) = standstill() else { return Stillness::Moving };
+        if is_alone(before.1) && standstill() == Some(before) { Stillness::Certain } else { Stillness::UnlessOutsiders }
     }
 
     /// Tells every M to end, now or when it next rests.

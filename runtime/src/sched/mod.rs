@@ -9,12 +9,13 @@
 //! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
 //! | `dormant` | a G that starts later, or never |
 //! | `search`, `thief`, `idle` | an M without work |
-//! | `monitor`, `rescue` | the thread that notices what has stopped moving |
+//! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
 
 mod bell;
 mod claim;
 pub mod current;
+mod deadlock;
 mod dormant;
 mod fibers;
 mod global_queue;
@@ -25,6 +26,7 @@ mod machine;
 mod monitor;
 mod payload;
 mod processor;
+mod reason;
 mod record;
 mod records;
 mod rescue;
@@ -37,10 +39,12 @@ mod thief;
 mod timers;
 mod waiter;
 
+pub use deadlock::Stuck;
 pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
 pub use life::Detached;
 pub use payload::Payload;
+pub use reason::Reason;
 pub use record::{Birth, Record, Refusal, Shared, State, Wakeup};
 pub use waiter::Outcome;
 
@@ -56,15 +60,20 @@ use processor::Processor;
 use record::Runnable;
 use shutdown::Phase;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, JoinHandle, Thread};
+
+pub const DEFAULT_STACK_LIMIT: usize = 1 << 30;
 
 pub struct Settings {
     pub name: String,
     pub procs: usize,
     pub max_threads: usize,
+    pub max_goroutines: Option<usize>,
     pub stack_size: StackSize,
+    pub stack_limit: usize,
+    pub is_sealed: bool,
 }
 
 /// Its threads each own it, and they last as long as any of its goroutines.
@@ -74,6 +83,11 @@ pub struct Scheduler {
     idle: Idle,
     phase: Phase,
     pub stack_size: StackSize,
+    /// The cap, and how many count against it. Only with a cap do spawns share a counter.
+    cap: Option<(usize, Box<CachePadded<AtomicUsize>>)>,
+    pub stack_limit: usize,
+    is_sealed: bool,
+    callers: Mutex<Vec<deadlock::Caller>>,
     pub backend: Backend,
     pub name: String,
     fibers: CachePadded<FiberPool>,
@@ -90,7 +104,7 @@ struct Counts {
     spawned: AtomicU64,
     ended: AtomicU64,
     handoffs: AtomicU64,
-    retired: AtomicU64,
+    extra_machines: AtomicUsize,
 }
 
 impl Scheduler {
@@ -103,6 +117,10 @@ impl Scheduler {
             idle: Idle::new(settings.procs, settings.max_threads),
             phase: Phase::default(),
             stack_size: settings.stack_size,
+            cap: settings.max_goroutines.map(|cap| (cap, Box::default())),
+            stack_limit: settings.stack_limit,
+            is_sealed: settings.is_sealed,
+            callers: Mutex::default(),
             backend,
             name: settings.name,
             fibers: CachePadded::default(),

@@ -16,7 +16,7 @@ use super::lease::{LOOK_AROUND, PREEMPT, TRIM};
 use super::machine::Machine;
 use super::processor::Processor;
 use super::rescue::Rescue;
-use super::{Scheduler, Work, fibers, machine};
+use super::{Scheduler, Work, machine};
 use crate::sys::time::Time;
 use crate::sys::{clock, os_thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -35,6 +35,8 @@ const SUSPICION: Duration = Duration::from_micros(50);
 const TIMER_GRACE: Duration = Duration::from_micros(200);
 /// How long all Ps must be idle before the monitor sleeps, so that a trickle of work does not wake it each time.
 const DROWSINESS: Duration = Duration::from_millis(5);
+/// The first wait for foreign threads to end, in what is otherwise a deadlock. Each later one is four times as long.
+const RECHECK: Duration = Duration::from_millis(100);
 /// The time between returns of unused stacks to the OS.
 const SWEEP: Duration = Duration::from_secs(1);
 
@@ -64,7 +66,9 @@ pub fn run(scheduler: &Scheduler) {
             // The last goroutine may have ended since the check above, and nobody will say so.
             if !scheduler.is_finished() {
                 scheduler.fibers.trim_reserve();
-                clock::park_until(if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER });
+                let sweep = if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER };
+                let recheck = scheduler.check_for_deadlock().then(|| now + RECHECK.max(3 * (now - last_busy)));
+                clock::park_until(sweep.min(recheck.unwrap_or(Time::NEVER)));
             }
             if scheduler.idle.is_monitor_wanted() {
                 last_busy = clock::now();
@@ -77,7 +81,7 @@ pub fn run(scheduler: &Scheduler) {
     }
     scheduler.idle.close();
     machine::join_all(scheduler);
-    fibers::retire(scheduler.fibers.take_all(), &scheduler.counts.retired);
+    scheduler.fibers.retire(scheduler.fibers.take_all());
     monitor.reapers.into_iter().for_each(|reaper| _ = reaper.join());
 }
 
@@ -153,7 +157,7 @@ impl Monitor<'_> {
         // Their thread-locals' destructors are user code, which the monitor must not wait for.
         let ((give, take), owner) = (mpsc::channel(), scheduler.share());
         let reaper = thread::Builder::new().name(format!("{}-reaper", scheduler.name));
-        match reaper.spawn(move || take.iter().for_each(|surplus| fibers::retire(surplus, &owner.counts.retired))) {
+        match reaper.spawn(move || take.iter().for_each(|surplus| owner.fibers.retire(surplus))) {
             Ok(reaper) => {
                 give.send(surplus).expect("the reaper waits for this");
                 self.reapers.push(reaper);

@@ -4,6 +4,7 @@ use super::bell::Bell;
 use super::claim::Claim;
 use super::life::Life;
 use super::payload::Payload;
+use super::reason::Reason;
 use super::run_queue::Item;
 use super::waiter::{Outcome, Waiter};
 use super::{Scheduler, current, records};
@@ -13,7 +14,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::{NonNull, null};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::*};
 use std::{fmt, io};
 
 /// What a goroutine is doing.
@@ -45,7 +46,8 @@ pub type Body = unsafe fn(&Record, Option<Refusal>);
 
 pub enum Refusal {
     Killed,
-    NoStack(Box<io::Error>),
+    /// For want of a stack, or because of the cap on goroutines.
+    Failed(Box<io::Error>),
 }
 
 /// What a spawn decides.
@@ -62,6 +64,8 @@ pub struct Record {
     pub life: Life,
     pub waiter: Waiter,
     state: AtomicU8,
+    /// Of the latest call that could wait, as an index plus one. Written by the goroutine.
+    reason: AtomicU8,
     // Written before `life` begins, and constant until the record is freed.
     stack_size: Cell<StackSize>,
     /// Valid as long as the goroutine has not ended.
@@ -69,7 +73,8 @@ pub struct Record {
     id: Cell<u64>,
     site: Cell<Option<&'static Location<'static>>>,
     name: UnsafeCell<Option<Box<Box<str>>>>,
-    body: Cell<Option<Body>>,
+    /// The `Body` until it starts, and from then on the place of the call that `reason` is for.
+    body_or_call: AtomicPtr<()>,
     /// For whoever holds the `Runnable`. Empty until the goroutine starts.
     pub(super) fiber: Cell<Option<NonNull<Fiber>>>,
     /// The closure and then the result, as `life` arbitrates. A plain thread's bell.
@@ -88,7 +93,8 @@ impl Record {
     pub(super) unsafe fn begin(&self, scheduler: &Scheduler, id: u64, birth: Birth) {
         self.stack_size.set(birth.stack_size.unwrap_or(scheduler.stack_size));
         self.site.set(Some(birth.site));
-        self.body.set(Some(birth.body));
+        self.body_or_call.store(birth.body as *mut (), Relaxed);
+        self.reason.store(0, Relaxed);
         // SAFETY: nobody else reads it yet, and `free` left it empty.
         unsafe { self.name.get().write(birth.name) };
         self.fiber.set(None);
@@ -167,12 +173,25 @@ impl Record {
         self.state.store(state as u8, Relaxed);
     }
 
+    /// For the running goroutine itself.
+    #[inline(always)]
+    pub(super) fn note_wait(&self, reason: Reason, site: &'static Location<'static>) {
+        self.body_or_call.store(std::ptr::from_ref(site).cast_mut().cast(), Relaxed);
+        self.reason.store(reason as u8 + 1, Release);
+    }
+
+    pub(super) fn last_wait(&self) -> Option<(Reason, &'static Location<'static>)> {
+        let reason = Reason::ALL[usize::from(self.reason.load(Acquire).checked_sub(1)?)];
+        // SAFETY: once there is a reason, the word only ever holds such references.
+        Some((reason, unsafe { &*self.body_or_call.load(Relaxed).cast() }))
+    }
+
     /// # Safety
     /// Called once, by the holder of the goroutine's `Runnable`.
     #[inline(always)]
     pub(super) unsafe fn run(&self, refusal: Option<Refusal>) {
         // SAFETY: `begin` set the body, and the payload that it expects.
-        unsafe { self.body.get().unwrap_unchecked()(self, refusal) }
+        unsafe { std::mem::transmute::<*mut (), Body>(self.body_or_call.load(Relaxed))(self, refusal) }
     }
 
     /// # Safety
@@ -194,12 +213,9 @@ impl Record {
         }
     }
 
-    pub fn kill(&self) {
-        if !self.life.is_done()
-            && let Some(wakeup) = self.won(self.waiter.kill())
-        {
-            wakeup.send();
-        }
+    /// Returns whether that has ended a wait.
+    pub fn kill(&self) -> bool {
+        self.won(!self.life.is_done() && self.waiter.kill()).map(Wakeup::send).is_some()
     }
 
     /// The same as `kill` for each, with one heavy barrier for all.

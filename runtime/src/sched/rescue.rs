@@ -7,9 +7,10 @@
 use super::global_queue::Batch;
 use super::record::Runnable;
 use super::run_queue::RunQueue;
-use super::{Scheduler, machine, search};
+use super::{Scheduler, Work, machine, search};
 use crate::sys::time::Time;
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -73,13 +74,19 @@ impl Rescue {
 
     fn launch(&mut self, scheduler: &Scheduler) {
         let (give, take) = mpsc::channel();
+        let extras = &scheduler.counts.extra_machines;
+        extras.fetch_add(1, SeqCst);
         let has_started = machine::start(scheduler, move |machine| {
             machine.is_extra.set(true);
             take.iter().for_each(|runnable| search::execute(machine, None, runnable));
             machine.is_extra.set(false);
             // The goroutine may have left a timer that no sentry knows of, or have been the last.
-            machine.scheduler().idle.wake_one(machine.scheduler());
+            let scheduler = machine.scheduler();
+            scheduler.idle.wake_one(scheduler);
+            scheduler.counts.extra_machines.fetch_sub(1, SeqCst);
+            scheduler.wake_monitor();
         });
+        extras.fetch_sub((!has_started).into(), SeqCst);
         if let Some(runnable) = self.started.pop_front_if(|_| has_started) {
             give.send(runnable).expect("the thread waits for this");
         }

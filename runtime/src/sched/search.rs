@@ -51,7 +51,7 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
                     // Nobody may be joining it, and work must not vanish in silence.
                     sys::report(format_args!("{} could not start: {error}", *runnable));
                     // SAFETY: it has no fiber, so it has not started.
-                    return unsafe { scheduler.refuse(runnable, Refusal::NoStack(Box::new(error))) };
+                    return unsafe { scheduler.refuse(runnable, Refusal::Failed(Box::new(error))) };
                 }
             }
         }

@@ -51,9 +51,9 @@ impl Scheduler {
         self.phase.is_closing() && self.goroutines() == 0
     }
 
-    /// How many fibers have been freed, which shows that dismantling goes on.
-    pub fn retired_fibers(&self) -> u64 {
-        self.counts.retired.load(SeqCst)
+    /// How many fibers are still to be freed.
+    pub fn fibers_left(&self) -> usize {
+        self.fibers.count()
     }
 
     /// Whether all its threads have ended and its stacks are gone.

@@ -6,12 +6,13 @@ use super::payload::{Packed, Payload};
 use super::record::{Birth, Record, Refusal, Runnable, Shared, State};
 use super::waiter::Outcome;
 use super::{Scheduler, Work, current, records, running};
+use std::io;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 impl Scheduler {
     /// Returns the join handle's reference. It is an error, for a goroutine that has ended unstarted, if the
-    /// scheduler is shutting down and the caller is not one of its own.
+    /// scheduler has its most goroutines, or is shutting down and the caller is not one of its own.
     ///
     /// # Safety
     /// `birth.body` expects an `F`, and what `F` borrows outlives the goroutine.
@@ -21,7 +22,7 @@ impl Scheduler {
         let own_machine = current::machine().filter(|machine| std::ptr::eq(machine.scheduler(), self));
         // SAFETY: the record is not in use, and `begin` counts a reference for the handle.
         let spawned = unsafe {
-            match own_machine.and_then(|machine| machine.claim()) {
+            match own_machine.filter(|_| self.cap.is_none()).and_then(|machine| machine.claim()) {
                 Some(mut claim) => {
                     let record = claim.local().records.take();
                     record.as_ref().payload.put(closure);
@@ -30,7 +31,7 @@ impl Scheduler {
                     claim.push_next(Runnable(record));
                     Ok(Shared::from_raw(record))
                 }
-                None => self.spawn_without_processor(birth, closure, own_machine.is_some()),
+                None => self.spawn_slowly(birth, closure, own_machine.is_some()),
             }
         };
         running::heed_monitor();
@@ -38,17 +39,15 @@ impl Scheduler {
     }
 
     #[inline(never)]
-    unsafe fn spawn_without_processor<F>(
-        &self,
-        birth: Birth,
-        closure: Packed<F>,
-        is_own: bool,
-    ) -> Result<Shared, Shared> {
+    unsafe fn spawn_slowly<F>(&self, birth: Birth, closure: Packed<F>, is_own: bool) -> Result<Shared, Shared> {
         let record = records::take_one();
         // SAFETY: as in `spawn`.
         unsafe {
             record.as_ref().payload.put(closure);
-            self.admit(record, birth, is_own, |runnable| self.inject(runnable))
+            self.admit(record, birth, is_own, |runnable| match is_own.then(current::claim).flatten() {
+                Some(mut claim) => claim.push_next(runnable),
+                None => self.inject(runnable),
+            })
         }
     }
 
@@ -65,11 +64,18 @@ impl Scheduler {
         // SAFETY: as in `spawn`. A refused goroutine is in no queue, so the caller has its only `Runnable`.
         unsafe {
             record.as_ref().begin(self, records::new_ids(1), birth);
-            if is_own || !self.phase.is_closing() {
-                place(Runnable(record));
-                return Ok(Shared::from_raw(record));
-            }
-            self.refuse(Runnable(record), Refusal::Killed);
+            let refusal = match &self.cap {
+                Some((cap, count)) if count.fetch_add(1, Relaxed) >= *cap => {
+                    let message = format!("the runtime has its limit of {cap} goroutines (max_goroutines)");
+                    Refusal::Failed(Box::new(io::Error::new(io::ErrorKind::QuotaExceeded, message)))
+                }
+                _ if !is_own && self.phase.is_closing() => Refusal::Killed,
+                _ => {
+                    place(Runnable(record));
+                    return Ok(Shared::from_raw(record));
+                }
+            };
+            self.refuse(Runnable(record), refusal);
             Err(Shared::from_raw(record))
         }
     }
@@ -97,6 +103,9 @@ impl Scheduler {
         match &mut claim {
             Some(claim) => claim.processor.ended.add_one(),
             None => _ = self.counts.ended.fetch_add(1, SeqCst),
+        }
+        if let Some((_, count)) = &self.cap {
+            count.fetch_sub(1, Relaxed);
         }
         let record = ended.0;
         // SAFETY: a joiner enlists its own record, and the last reference's holder may free this one.

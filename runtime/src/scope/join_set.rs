@@ -66,7 +66,7 @@ impl<'scope, T> JoinSet<'scope, T> {
         let handle = unsafe {
             match self.members {
                 Some(members) => members.spawn(Location::caller(), f),
-                None => task::spawn_unchecked(f),
+                None => task::spawn_unchecked(f).unwrap_or_else(|refused| refused),
             }
         };
         entry.insert(handle).goroutine()
@@ -92,6 +92,7 @@ impl<T> Iterator for JoinSet<'_, T> {
     type Item = Result<T, JoinError>;
 
     /// Waits for the next goroutine to finish.
+    #[track_caller]
     fn next(&mut self) -> Option<Self::Item> {
         if self.is_empty() {
             return None;

@@ -5,7 +5,7 @@
 //! the owner takes that lock, or is woken afterwards, before it frees the scope.
 
 use crate::sched::current::{self, Shield};
-use crate::sched::{Birth, Outcome, Record, Refusal, Shared};
+use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Shared};
 use crate::sys::spin_lock::SpinLock;
 use crate::task::body::{conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
@@ -53,6 +53,7 @@ impl Members {
         }
     }
 
+    #[track_caller]
     pub fn join<T>(&self, handle: JoinHandle<T>) -> Result<T, JoinError> {
         let id = handle.goroutine().id();
         handle.join().inspect_err(|_| drop(self.roll.lock().failures.remove(&id)))
@@ -60,9 +61,11 @@ impl Members {
 
     /// Waits until all have left, and never unwinds. A kill of the caller is passed on to them, and stays pending;
     /// `on_kill` is then called, and must not unwind.
+    #[track_caller]
     pub fn wait(&self, on_kill: impl Fn()) {
         let mut _shield = None;
         loop {
+            current::note_wait(Reason::Scope, Location::caller());
             let roll = self.roll.lock();
             if roll.count == 0 {
                 return;
@@ -73,13 +76,6 @@ impl Members {
                 self.kill();
                 on_kill();
             }
-        }
-    }
-
-    /// A shutdown refuses and kills members before it may have got to their owner, who must not take them for done.
-    pub fn heed_shutdown(&self) {
-        if self.runtime.0.is_killing() {
-            current::goroutine().inspect(|owner| owner.kill());
         }
     }
 

@@ -64,7 +64,7 @@ impl<'scope> Scope<'scope, '_> {
         self.members.wait(on_kill);
         let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
         // Even if there was nothing to wait for: a shutdown may have killed the members first, with their work undone.
-        self.members.heed_shutdown();
+        wait::catch_up_with_shutdown();
         wait::unwind_if_killed();
         if let Some(failure) = self.members.unseen_failure() {
             panic!("a scoped goroutine failed and was not joined: {failure}");
@@ -103,6 +103,7 @@ pub struct ScopedJoinHandle<'scope, T> {
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// The same as [`JoinHandle::join`]. A panic that is returned here does not make the scope panic.
+    #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
         self.members.join(self.handle)
     }

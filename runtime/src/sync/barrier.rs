@@ -1,6 +1,6 @@
 //! A meeting point for a fixed number.
 
-use crate::sched::Outcome;
+use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
 use crate::wait::queue::{Claims, Line, Node, Queue};
 use crate::wait::{self, Limit};
@@ -48,7 +48,9 @@ impl Barrier {
     }
 
     /// Waits for the others. One who is killed meanwhile no longer counts as having arrived.
+    #[track_caller]
     pub fn wait(&self) -> BarrierWaitResult {
+        wait::enter(Reason::Barrier);
         let mut round = self.round.lock();
         round.arrived += 1;
         if round.arrived >= self.parties {

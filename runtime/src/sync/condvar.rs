@@ -1,8 +1,8 @@
 //! A condition variable.
 
 use super::mutex::MutexGuard;
-use crate::sched::Outcome;
 use crate::sched::current::Shield;
+use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
 use crate::wait::queue::{Claims, End, Line, Node, Queue};
 use crate::wait::{self, Limit};
@@ -51,22 +51,26 @@ impl Condvar {
     }
 
     /// Releases the mutex, waits for a notification, and takes the mutex again.
+    #[track_caller]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
         self.wait_within(guard, Limit::NONE);
     }
 
     /// The same as [`wait`](Self::wait), for at most `timeout`.
     #[doc(alias = "wait_timeout")]
+    #[track_caller]
     pub fn wait_for<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> WaitTimeoutResult {
         self.wait_within(guard, Limit::after(timeout))
     }
 
     /// The same as [`wait`](Self::wait), until `deadline` at most.
+    #[track_caller]
     pub fn wait_until<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, deadline: Instant) -> WaitTimeoutResult {
         self.wait_within(guard, Limit::at(deadline))
     }
 
     /// Waits for as long as `condition` holds.
+    #[track_caller]
     pub fn wait_while<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, condition: impl FnMut(&mut T) -> bool) {
         self.wait_while_for(guard, condition, Duration::MAX);
     }
@@ -74,6 +78,7 @@ impl Condvar {
     /// Waits for as long as `condition` holds, but for at most `timeout`. It has timed out if the condition still
     /// holds.
     #[doc(alias = "wait_timeout_while")]
+    #[track_caller]
     pub fn wait_while_for<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -89,7 +94,9 @@ impl Condvar {
         WaitTimeoutResult(false)
     }
 
+    #[track_caller]
     fn wait_within<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, mut limit: Limit) -> WaitTimeoutResult {
+        wait::enter(Reason::Condvar);
         let (mutex, deadline) = (&guard.lock.raw, limit.deadline());
         let line = Line { lock: &self.0, queue: |queue| queue };
         let outcome = line.wait_with(self.0.lock(), End::Back, &Node::new(()), |waiters, wait| {

@@ -2,8 +2,8 @@
 
 use super::raw_mutex::RawMutex;
 use super::{guard_basics, lock_basics};
-use crate::sched::running;
-use crate::wait::Limit;
+use crate::sched::Reason;
+use crate::wait::{self, Limit};
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
@@ -40,6 +40,7 @@ impl<T> Mutex<T> {
 impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock. One who holds it already waits for ever.
     #[inline]
+    #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.lock_within(Limit::NONE).expect("there is no limit")
     }
@@ -51,11 +52,13 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     /// Waits for the lock for at most `timeout`.
+    #[track_caller]
     pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
         self.lock_within(Limit::after(timeout))
     }
 
     /// Waits for the lock until `deadline` at most.
+    #[track_caller]
     pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
         self.lock_within(Limit::at(deadline))
     }
@@ -66,8 +69,9 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     #[inline(always)]
+    #[track_caller]
     fn lock_within(&self, limit: Limit) -> Option<MutexGuard<'_, T>> {
-        running::heed_monitor();
+        wait::enter(Reason::Mutex);
         self.raw.lock(limit).then(|| MutexGuard { lock: self, _access: PhantomData })
     }
 }

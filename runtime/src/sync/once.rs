@@ -28,6 +28,7 @@ impl Once {
     /// Calls `f`, unless some call has completed; if one is under way, waits for it. If `f` panics or is killed, the
     /// next caller's runs.
     #[inline]
+    #[track_caller]
     pub fn call_once(&self, f: impl FnOnce()) {
         if !self.is_completed() {
             let _alone = self.running.lock();

@@ -2,8 +2,8 @@
 
 use super::permits::{MOST, Permits};
 use super::{guard_basics, lock_basics};
-use crate::sched::running;
-use crate::wait::Limit;
+use crate::sched::Reason;
+use crate::wait::{self, Limit};
 use std::cell::UnsafeCell;
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ impl<T> RwLock<T> {
 impl<T: ?Sized> RwLock<T> {
     /// Waits until there is no writer, holding or waiting.
     #[inline]
+    #[track_caller]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
         self.read_within(Limit::NONE).expect("there is no limit")
     }
@@ -46,12 +47,14 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// The same as [`read`](Self::read), waiting for at most `timeout`.
+    #[track_caller]
     pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
         self.read_within(Limit::after(timeout))
     }
 
     /// Waits until nobody else holds the lock.
     #[inline]
+    #[track_caller]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
         self.write_within(Limit::NONE).expect("there is no limit")
     }
@@ -62,19 +65,22 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// The same as [`write`](Self::write), waiting for at most `timeout`.
+    #[track_caller]
     pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
         self.write_within(Limit::after(timeout))
     }
 
     #[inline(always)]
+    #[track_caller]
     fn read_within(&self, limit: Limit) -> Option<RwLockReadGuard<'_, T>> {
-        running::heed_monitor();
+        wait::enter(Reason::Read);
         self.raw.take(1, limit).then(|| RwLockReadGuard { lock: self })
     }
 
     #[inline(always)]
+    #[track_caller]
     fn write_within(&self, limit: Limit) -> Option<RwLockWriteGuard<'_, T>> {
-        running::heed_monitor();
+        wait::enter(Reason::Write);
         self.raw.take(MOST, limit).then(|| RwLockWriteGuard { lock: self })
     }
 }

@@ -1,8 +1,8 @@
 //! A counting semaphore.
 
 use super::permits::{MOST, Permits};
-use crate::sched::running;
-use crate::wait::Limit;
+use crate::sched::Reason;
+use crate::wait::{self, Limit};
 use std::fmt;
 use std::time::Duration;
 
@@ -37,6 +37,7 @@ impl Semaphore {
 
     /// Waits for a permit.
     #[inline]
+    #[track_caller]
     pub fn acquire(&self) -> Permit<'_> {
         self.acquire_many(1)
     }
@@ -58,13 +59,15 @@ impl Semaphore {
     }
 
     /// Waits for a permit for at most `timeout`.
+    #[track_caller]
     pub fn try_acquire_for(&self, timeout: Duration) -> Option<Permit<'_>> {
         self.acquire_within(1, Limit::after(timeout))
     }
 
     #[inline(always)]
+    #[track_caller]
     fn acquire_within(&self, count: usize, limit: Limit) -> Option<Permit<'_>> {
-        running::heed_monitor();
+        wait::enter(Reason::Semaphore);
         self.0.take(count, limit).then(|| Permit { semaphore: self, count })
     }
 

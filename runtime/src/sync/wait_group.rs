@@ -1,6 +1,6 @@
 //! Go's `WaitGroup`.
 
-use crate::sched::{Outcome, current};
+use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
 use crate::task::{self, JoinHandle};
 use crate::wait::queue::{Claims, Line, Node, Queue};
@@ -102,22 +102,22 @@ impl WaitGroup {
     }
 
     /// Waits until the count is zero.
+    #[track_caller]
     pub fn wait(&self) {
         self.wait_within(Limit::NONE);
     }
 
     /// The same as [`wait`](Self::wait), for at most `timeout`. Returns `false` if the time ran out.
+    #[track_caller]
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
         self.wait_within(Limit::after(timeout))
     }
 
+    #[track_caller]
     fn wait_within(&self, limit: Limit) -> bool {
+        wait::enter(Reason::WaitGroup);
         let is_zero = self.reaches_zero(limit);
-        // A shutdown refuses and kills members before it may have got to the caller, who must not take them for done.
-        if current::with_scheduler(|own| own.is_some_and(|own| own.is_killing())) {
-            current::me().kill();
-            wait::unwind_if_killed();
-        }
+        wait::catch_up_with_shutdown();
         is_zero
     }
 

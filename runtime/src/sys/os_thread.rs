@@ -50,6 +50,12 @@ impl OsThread {
     }
 }
 
+/// How many threads the process has.
+pub fn count() -> Option<usize> {
+    let status = std::fs::read("/proc/self/status").ok()?;
+    String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("Threads:")?.trim().parse().ok())
+}
+
 /// Has the kernel end this thread's timed sleeps within a microsecond, in place of the default 50.
 pub fn sharpen_timers() {
     #[cfg(target_os = "linux")]

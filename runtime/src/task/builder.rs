@@ -1,7 +1,8 @@
 //! Starting goroutines.
 
 use super::body::body;
-use super::join::JoinHandle;
+use super::deadlock::Deadlock;
+use super::join::{JoinError, JoinHandle};
 use super::runtime::{self, Handle};
 use crate::fiber::StackSize;
 use crate::sched::{Birth, Scheduler, current};
@@ -17,7 +18,8 @@ use std::panic::Location;
 /// ```
 ///
 /// # Panics
-/// If the default runtime is needed and cannot start, as when `GOMAXPROCS` is malformed.
+/// If the default runtime is needed and cannot start, as when `GOMAXPROCS` is malformed, or if the runtime has its
+/// [most goroutines](crate::RuntimeBuilder::max_goroutines).
 #[track_caller]
 #[inline]
 pub fn spawn<F, T>(f: F) -> JoinHandle<T>
@@ -26,20 +28,21 @@ where
     T: Send + 'static,
 {
     // SAFETY: nothing is borrowed.
-    unsafe { spawn_unchecked(f) }
+    match unsafe { spawn_unchecked(f) } {
+        Ok(handle) => handle,
+        Err(refused) => refused.unless_over_cap(),
+    }
 }
 
 /// # Safety
-/// Whatever `F` and `T` borrow outlives the goroutine.
+/// As for `launch`.
 #[track_caller]
 #[inline(always)]
-pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> JoinHandle<T> {
+pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> Launched<T> {
     let site = Location::caller();
-    current::with_scheduler(|own| {
-        let scheduler = own.unwrap_or_else(|| runtime::expect_default());
-        // SAFETY: the caller's promise.
-        let (Ok(handle) | Err(handle)) = unsafe { launch(scheduler, site, None, None, f) };
-        handle
+    // SAFETY: the caller's promise.
+    current::with_scheduler(|own| unsafe {
+        launch(own.unwrap_or_else(|| runtime::expect_default()), site, None, None, f)
     })
 }
 
@@ -54,7 +57,7 @@ pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> 
 /// ```
 ///
 /// # Panics
-/// If `f` does, or is killed, or if the default runtime cannot start.
+/// If `f` does, or is killed, or [deadlocks](Handle::try_run), or if the default runtime cannot start.
 #[track_caller]
 pub fn run<F, T>(f: F) -> T
 where
@@ -66,29 +69,44 @@ where
 
 #[track_caller]
 pub(super) fn run_on<F: FnOnce() -> T + Send, T: Send>(scheduler: &Scheduler, f: F) -> T {
-    let stack_size = Some(StackSize::MAIN.max(scheduler.stack_size));
-    // SAFETY: `join_lent` neither returns nor unwinds before the goroutine has ended.
-    match unsafe { launch(scheduler, Location::caller(), Some("main".into()), stack_size, f) } {
-        Ok(main) => main.join_lent().unwrap_or_else(|error| error.resume()),
-        Err(_) => panic!("{SHUT_DOWN}"),
+    match try_run_on(scheduler, f) {
+        Ok(Ok(value)) => value,
+        Ok(Err(error)) => error.resume(),
+        Err(refusal) => panic!("{}", refusal.into_refusal()),
     }
 }
 
-const SHUT_DOWN: &str = "the runtime has been shut down";
+/// The outer error is for a goroutine that the scheduler has turned away.
+#[track_caller]
+pub(super) fn try_run_on<F: FnOnce() -> T + Send, T: Send>(
+    scheduler: &Scheduler,
+    f: F,
+) -> Result<Result<T, JoinError>, JoinError> {
+    let (site, stack_size) = (Location::caller(), Some(StackSize::MAIN.max(scheduler.stack_size)));
+    // SAFETY: `join_lent` neither returns nor unwinds before the goroutine has ended.
+    let main = unsafe { launch(scheduler, site, Some("main".into()), stack_size, f) }.map_err(JoinHandle::refusal)?;
+    Ok(match scheduler.guard_against_deadlock(main.goroutine().0.clone(), || main.join_lent(site)) {
+        (_, Some(stuck)) => Err(JoinError::deadlocked(Deadlock::new(stuck))),
+        (result, None) => result,
+    })
+}
 
-#[inline(always)]
-pub(super) fn spawn_plain<F, T>(scheduler: &Scheduler, site: &'static Location, f: F) -> JoinHandle<T>
+#[track_caller]
+pub(super) fn spawn_plain<F, T>(scheduler: &Scheduler, f: F) -> JoinHandle<T>
 where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
     // SAFETY: nothing is borrowed.
-    let (Ok(handle) | Err(handle)) = unsafe { launch(scheduler, site, None, None, f) };
-    handle
+    match unsafe { launch(scheduler, Location::caller(), None, None, f) } {
+        Ok(handle) => handle,
+        Err(refused) => refused.unless_over_cap(),
+    }
 }
 
-/// The error is a goroutine that has ended unstarted, because the runtime has been shut down.
-///
+/// The error is a goroutine that the scheduler has turned away, and that has ended unstarted.
+type Launched<T> = Result<JoinHandle<T>, JoinHandle<T>>;
+
 /// # Safety
 /// Whatever `F` and `T` borrow outlives the goroutine.
 #[inline(always)]
@@ -98,7 +116,7 @@ unsafe fn launch<F: FnOnce() -> T + Send, T: Send>(
     name: Option<String>,
     stack_size: Option<StackSize>,
     f: F,
-) -> Result<JoinHandle<T>, JoinHandle<T>> {
+) -> Launched<T> {
     let birth = Birth { site, name: name.map(|name| Box::new(name.into())), stack_size, body: body::<F, T> };
     // SAFETY: the body is for an `F`, and leaves what a `JoinHandle<T>` expects.
     unsafe { scheduler.spawn(birth, f).map(|own| JoinHandle::new(own)).map_err(|own| JoinHandle::new(own)) }
@@ -141,7 +159,8 @@ impl Builder {
     /// Starts the goroutine in the caller's runtime, or from a plain thread in the default one.
     ///
     /// # Errors
-    /// If the stack size is out of range or cannot be mapped, or the default runtime cannot start.
+    /// If the stack size is out of range or cannot be mapped, the runtime has its most goroutines, or the default
+    /// runtime cannot start.
     #[track_caller]
     pub fn spawn<F, T>(self, f: F) -> io::Result<JoinHandle<T>>
     where
@@ -158,7 +177,8 @@ impl Builder {
     /// Starts the goroutine in the given runtime.
     ///
     /// # Errors
-    /// If the stack size is out of range or cannot be mapped, or the runtime has been shut down.
+    /// If the stack size is out of range or cannot be mapped, or the runtime has its most goroutines or has been
+    /// shut down.
     #[track_caller]
     pub fn spawn_on<F, T>(self, runtime: &Handle, f: F) -> io::Result<JoinHandle<T>>
     where
@@ -176,6 +196,6 @@ impl Builder {
         let stack_size = self.stack_size.map(StackSize::at_least).transpose()?;
         stack_size.map_or(Ok(()), |size| scheduler.try_stack_size(size))?;
         // SAFETY: nothing is borrowed.
-        unsafe { launch(scheduler, site, self.name, stack_size, f) }.map_err(|_| io::Error::other(SHUT_DOWN))
+        unsafe { launch(scheduler, site, self.name, stack_size, f) }.map_err(|refused| refused.refusal().into_refusal())
     }
 }

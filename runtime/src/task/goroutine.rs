@@ -1,7 +1,7 @@
 //! A handle to any goroutine, and what the running one can do with itself.
 
 use crate::sched::current::{self, Shield};
-use crate::sched::{Shared, State, running};
+use crate::sched::{Reason, Shared, State, running};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -109,12 +109,16 @@ pub fn current() -> Goroutine {
 /// parked.goroutine().unpark();
 /// parked.join().unwrap();
 /// ```
+#[track_caller]
 pub fn park() {
+    wait::enter(Reason::Park);
     wait::park_until(Time::NEVER);
 }
 
 /// The same as [`park`], for at most `timeout`. Returns `false` if no `unpark` came.
+#[track_caller]
 pub fn park_timeout(timeout: Duration) -> bool {
+    wait::enter(Reason::Park);
     wait::park_until(clock::now() + timeout)
 }
 
@@ -127,7 +131,9 @@ pub fn park_timeout(timeout: Duration) -> bool {
 /// gmp::sleep(Duration::from_millis(2));
 /// assert!(start.elapsed() >= Duration::from_millis(2));
 /// ```
+#[track_caller]
 pub fn sleep(duration: Duration) {
+    current::note_wait(Reason::Sleep, Location::caller());
     if duration.is_zero() { yield_now() } else { wait::sleep_until(clock::now() + duration) }
 }
 

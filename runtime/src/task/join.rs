@@ -1,8 +1,9 @@
 //! Waiting for a goroutine's result.
 
+use super::deadlock::Deadlock;
 use super::goroutine::Goroutine;
 use crate::sched::current::Shield;
-use crate::sched::{Detached, Outcome, Record, Refusal, Shared};
+use crate::sched::{Detached, Outcome, Reason, Record, Refusal, Shared};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -10,6 +11,7 @@ use crate::wait::{self, Killed};
 use std::any::Any;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::time::Duration;
 use std::{fmt, io, panic};
 
@@ -40,29 +42,32 @@ impl<T> JoinHandle<T> {
     /// ```
     ///
     /// # Errors
-    /// If the goroutine panicked, was killed, or could not be given a stack.
+    /// If the goroutine panicked, was killed, or could not start, for want of a stack or because of
+    /// [`max_goroutines`](crate::RuntimeBuilder::max_goroutines).
     #[inline]
+    #[track_caller]
     pub fn join(mut self) -> Result<T, JoinError> {
-        if self.wait(Time::NEVER) == Outcome::KILLED {
+        if self.wait(Time::NEVER, Location::caller()) == Outcome::KILLED {
             wait::unwind();
         }
         self.into_result()
     }
 
     /// Waits at most `timeout` for the goroutine to end, and tells whether it has.
+    #[track_caller]
     pub fn wait_timeout(&mut self, timeout: Duration) -> bool {
-        if self.wait(clock::now() + timeout) == Outcome::KILLED {
+        if self.wait(clock::now() + timeout, Location::caller()) == Outcome::KILLED {
             wait::unwind();
         }
         self.is_finished()
     }
 
     /// Joins a goroutine that borrows from the caller. A kill is passed on, and unwinds the caller only afterwards.
-    pub(super) fn join_lent(mut self) -> Result<T, JoinError> {
-        if self.wait(Time::NEVER) == Outcome::KILLED {
+    pub(super) fn join_lent(mut self, site: &'static Location) -> Result<T, JoinError> {
+        if self.wait(Time::NEVER, site) == Outcome::KILLED {
             self.goroutine.kill();
             let shield = Shield::raise();
-            self.wait(Time::NEVER);
+            self.wait(Time::NEVER, site);
             drop((self.into_result(), shield));
             wait::unwind();
         }
@@ -70,9 +75,29 @@ impl<T> JoinHandle<T> {
     }
 
     #[inline(always)]
-    fn wait(&mut self, deadline: Time) -> Outcome {
+    fn wait(&mut self, deadline: Time, site: &'static Location) -> Outcome {
+        wait::enter_at(Reason::Join, site);
         // SAFETY: this is the handle, borrowed exclusively.
         unsafe { wait::join(&self.goroutine.0, deadline) }
+    }
+
+    /// For a goroutine that the scheduler has turned away, in a call that has no `Result`. A shutdown is no fault
+    /// of the caller's, and `join` tells of it; a spawn that is over the cap must not vanish with its handle.
+    #[track_caller]
+    #[cold]
+    pub(super) fn unless_over_cap(self) -> Self {
+        assert!(self.is_finished());
+        // SAFETY: the goroutine has ended while there was a handle, so it has left the result.
+        let result = unsafe { self.goroutine.0.payload.get::<Result<T, JoinError>>() };
+        match result {
+            Err(error) if !error.is_killed() => panic!("{error}"),
+            _ => self,
+        }
+    }
+
+    /// Why the scheduler has turned the goroutine away.
+    pub(super) fn refusal(self) -> JoinError {
+        self.into_result().err().expect("it has not run")
     }
 
     #[inline(always)]
@@ -123,7 +148,8 @@ enum Cause {
     /// The mutex makes the error `Sync`.
     Panic(Mutex<Box<dyn Any + Send>>),
     Killed,
-    NoStack(Box<io::Error>),
+    Refused(Box<io::Error>),
+    Deadlock(Deadlock),
 }
 
 impl JoinError {
@@ -136,7 +162,7 @@ impl JoinError {
     pub(super) fn refused(record: &Record, refusal: Refusal) -> Self {
         match refusal {
             Refusal::Killed => Self::new(record, Cause::Killed),
-            Refusal::NoStack(error) => Self::new(record, Cause::NoStack(error)),
+            Refusal::Failed(error) => Self::new(record, Cause::Refused(error)),
         }
     }
 
@@ -152,6 +178,23 @@ impl JoinError {
     /// Whether it was ended by [`Goroutine::kill`] or by its runtime's shutdown, even before it started.
     pub fn is_killed(&self) -> bool {
         matches!(self.0.1, Cause::Killed)
+    }
+
+    /// Who waited where, if this is [`Handle::try_run`](crate::Handle::try_run)'s report of a deadlock.
+    pub fn deadlock(&self) -> Option<&Deadlock> {
+        if let Cause::Deadlock(deadlock) = &self.0.1 { Some(deadlock) } else { None }
+    }
+
+    pub(super) fn deadlocked(deadlock: Deadlock) -> Self {
+        Self(Box::new((String::new(), Cause::Deadlock(deadlock))))
+    }
+
+    /// For a goroutine that the scheduler has turned away.
+    pub(super) fn into_refusal(self) -> io::Error {
+        match self.0.1 {
+            Cause::Refused(error) => *error,
+            _ => io::Error::other("the runtime has been shut down"),
+        }
     }
 
     /// What the goroutine panicked with, for [`std::panic::resume_unwind`].
@@ -188,8 +231,9 @@ impl fmt::Display for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (who, cause) = &*self.0;
         match cause {
+            Cause::Deadlock(deadlock) => deadlock.fmt(f),
             Cause::Killed => write!(f, "{who} was killed"),
-            Cause::NoStack(error) => write!(f, "{who} could not start: {error}"),
+            Cause::Refused(error) => write!(f, "{who} could not start: {error}"),
             Cause::Panic(payload) => {
                 let message = {
                     let payload = payload.lock();

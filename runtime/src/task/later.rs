@@ -9,6 +9,7 @@ use std::panic::Location;
 /// In the caller's runtime, or from a plain thread in the default one.
 #[track_caller]
 pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Dormant {
+    #[track_caller]
     fn launch<F: FnOnce() + Send>(
         own: &Scheduler,
         site: &'static Location,
@@ -18,7 +19,10 @@ pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Dormant {
         unsafe {
             let birth = Birth { site, name: None, stack_size: None, body: body::<F, ()> };
             let (dormant, handle) = own.spawn_dormant(birth, closure);
-            drop(JoinHandle::<()>::new(handle));
+            match handle {
+                Ok(handle) => drop(JoinHandle::<()>::new(handle)),
+                Err(refused) => drop(JoinHandle::<()>::new(refused).unless_over_cap()),
+            }
             dormant
         }
     }

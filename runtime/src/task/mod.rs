@@ -2,6 +2,7 @@
 
 pub(crate) mod body;
 mod builder;
+mod deadlock;
 pub(crate) mod go;
 mod goroutine;
 mod join;
@@ -13,6 +14,7 @@ mod shutdown;
 
 pub(crate) use builder::spawn_unchecked;
 pub use builder::{Builder, run, spawn};
+pub use deadlock::{Deadlock, Waiting};
 pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
 };

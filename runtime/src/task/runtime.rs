@@ -1,14 +1,14 @@
 //! Runtimes, and handles to them.
 
 use super::builder;
-use super::join::JoinHandle;
+use super::join::{JoinError, JoinHandle};
 use super::runtime_builder::RuntimeBuilder;
 use super::shutdown::{self, Leftovers};
 use crate::fiber::Backend;
 use crate::sched::{Scheduler, current};
 use crate::sys::sync::Mutex;
 use std::ops::Deref;
-use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
@@ -116,7 +116,7 @@ impl Handle {
     /// that it has started go on.
     ///
     /// # Panics
-    /// If `f` does, or is killed, or if the runtime has been shut down.
+    /// Where [`try_run`](Self::try_run) fails.
     #[track_caller]
     pub fn run<F, T>(&self, f: F) -> T
     where
@@ -126,15 +126,53 @@ impl Handle {
         builder::run_on(&self.0, f)
     }
 
+    /// The same as [`run`](Self::run), and returns what that would panic with.
+    ///
+    /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, no timer is pending,
+    /// and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could wake
+    /// one. Then `f` is killed, and the others stay as they are.
+    ///
+    /// ```
+    /// let runtime = gmp::Runtime::builder().sealed(true).build()?;
+    /// let (_tx, rx) = gmp::chan::bounded::<u32>(0);
+    /// let error = runtime.try_run(|| rx.recv()).unwrap_err();
+    /// assert_eq!(error.deadlock().unwrap().goroutines()[0].reason, gmp::Reason::Receive);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `f` panics, is killed, deadlocks or cannot start, as after a shutdown.
+    #[track_caller]
+    pub fn try_run<F, T>(&self, f: F) -> Result<T, JoinError>
+    where
+        F: FnOnce() -> T + Send,
+        T: Send,
+    {
+        builder::try_run_on(&self.0, f)?
+    }
+
+    /// Kills every goroutine of the runtime, and any that they spawn, and waits up to `limit` for them to end. The
+    /// runtime then takes no more work.
+    ///
+    /// # Errors
+    /// Those that have not stopped, such as one that is blocked in the kernel or loops without a
+    /// [`checkpoint`](crate::checkpoint). They stay killed.
+    pub fn stop(&self, limit: Duration) -> Result<(), Leftovers> {
+        shutdown::stop(&self.0, limit)
+    }
+
     /// Starts a goroutine in this runtime. If that has been shut down, `f` is dropped and the goroutine counts as
     /// killed.
+    ///
+    /// # Panics
+    /// If the runtime has its [most goroutines](RuntimeBuilder::max_goroutines).
     #[track_caller]
     pub fn spawn<F, T>(&self, f: F) -> JoinHandle<T>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        builder::spawn_plain(&self.0, Location::caller(), f)
+        builder::spawn_plain(&self.0, f)
     }
 
     /// The runtime's name.

@@ -3,7 +3,7 @@
 use super::body;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
-use crate::sched::{MOST_PROCS, Scheduler, Settings};
+use crate::sched::{DEFAULT_STACK_LIMIT, MOST_PROCS, Scheduler, Settings};
 use std::io;
 
 /// Settings for a [`Runtime`]; see [`Runtime::builder`].
@@ -14,6 +14,9 @@ pub struct RuntimeBuilder {
     name: Option<String>,
     stack_size: Option<usize>,
     max_threads: Option<usize>,
+    max_goroutines: Option<usize>,
+    stack_limit: Option<usize>,
+    is_sealed: bool,
 }
 
 impl RuntimeBuilder {
@@ -47,6 +50,30 @@ impl RuntimeBuilder {
         self
     }
 
+    /// How many goroutines there may be at once, callbacks that are yet to start included. The default is no limit.
+    ///
+    /// At the limit [`Builder::spawn`](crate::Builder::spawn) fails, and [`go!`](crate::go) and the other forms
+    /// without a `Result` panic. A scope or a [`JoinSet`](crate::JoinSet) reports it as the goroutine's failure.
+    pub fn max_goroutines(mut self, goroutines: usize) -> Self {
+        self.max_goroutines = Some(goroutines);
+        self
+    }
+
+    /// How much [`stack::grow`](crate::stack::grow) may add to one goroutine's stack, in segments of at least
+    /// 512 KiB. The default is 1 GiB, as it is for plain threads.
+    pub fn stack_limit(mut self, bytes: usize) -> Self {
+        self.stack_limit = Some(bytes);
+        self
+    }
+
+    /// Promises that nothing outside the runtime will wake a goroutine that its [`run`](crate::Handle::run) depends
+    /// on. A deadlock is then reported though the process has other threads. If the promise is broken, the worst
+    /// that happens is a false report.
+    pub fn sealed(mut self, is_sealed: bool) -> Self {
+        self.is_sealed = is_sealed;
+        self
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
@@ -61,9 +88,14 @@ impl RuntimeBuilder {
             name: self.name.unwrap_or_else(|| "gmp".into()),
             stack_size: self.stack_size.map_or(Ok(StackSize::DEFAULT), StackSize::at_least)?,
             max_threads: self.max_threads.unwrap_or(10_000),
+            max_goroutines: self.max_goroutines,
+            stack_limit: self.stack_limit.unwrap_or(DEFAULT_STACK_LIMIT),
+            is_sealed: self.is_sealed,
         };
-        if settings.max_threads == 0 {
-            return Err(invalid("max_threads is 0; it must be at least 1".into()));
+        for (setting, value) in [("max_threads", self.max_threads), ("max_goroutines", self.max_goroutines)] {
+            if value == Some(0) {
+                return Err(invalid(format!("{setting} is 0; it must be at least 1")));
+            }
         }
         if settings.name.contains('\0') {
             return Err(invalid(format!("the name {:?} has a NUL, which a thread's name cannot", settings.name)));

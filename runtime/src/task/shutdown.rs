@@ -2,7 +2,7 @@
 
 use super::goroutine::Goroutine;
 use crate::sched::current::{self, Shield};
-use crate::sched::{Scheduler, State};
+use crate::sched::{Scheduler, Shared, State};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -12,20 +12,36 @@ use std::time::Duration;
 /// How long the killed are waited for after the last one has ended.
 const GRACE: Duration = Duration::from_millis(250);
 
-pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
-    let _shield = Shield::raise();
-    // A goroutine may end its own runtime. It is killed with the rest, but cannot wait for itself.
-    let is_inside = current::with_scheduler(|own| own.is_some_and(|own| std::ptr::eq(own, scheduler)));
-    let caller = current::goroutine().map(|me| me.id());
-    let others = || scheduler.goroutines().saturating_sub(is_inside.into());
+/// A goroutine may end its own runtime. It is killed with the rest, but cannot wait for itself.
+fn is_inside(scheduler: &Scheduler) -> bool {
+    current::with_scheduler(|own| own.is_some_and(|own| std::ptr::eq(own, scheduler)))
+}
 
+fn count_others(scheduler: &Scheduler) -> usize {
+    scheduler.goroutines().saturating_sub(is_inside(scheduler).into())
+}
+
+fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
+    let caller = current::goroutine().map(|me| me.id());
+    let others = live.iter().filter(|record| Some(record.id()) != caller);
+    let left = others.map(|record| Leftover { goroutine: Goroutine(record.clone()), state: record.state() });
+    let left: Vec<_> = left.filter(|left| left.state != State::Dead).collect();
+    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+}
+
+pub fn stop(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
+    let (_shield, deadline) = (Shield::raise(), clock::now() + limit);
+    scheduler.kill_all(|_| ());
     scheduler.close();
-    let mut left = Vec::new();
+    if poll_until(deadline, || count_others(scheduler) == 0) { Ok(()) } else { list_others(&scheduler.live()) }
+}
+
+pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
+    let (_shield, is_inside, others) = (Shield::raise(), is_inside(scheduler), || count_others(scheduler));
+    scheduler.close();
+    let mut outcome = Ok(());
     if !poll_until(clock::now() + limit, || others() == 0) || is_inside {
-        scheduler.kill_all(|live| {
-            let others = live.iter().filter(|record| Some(record.id()) != caller && record.state() != State::Dead);
-            left.extend(others.map(|record| Leftover { goroutine: Goroutine(record.clone()), state: record.state() }));
-        });
+        scheduler.kill_all(|live| outcome = list_others(live));
     }
     let mut count = others();
     while count > 0 && poll_until(clock::now() + GRACE, || others() < count) {
@@ -33,12 +49,12 @@ pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers
     }
     if count == 0 && !is_inside {
         // What remains is the fibers' thread-locals, whose destructors could block too.
-        let mut retired = 0;
-        while !poll_until(clock::now() + GRACE, || scheduler.is_dismantled()) && scheduler.retired_fibers() > retired {
-            retired = scheduler.retired_fibers();
+        let mut fibers = usize::MAX;
+        while !poll_until(clock::now() + GRACE, || scheduler.is_dismantled()) && scheduler.fibers_left() < fibers {
+            fibers = scheduler.fibers_left();
         }
     }
-    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+    outcome
 }
 
 /// Polling keeps any signalling out of the path by which every goroutine ends.
@@ -55,7 +71,8 @@ fn poll_until(deadline: Time, is_done: impl Fn() -> bool) -> bool {
     true
 }
 
-/// The goroutines that had not finished at a [shutdown](crate::Runtime::shutdown)'s limit, and were killed.
+/// The goroutines that had not finished at a [shutdown](crate::Runtime::shutdown)'s limit, and were killed; or that a
+/// [`stop`](crate::Handle::stop) has not ended.
 #[derive(Clone)]
 pub struct Leftovers(Vec<Leftover>);
 

@@ -18,6 +18,15 @@ pub fn unwind_if_killed() {
     }
 }
 
+/// For one who has waited for other goroutines. A shutdown may have killed those before it got to the caller, who must
+/// not take their work for done.
+pub fn catch_up_with_shutdown() {
+    if current::with_scheduler(|own| own.is_some_and(|own| own.is_killing())) {
+        current::me().kill();
+        unwind_if_killed();
+    }
+}
+
 /// The caller has left every queue that it was in.
 #[cold]
 pub fn unwind() -> ! {

@@ -15,12 +15,13 @@ mod kill;
 mod limit;
 pub mod queue;
 
-pub use kill::{Killed, unwind, unwind_if_killed};
+pub use kill::{Killed, catch_up_with_shutdown, unwind, unwind_if_killed};
 pub use limit::Limit;
 
 use crate::sched::current::{self, Me};
-use crate::sched::{Outcome, Record, State, running};
+use crate::sched::{Outcome, Reason, Record, State, running};
 use crate::sys::time::Time;
+use std::panic::Location;
 
 #[must_use]
 pub struct Wait<'a>(&'a Record);
@@ -64,6 +65,20 @@ impl<'a> Wait<'a> {
     }
 }
 
+/// Begins a public call that may wait: notes it for reports, and heeds the monitor, since a goroutine whose calls
+/// never do have to wait would otherwise keep its P.
+#[track_caller]
+#[inline(always)]
+pub fn enter(reason: Reason) {
+    enter_at(reason, Location::caller());
+}
+
+#[inline(always)]
+pub fn enter_at(reason: Reason, site: &'static Location<'static>) {
+    current::note_wait(reason, site);
+    running::heed_monitor();
+}
+
 pub fn sleep_until(deadline: Time) {
     if Wait::begin(&current::me()).block(deadline) == Outcome::KILLED {
         unwind();
@@ -73,8 +88,6 @@ pub fn sleep_until(deadline: Time) {
 /// Waits for the caller's token, and takes it. Returns `false` at the deadline.
 pub fn park_until(deadline: Time) -> bool {
     let me = current::me();
-    // With the token there, nothing below would give up the P.
-    running::heed_monitor();
     unwind_if_killed();
     while !me.waiter.take_token() {
         let wait = Wait::arm(&me, true);
@@ -95,7 +108,6 @@ pub fn park_until(deadline: Time) -> bool {
 #[inline(always)]
 pub unsafe fn join(goroutine: &Record, deadline: Time) -> Outcome {
     if goroutine.life.is_done() {
-        running::heed_monitor();
         return Outcome::WOKEN;
     }
     let me = current::me();

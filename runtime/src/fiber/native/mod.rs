@@ -8,7 +8,7 @@ mod guard_set;
 mod self_test;
 mod stack;
 
-use super::{Carrier, Entry, Kind, StackSize, overflow};
+use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
 use context::{Context, Transfer};
 use glibc::ControlBlock;
 use stack::Stack;
@@ -160,6 +160,7 @@ extern "C" fn start(transfer: Transfer) -> ! {
         let fiber = this.as_ref();
         let (stack, entry) = native(fiber).own.as_ref().unwrap_unchecked();
         overflow::watch(stack.guard(), fiber.stack_size);
+        segment::set_bounds(stack.bottom().addr(), this.addr().get() - stack.bottom().addr());
         glibc::begin_thread();
         if let Some(carrier) = NonNull::new(fiber.carrier.get().cast_mut()) {
             entry(this, carrier);

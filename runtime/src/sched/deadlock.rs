@@ -1,0 +1,100 @@
+//! Finding out that no goroutine will ever run again, for the sake of those who wait in `run`.
+//!
+//! There must be no false alarm, so it takes certainty: the scheduler is at a standstill (`Idle::stillness`), and no
+//! other thread could end it. That holds if the runtime is sealed, or if the process has no thread beyond the
+//! runtime's own and those that wait in its `run`. The monitor checks as it goes to sleep. A foreign thread may end
+//! at any time and tells nobody, so while only such threads stand in the way, it checks again at growing intervals.
+
+use super::idle::Stillness;
+use super::reason::Reason;
+use super::record::Shared;
+use super::{Scheduler, Work, current};
+use crate::sys::{self, os_thread};
+use std::fmt;
+use std::panic::Location;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// Someone outside the runtime who waits for a main goroutine.
+pub struct Caller {
+    main: Shared,
+    is_plain_thread: bool,
+    verdict: Option<Vec<Stuck>>,
+    has_been_printed: bool,
+}
+
+/// A goroutine in a deadlock.
+#[derive(Clone)]
+pub struct Stuck {
+    pub record: Shared,
+    /// `None` if it is dormant.
+    pub wait: Option<(Reason, &'static Location<'static>)>,
+}
+
+impl fmt::Display for Stuck {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.wait {
+            Some((reason, site)) => write!(f, "{} waits {reason} at {site}", *self.record),
+            None => write!(f, "{} waits to be started", *self.record),
+        }
+    }
+}
+
+impl Scheduler {
+    /// Calls `join`, which waits for `main`. If a deadlock is found meanwhile, `main` is killed, and this also returns
+    /// who was stuck.
+    pub fn guard_against_deadlock<T>(&self, main: Shared, join: impl FnOnce() -> T) -> (T, Option<Vec<Stuck>>) {
+        struct Listed<'a>(&'a Scheduler, u64);
+
+        impl Listed<'_> {
+            fn take(&self) -> Option<Caller> {
+                let mut callers = self.0.callers.lock();
+                callers.iter().position(|caller| caller.main.id() == self.1).map(|index| callers.swap_remove(index))
+            }
+        }
+
+        impl Drop for Listed<'_> {
+            fn drop(&mut self) {
+                self.take();
+            }
+        }
+
+        if current::machine().is_some_and(|machine| std::ptr::eq(machine.scheduler(), self)) {
+            return (join(), None);
+        }
+        let (listed, is_plain_thread) = (Listed(self, main.id()), current::goroutine().is_none());
+        self.callers.lock().push(Caller { main, is_plain_thread, verdict: None, has_been_printed: false });
+        if !self.idle.is_monitor_wanted() {
+            self.wake_monitor();
+        }
+        (join(), listed.take().and_then(|caller| caller.verdict))
+    }
+
+    /// For the monitor. Returns whether only foreign threads keep it from being sure.
+    pub(super) fn check_for_deadlock(&self) -> bool {
+        let mut callers = self.callers.lock();
+        // Only the monitor starts extra Ms, and each rouses the scheduler before it stops counting.
+        if callers.is_empty() || self.counts.extra_machines.load(SeqCst) > 0 {
+            return false;
+        }
+        // A caller whose goroutine has ended is a thread like any other.
+        let waits = |caller: &Caller| !caller.main.life.is_done();
+        let is_alone = |machines: usize| {
+            let waiting = callers.iter().filter(|caller| caller.is_plain_thread && waits(caller)).count();
+            self.is_sealed || os_thread::count() == Some(machines + 1 + self.fibers.threads() + waiting)
+        };
+        match self.idle.stillness(self, is_alone) {
+            Stillness::Certain => {}
+            stillness => return stillness == Stillness::UnlessOutsiders,
+        }
+        let stuck: Vec<_> = self.live().into_iter().map(|record| Stuck { wait: record.last_wait(), record }).collect();
+        for caller in callers.iter_mut().filter(|caller| waits(caller)) {
+            caller.verdict.get_or_insert_with(|| stuck.clone());
+            // It must not return before its goroutine, which may borrow from it, and that cannot be made to end.
+            if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
+                let lines: String = stuck.iter().take(20).map(|stuck| format!("\n  {stuck}")).collect();
+                sys::report(format_args!("deadlock, and the main goroutine is putting off its kill:{lines}"));
+            }
+        }
+        false
+    }
+}
