@@ -11,6 +11,8 @@ mod blocking;
 mod glibc;
 mod go_macro;
 mod goroutines;
+mod growth;
+mod hosting;
 mod kill;
 mod locals;
 mod resources;

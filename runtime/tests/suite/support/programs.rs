@@ -43,8 +43,18 @@ impl Scratch {
 
     /// Has the compiler check a Rust program that uses `gmp`.
     pub fn check_rust(&self, edition: &str, source: &str) -> Ended {
+        self.rustc(edition, source, "--emit=metadata")
+    }
+
+    /// Builds such a program, and runs it.
+    pub fn run_rust(&self, source: &str) -> Ended {
+        self.rustc("2024", source, "--emit=link").assert_success();
+        run(&mut Command::new(self.0.join("program")))
+    }
+
+    fn rustc(&self, edition: &str, source: &str, emit: &str) -> Ended {
         let mut compiler = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
-        compiler.arg(self.write("program.rs", source)).args(["--emit=metadata", "--edition", edition]);
+        compiler.arg(self.write("program.rs", source)).args([emit, "--edition", edition]);
         compiler.arg("--out-dir").arg(&self.0);
         compiler.arg("--extern").arg(format!("gmp={}", built().join("libgmp.rlib").display()));
         run(compiler.arg("-L").arg(built().join("deps")))
