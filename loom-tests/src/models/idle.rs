@@ -6,19 +6,20 @@
 use super::queues::Ticket;
 use crate::model::{Ghost, Plain, check, spawn};
 use crate::sched::global_queue::{Batch, GlobalQueue};
-use crate::sched::idle::{Idle, Sleeper, Woken, Work};
+use crate::sched::idle::{Idle, Sleeper, Stillness, Work};
 use crate::sched::run_queue::{Owner, RunQueue};
 use crate::sys::clock::{self, DISTANT, SOON};
-use crate::sys::sync::{Arc, AtomicU64, Ordering::Relaxed, Thread, current_thread, park};
+use crate::sys::sync::{Arc, AtomicU64, Ordering::*, Thread, current_thread, park};
 use crate::sys::time::Time;
 use std::sync::Weak;
-use std::time::Duration;
 
 #[derive(Clone, Copy)]
 enum Goroutine {
     /// Keeps its P until the model is over.
     Stays,
     Ends,
+    /// Starts a thread that is not the scheduler's, and ends.
+    StartsOutsider,
     /// Sets a timer for one that stays, and ends.
     Sleeps,
     /// Has the main thread hand its P off, and ends.
@@ -35,10 +36,9 @@ struct Settings {
     max_threads: usize,
     /// How many goroutines that stay must start.
     expected: usize,
-    offers_watch: bool,
 }
 
-const ONE: Settings = Settings { procs: 1, max_threads: 3, expected: 1, offers_watch: false };
+const ONE: Settings = Settings { procs: 1, max_threads: 3, expected: 1 };
 const TWO: Settings = Settings { procs: 2, ..ONE };
 
 struct Processor {
@@ -54,6 +54,8 @@ struct Scheduler {
     processors: Vec<Processor>,
     settings: Settings,
     main: Thread,
+    /// As the kernel counts threads.
+    outsiders: AtomicU64,
     started: Ghost<usize>,
     stayers: Ghost<Vec<loom::thread::Thread>>,
     refuses_thread: Ghost<bool>,
@@ -61,8 +63,8 @@ struct Scheduler {
 }
 
 impl Work for Scheduler {
-    fn is_queued(&self, with_runnext: bool) -> bool {
-        let has_work = |processor: &Processor| processor.queue.len() > 0 || with_runnext && processor.queue.has_next();
+    fn is_queued(&self) -> bool {
+        let has_work = |processor: &Processor| processor.queue.len() > 0 || processor.queue.has_next();
         !self.global.is_empty() || self.processors.iter().any(has_work)
     }
 
@@ -92,6 +94,7 @@ impl Scheduler {
             processors: (0..settings.procs).map(processor).collect(),
             settings,
             main: current_thread(),
+            outsiders: AtomicU64::new(0),
             started: Ghost::default(),
             stayers: Ghost::default(),
             refuses_thread: Ghost::default(),
@@ -117,13 +120,13 @@ impl Scheduler {
 
     fn push_next(&self, processor: usize) {
         assert!(self.queue(processor).push_next(Ticket(0)).is_none());
-        self.idle.notify_runnext(self);
+        self.idle.notify_local(self);
     }
 
     /// An M's whole life.
     fn work(&self, mut processor: usize) -> Option<()> {
         let sleeper = Sleeper::for_this_thread();
-        let (mut is_spinning, mut by_alarm) = (true, false);
+        let mut is_spinning = true;
         loop {
             let found = self.take_own(processor).or_else(|| {
                 is_spinning = is_spinning || self.idle.start_spinning();
@@ -135,15 +138,14 @@ impl Scheduler {
                     self.idle.stop_spinning(self);
                 }
                 if let Some(kept) = self.run(goroutine, processor) {
-                    (processor, by_alarm) = (kept, false);
+                    processor = kept;
                     continue;
                 }
                 self.idle.report(self, &sleeper)
             } else {
-                let watch = (self.settings.offers_watch && !by_alarm).then(|| clock::now() + Duration::from_micros(20));
-                self.idle.rest(self, &sleeper, processor, was_spinning, watch)
+                self.idle.rest(self, &sleeper, processor, was_spinning)
             };
-            Woken { processor, by_alarm } = woken?;
+            processor = woken?;
             is_spinning = true;
         }
     }
@@ -180,6 +182,7 @@ impl Scheduler {
                 self.stay();
             }
             Goroutine::Ends => {}
+            Goroutine::StartsOutsider => _ = self.outsiders.fetch_add(1, AcqRel),
             Goroutine::Sleeps => self.processors[processor].timer.store(SOON.0, Relaxed),
             Goroutine::Blocks | Goroutine::BlocksAndGoesOn => {
                 self.main.unpark();
@@ -192,6 +195,10 @@ impl Scheduler {
             }
         }
         Some(processor)
+    }
+
+    fn stillness(&self) -> Stillness {
+        self.idle.stillness(self, |_| self.outsiders.load(Acquire) == 0)
     }
 
     fn is_over(&self) -> bool {
@@ -241,25 +248,6 @@ fn a_ring_push_reaches_a_machine_that_is_falling_asleep() {
 #[test]
 fn a_runnext_push_reaches_a_machine_that_is_falling_asleep() {
     check_push(4, TWO, Scheduler::push_next);
-}
-
-#[test]
-fn a_push_is_found_by_the_watch_or_as_it_stands_down() {
-    check_push(4, Settings { offers_watch: true, ..TWO }, Scheduler::push_next);
-    check_push(4, Settings { offers_watch: true, ..TWO }, Scheduler::push_back);
-}
-
-#[test]
-fn the_watch_outlives_a_wake_up_for_other_work() {
-    let settings = Settings { procs: 3, expected: 2, offers_watch: true, ..ONE };
-    check_push(2, settings, |scheduler, processor| {
-        scheduler.push_next(processor);
-        scheduler.inject(Goroutine::Stays);
-    });
-    check_push(2, settings, |scheduler, processor| {
-        scheduler.inject(Goroutine::Stays);
-        scheduler.push_next(processor);
-    });
 }
 
 #[test]
@@ -339,9 +327,9 @@ fn a_timer_that_is_set_without_a_processor_gets_a_sentry() {
 
 #[test]
 fn a_timer_that_is_set_from_outside_gets_a_sentry() {
-    for other in [Time::NEVER, DISTANT] {
-        check_with(3, TWO, move |scheduler| {
-            scheduler.processors[1].timer.store(other.0, Relaxed);
+    for (settings, other) in [(ONE, Time::NEVER), (TWO, Time::NEVER), (TWO, DISTANT)] {
+        check_with(3, settings, move |scheduler| {
+            scheduler.processors[settings.procs - 1].timer.store(other.0, Relaxed);
             scheduler.idle.wake_one(scheduler);
             scheduler.processors[0].timer.store(SOON.0, Relaxed);
             scheduler.idle.notify_timer(scheduler);
@@ -389,4 +377,51 @@ fn closing_ends_every_machine_whether_it_searches_sleeps_or_reports() {
             scheduler.idle.close();
         });
     }
+}
+
+#[test]
+fn a_deadlock_is_not_certain_while_outsiders_and_goroutines_hand_on_to_each_other() {
+    check(4, || {
+        let scheduler = Scheduler::new(ONE);
+        scheduler.outsiders.store(1, Relaxed);
+        let theirs = scheduler.clone();
+        let outsider = spawn(move || {
+            theirs.inject(Goroutine::StartsOutsider);
+            theirs.outsiders.fetch_sub(1, AcqRel);
+        });
+        assert_ne!(scheduler.stillness(), Stillness::Certain);
+        outsider.join().unwrap();
+        scheduler.idle.close();
+    });
+}
+
+#[test]
+fn a_deadlock_is_not_certain_with_a_timer_or_a_goroutine_that_has_lost_its_processor() {
+    check(4, || {
+        let scheduler = Scheduler::new(ONE);
+        scheduler.processors[0].timer.store(DISTANT.0, Relaxed);
+        scheduler.inject(Goroutine::Ends);
+        assert_ne!(scheduler.stillness(), Stillness::Certain);
+        scheduler.idle.close();
+    });
+    check_with(4, Settings { max_threads: 1, ..ONE }, |scheduler| {
+        scheduler.inject(Goroutine::BlocksAndSleeps);
+        park();
+        scheduler.idle.hand_off(scheduler, 0);
+        let is_certain = scheduler.stillness() == Stillness::Certain;
+        assert!(!is_certain || scheduler.is_over());
+    });
+}
+
+#[test]
+fn a_deadlock_is_certain_once_all_is_still() {
+    check(2, || {
+        let scheduler = Scheduler::new(ONE);
+        scheduler.inject(Goroutine::Ends);
+        while !scheduler.idle.let_monitor_sleep() {
+            loom::thread::yield_now();
+        }
+        assert_eq!(scheduler.stillness(), Stillness::Certain);
+        scheduler.idle.close();
+    });
 }

@@ -79,3 +79,19 @@ pub fn count_unwind() -> u32 {
 pub(super) fn end_unwind() {
     CURRENT.with(|current| current.is_unwinding.set(false));
 }
+
+/// No model reports a deadlock from these notes.
+pub fn note_wait(_: super::Reason, _: &'static std::panic::Location<'static>) {}
+
+pub struct Scheduler;
+
+impl Scheduler {
+    pub fn is_killing(&self) -> bool {
+        false
+    }
+}
+
+/// No model shuts a scheduler down.
+pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
+    access(None)
+}

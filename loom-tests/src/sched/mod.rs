@@ -13,6 +13,8 @@ pub mod lease;
 pub mod life;
 #[path = "../../../runtime/src/sched/payload.rs"]
 pub mod payload;
+#[path = "../../../runtime/src/sched/reason.rs"]
+mod reason;
 #[path = "../../../runtime/src/sched/run_queue.rs"]
 pub mod run_queue;
 #[path = "../../../runtime/src/sched/timers.rs"]
@@ -26,6 +28,7 @@ pub mod running;
 mod spawn;
 
 pub use payload::Payload;
+pub use reason::Reason;
 pub use record::{Record, Shared, State, Wakeup};
 pub use spawn::{Goroutine, catch_kill, go};
 pub use waiter::Outcome;

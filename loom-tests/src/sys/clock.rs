@@ -65,6 +65,22 @@ pub fn park_until(deadline: Time) -> bool {
     false
 }
 
+pub struct Parker(thread::Thread);
+
+impl Parker {
+    pub fn for_this_thread() -> Self {
+        Self(super::sync::current_thread())
+    }
+
+    pub fn unparker(&self) -> thread::Thread {
+        self.0.clone()
+    }
+
+    pub fn park_until(&self, deadline: Time) -> bool {
+        park_until(deadline)
+    }
+}
+
 /// Has loom try both an early and a late timeout without spending a preemption: it tries this wait as a real one,
 /// which returns at once, and as a spurious one, which yields.
 fn perhaps_yield() {

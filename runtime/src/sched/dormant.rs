@@ -83,15 +83,10 @@ impl Scheduler {
         };
         let dormant = Dormant(clockwork);
         // A shutdown that has passed it by would leave it dormant for ever.
-        if self.is_killing() {
+        if self.phase.is_killing() {
             dormant.cancel();
         }
         (dormant, handle)
-    }
-
-    /// Whether a shutdown has begun to kill, though it may not have reached every goroutine.
-    pub fn is_killing(&self) -> bool {
-        self.phase.is_killing()
     }
 }
 

@@ -33,6 +33,11 @@ impl Scheduler {
         self.wake_monitor();
     }
 
+    /// Whether a shutdown has begun to kill, though it may not have reached every goroutine.
+    pub fn is_killing(&self) -> bool {
+        self.phase.is_killing()
+    }
+
     /// The goroutines that have not ended.
     pub fn live(&self) -> Vec<Shared> {
         records::live(self)
