@@ -384,6 +384,7 @@ fn a_deadlock_is_not_certain_while_outsiders_and_goroutines_hand_on_to_each_othe
     check(4, || {
         let scheduler = Scheduler::new(ONE);
         scheduler.outsiders.store(1, Relaxed);
+        scheduler.idle.wake_one(&*scheduler);
         let theirs = scheduler.clone();
         let outsider = spawn(move || {
             theirs.inject(Goroutine::StartsOutsider);

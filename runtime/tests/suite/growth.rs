@@ -153,7 +153,7 @@ fn segments_go_back_when_the_goroutine_ends() {
 #[test]
 fn an_overflow_of_a_segment_names_the_goroutine() {
     fn without_growing(depth: u64) -> u64 {
-        if black_box(true) { black_box(without_growing(depth + 1)) + 1 } else { 0 }
+        if black_box(true) { black_box(without_growing(black_box(depth) + 1)) + 1 } else { 0 }
     }
     let diver = || descend(100_000, &mut || _ = without_growing(0));
     let ended = child(|| _ = gmp::Builder::new().name("diver").spawn(diver).unwrap().join()).run();

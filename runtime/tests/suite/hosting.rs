@@ -139,7 +139,12 @@ fn stop_ends_all_that_a_script_started_and_names_what_would_not_stop() {
         script.spawn(move || {
             let (first, second) = (signal.clone(), signal.clone());
             go!((token, first.signal(), gmp::park()).2);
-            go!((second.signal(), (0..).for_each(|_: u64| gmp::checkpoint())).1);
+            go!({
+                second.signal();
+                loop {
+                    gmp::checkpoint();
+                }
+            });
             gmp::Builder::new().name("stubborn").spawn(move || (signal.signal(), theirs.block_thread()).1).unwrap();
         });
         started.wait();
