@@ -72,6 +72,10 @@ impl Parker {
         Self(super::sync::current_thread())
     }
 
+    pub fn poll(&self, done: impl Fn() -> bool) -> bool {
+        done()
+    }
+
     pub fn unparker(&self) -> thread::Thread {
         self.0.clone()
     }

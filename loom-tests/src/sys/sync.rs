@@ -45,7 +45,4 @@ impl Patience {
 
 pub fn pause(_count: u32) {}
 
-/// More looks than one would add interleavings and no outcome.
-pub fn poll_briefly(done: impl Fn() -> bool) -> bool {
-    done()
-}
+pub fn back_off(_longest: u32) {}

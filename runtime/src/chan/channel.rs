@@ -7,8 +7,9 @@
 use super::post::{Grant, Post, Side};
 use super::state::{State, Taken};
 use crate::sched::current::{self, Shield};
-use crate::sched::{Outcome, Record};
+use crate::sched::{Outcome, Record, running};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sys::sync::pause;
 use crate::sys::time::Time;
 use crate::wait::queue::{Claimed, Claims, End, Line, Node, Queue};
 use crate::wait::{self, Limit, Wait};
@@ -39,6 +40,15 @@ fn publish<T>(state: Guard<T>) {
     if !state.observers.is_empty() {
         tell_observers(state);
     }
+}
+
+/// For one end of a stream whose other end is on another processor, and has fallen behind. Were this end to wait, it
+/// would be woken for one message, and wait again. Given a moment, the other end gets through a batch undisturbed.
+#[cold]
+fn linger<T>(state: Guard<T>) {
+    let steps = (state.places / 8).clamp(4, 32);
+    drop(state);
+    pause(steps as u32);
 }
 
 impl<T> Channel<T> {
@@ -126,8 +136,12 @@ impl<T> Channel<T> {
         publish(state);
     }
 
+    /// It may return with nothing done, and the caller then tries again.
     #[inline(always)]
-    fn wait(&self, state: Guard<T>, post: Post, queue: fn(&mut State<T>) -> &mut Queue<Post>, limit: &mut Limit) {
+    fn wait(&self, mut state: Guard<T>, post: Post, queue: fn(&mut State<T>) -> &mut Queue<Post>, limit: &mut Limit) {
+        if std::mem::take(&mut state.run) > 1 && running::is_spinning_worthwhile() {
+            return linger(state);
+        }
         let mut deadline = state.due();
         let outcome = Line { lock: &self.state, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
             // On an unbuffered channel, a waiter is what makes the other side ready.

@@ -28,6 +28,8 @@ pub struct State<T> {
     pub buffer: VecDeque<T>,
     /// The capacity, less the places that are promised to selects whose values are still to come.
     pub places: usize,
+    /// Messages that have left the buffer since someone last had to wait. Many show a stream.
+    pub run: usize,
     pub schedule: Option<Box<Schedule<T>>>,
 }
 
@@ -44,7 +46,7 @@ pub enum Taken<T> {
 impl<T> State<T> {
     pub fn new(buffer: VecDeque<T>, places: usize, schedule: Option<Box<Schedule<T>>>) -> Self {
         let (receivers, senders, observers) = (Queue::new(), Queue::new(), Queue::new());
-        Self { is_closed: false, receivers, senders, observers, buffer, places, schedule }
+        Self { is_closed: false, receivers, senders, observers, buffer, places, run: 0, schedule }
     }
 
     #[inline(always)]
@@ -55,6 +57,7 @@ impl<T> State<T> {
     #[inline(always)]
     pub fn take(&mut self) -> Taken<T> {
         if let Some(value) = self.buffer.pop_front() {
+            self.run = self.run.wrapping_add(1);
             self.shrink();
             return Taken::Value(value, self.admit_sender());
         }

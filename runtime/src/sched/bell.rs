@@ -1,7 +1,7 @@
 //! How a plain thread blocks until the winner of its wait wakes it.
 
 use crate::sys::clock::Parker;
-use crate::sys::sync::{AtomicU8, Ordering::*, poll_briefly};
+use crate::sys::sync::{AtomicU8, Ordering::*};
 use crate::sys::time::Time;
 
 const QUIET: u8 = 0;
@@ -38,7 +38,7 @@ impl Bell {
             while !is_rung() && self.parker.park_until(deadline) {}
             is_rung()
         };
-        let is_over = poll_briefly(is_rung)
+        let is_over = self.parker.poll(is_rung)
             || self.state.compare_exchange(QUIET, ASLEEP, Acquire, Acquire).is_err()
             || sleep_until(deadline)
             || give_up();

@@ -10,19 +10,18 @@ use super::machine::Machine;
 use super::record::{Refusal, Runnable};
 use super::thief::{self, Look};
 use super::{Work, running};
+use crate::sys::clock::Spin;
 use crate::sys::sync::pause;
 use crate::sys::{self, clock};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long an M spins: up to about what a sleep and a wake-up cost.
-const SEARCH: (Duration, Duration) = (Duration::from_micros(2), Duration::from_micros(64));
 /// The naps of the watch double from the first to the second.
 const NAP: (Duration, Duration) = (Duration::from_micros(20), Duration::from_micros(160));
 
 /// An M's whole life. It starts as a spinner.
 pub fn work(machine: &'static Machine, processor: usize) {
-    let mut search = Search { machine, sleeper: Sleeper::for_this_thread(), is_spinning: true, patience: SEARCH.1 };
+    let mut search = Search { machine, sleeper: Sleeper::for_this_thread(), is_spinning: true, spin: Spin::default() };
     // SAFETY: whoever started the thread took the P for it.
     let mut claim = Some(unsafe { machine.adopt(processor) });
     while let Some((held, runnable)) = search.find(claim) {
@@ -68,8 +67,7 @@ struct Search {
     machine: &'static Machine,
     sleeper: Arc<Sleeper>,
     is_spinning: bool,
-    /// How long to spin. It grows when work comes soon after giving up, and shrinks when it does not.
-    patience: Duration,
+    spin: Spin,
 }
 
 impl Search {
@@ -100,7 +98,7 @@ impl Search {
         }
         let mut now = clock::now();
         thief::begin(claim, now);
-        let (end, mut nap) = (now + self.patience, NAP.0);
+        let (end, mut nap) = (now + self.spin.0, NAP.0);
         loop {
             match thief::look(claim, now) {
                 Look::Found(runnable) => return Some(runnable),
@@ -135,7 +133,7 @@ impl Search {
         let start = clock::now();
         let processor =
             scheduler.idle.rest(scheduler, &self.sleeper, processor, std::mem::take(&mut self.is_spinning))?;
-        self.patience = if clock::now() - start < 2 * SEARCH.1 { SEARCH.1 } else { SEARCH.0.max(self.patience / 2) };
+        self.spin = self.spin.after(clock::now() - start);
         Some(self.get_up(processor))
     }
 

@@ -16,9 +16,9 @@ use crate::sys::{self, time::Time};
 use std::time::Duration;
 
 const LONG_RING: usize = RING_SLOTS / 4;
-const LOOK_INTERVAL: (Duration, Duration) = (Duration::from_micros(2), Duration::from_micros(32));
+const LOOK_INTERVAL: (Duration, Duration) = (Duration::from_micros(4), Duration::from_micros(32));
 /// Goroutines that run for less than this between switches are quick.
-const QUICK: Duration = Duration::from_micros(10);
+const QUICK: Duration = Duration::from_micros(16);
 const TRIAL_INTERVAL: (Duration, Duration) = (Duration::from_micros(250), Duration::from_millis(32));
 
 /// A P's memory of its searches.
@@ -68,9 +68,10 @@ pub fn begin(claim: &mut Claim, now: Time) {
     thief.seen.resize(procs, Seen::default());
     let Some((then, switches_then)) = thief.last_theft.take() else { return };
     let busy = now - then;
-    thief.look_interval = match is_quick(switches - switches_then, busy) {
+    // One switch for each goroutine that left, and one more for the look that found the queues empty.
+    thief.look_interval = match is_quick((switches - switches_then).saturating_sub(1), busy) {
         true => LOOK_INTERVAL.1.min(2 * thief.look_interval),
-        false => LOOK_INTERVAL.0,
+        false => LOOK_INTERVAL.0.max(thief.look_interval / 2),
     };
     thief.trial_interval =
         if busy > TRIAL_INTERVAL.1 { TRIAL_INTERVAL.0 } else { TRIAL_INTERVAL.1.min(2 * thief.trial_interval) };

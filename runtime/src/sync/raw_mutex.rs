@@ -14,7 +14,7 @@
 
 use crate::sched::{Outcome, running};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
-use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU32, Ordering::*, QUIET_STREAK, const_fn, fence, pause};
+use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU32, Ordering::*, QUIET_STREAK, back_off, const_fn, fence};
 use crate::sys::time::Time;
 use crate::sys::{barrier, clock};
 use crate::wait::queue::{End, Line, Node, Queue};
@@ -124,8 +124,8 @@ impl RawMutex {
     /// Looks seldom, since each look takes the cache line from the holder.
     fn spin(&self) -> bool {
         running::is_spinning_worthwhile()
-            && (0..4).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|round| {
-                pause(16 << round);
+            && (0..4).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|_| {
+                back_off(512);
                 !self.is_locked() && self.try_lock()
             })
     }

@@ -1,6 +1,8 @@
 //! The clock's seam: the runtime reads the time, and sleeps on it, only here.
 
+use super::sync::pause;
 use super::time::Time;
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -42,19 +44,54 @@ fn block_until(deadline: Time, for_ever: impl FnOnce(), at_most: impl FnOnce(Dur
 
 /// For threads that are not ours. Their own token is their code's to use, and std's handle to one is gone before the
 /// last of its destructors has run.
-pub struct Parker(crossbeam_utils::sync::Parker);
+pub struct Parker {
+    parker: crossbeam_utils::sync::Parker,
+    spin: Cell<Spin>,
+}
 
 impl Parker {
     pub fn for_this_thread() -> Self {
-        Self(crossbeam_utils::sync::Parker::new())
+        Self { parker: crossbeam_utils::sync::Parker::new(), spin: Cell::default() }
     }
 
     pub fn unparker(&self) -> crossbeam_utils::sync::Unparker {
-        self.0.unparker().clone()
+        self.parker.unparker().clone()
+    }
+
+    /// Waits for `done` for a moment, without sleeping. Yielding lets the other side run if it shares this processor.
+    pub fn poll(&self, done: impl Fn() -> bool) -> bool {
+        if (0..64).any(|_| (pause(1), done()).1) {
+            return true;
+        }
+        let end = now() + self.spin.get().0;
+        std::iter::repeat_with(std::thread::yield_now).find(|()| done() || now() >= end);
+        done()
     }
 
     /// As [`park_until`].
     pub fn park_until(&self, deadline: Time) -> bool {
-        block_until(deadline, || self.0.park(), |timeout| self.0.park_timeout(timeout))
+        let start = now();
+        let has_blocked = block_until(deadline, || self.parker.park(), |timeout| self.parker.park_timeout(timeout));
+        // A short timeout says nothing of how soon events come.
+        let slept = if now() < deadline { now() - start } else { Duration::MAX };
+        self.spin.set(self.spin.get().after(slept));
+        has_blocked
+    }
+}
+
+/// How long to spin before sleeping: up to about what a sleep and its wake-up cost. Two threads that wake each other
+/// and spin for less than that never get out of sleeping; one whose waits are long should not spin at all.
+#[derive(Clone, Copy)]
+pub struct Spin(pub Duration);
+
+impl Default for Spin {
+    fn default() -> Self {
+        Self(Duration::from_micros(64))
+    }
+}
+
+impl Spin {
+    pub fn after(self, slept: Duration) -> Self {
+        if slept < 2 * Self::default().0 { Self::default() } else { Self(Duration::from_micros(2).max(self.0 / 2)) }
     }
 }

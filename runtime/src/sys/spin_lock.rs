@@ -1,7 +1,7 @@
 //! A lock for a few instructions' work: one read-modify-write to take it and a plain store to release it, which is
 //! half the cost of a futex lock. Nothing that waits, and no user code, may run under it.
 
-use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, const_fn};
+use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, back_off, const_fn};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
@@ -32,11 +32,9 @@ impl<T> SpinLock<T> {
     #[cold]
     fn contend(&self) {
         let mut patience = Patience::default();
-        loop {
+        back_off(16);
+        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
             patience.wait();
-            if !self.locked.load(Relaxed) && !self.locked.swap(true, Acquire) {
-                return;
-            }
         }
     }
 }

@@ -6,6 +6,8 @@ pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU6
 pub use std::sync::{Arc, MutexGuard};
 pub use std::thread::{Thread, current as current_thread};
 
+use super::{clock, time::Time};
+use std::cell::Cell;
 use std::sync::PoisonError;
 use std::time::Duration;
 
@@ -74,23 +76,26 @@ impl Patience {
     }
 }
 
+/// Pauses after finding a lock held, for up to `longest` steps of [`pause`].
+///
+/// Two processors that both use a lock without a break get more done if they take long turns, since each change of
+/// hands costs several cache misses. So the pause doubles while the caller keeps running into a lock at once, and is
+/// short otherwise.
+#[cold]
+pub fn back_off(longest: u32) {
+    const SHORTEST: u32 = 4;
+    const SLACK: Duration = Duration::from_micros(2);
+    thread_local!(static LAST: Cell<(u32, Time)> = const { Cell::new((0, Time(0))) });
+    let ((length, soon), start) = (LAST.get(), clock::now());
+    let length = if start < soon { 2 * length } else { 0 }.clamp(SHORTEST, longest);
+    pause(length);
+    // The other side's pauses are as long, so a turn that is not much longer has ended by the same contention.
+    let end = clock::now();
+    LAST.set((length, end + 4 * (end - start) + SLACK));
+}
+
 /// Idles the processor for `count` times 10 to 50 ns.
 #[inline]
 pub fn pause(count: u32) {
     (0..count).for_each(|_| std::hint::spin_loop());
-}
-
-/// Polls `done` for a few microseconds, which is far less than a sleep and its wake-up would cost.
-#[inline]
-pub fn poll_briefly(done: impl Fn() -> bool) -> bool {
-    const SPINS: u32 = 128;
-    const YIELDS: u32 = 4;
-    (0..SPINS + YIELDS).any(|step| {
-        if step < SPINS {
-            pause(1)
-        } else {
-            std::thread::yield_now()
-        }
-        done()
-    })
 }
