@@ -14,6 +14,7 @@ mod report;
 mod results;
 mod runner;
 mod runtimes;
+mod script;
 mod stats;
 mod supervisor;
 mod tasks;

@@ -71,6 +71,9 @@ impl Options {
         if named.contains(&Workload::Syscall) {
             named.push(Workload::SyscallBare);
         }
+        if named.contains(&Workload::Script) {
+            named.push(Workload::ScriptUnchecked);
+        }
         let mut workloads = Workload::ALL.to_vec();
         workloads.retain(|workload| named.is_empty() || named.contains(workload));
         // The floor is no rival, so it stays whoever is left out.

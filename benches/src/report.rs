@@ -20,6 +20,8 @@ impl fmt::Display for Report<'_> {
         table(f, &in_tasks, &[Rival::FastestPeer, Rival::Only(Runtime::Go)])?;
         self.syscall_floor(f)?;
         table(f, &self.rows_in(&[Group::Threads]), &[Rival::Only(Runtime::Crossbeam)])?;
+        table(f, &self.rows_in(&[Group::Script]), &[])?;
+        self.script_figures(f)?;
         score(f, &self.rows_in(&[Group::Scheduler]))
     }
 }
@@ -27,6 +29,24 @@ impl fmt::Display for Report<'_> {
 impl Report<'_> {
     fn rows_in(&self, groups: &[Group]) -> Vec<&Row> {
         self.rows.iter().filter(|row| groups.contains(&row.workload.spec().group)).collect()
+    }
+
+    /// How the script scales, and what its checkpoints cost.
+    fn script_figures(&self, f: &mut Formatter) -> fmt::Result {
+        let median =
+            |workload, procs| self.rows.iter().find(|row| (row.workload, row.procs) == (workload, procs))?.ours();
+        for row in self.rows.iter().filter(|row| row.workload == Workload::Script) {
+            let Some(ours) = row.ours() else { continue };
+            let alone = median(Workload::Script, Some(1)).filter(|_| row.procs != Some(1));
+            let unchecked = median(Workload::ScriptUnchecked, row.procs);
+            let speed = alone.map(|alone| format!("{:.2} times as fast as at 1 P", alone / ours));
+            let cost = unchecked.map(|unchecked| format!("checkpoints cost {:+.1}%", (ours / unchecked - 1.0) * 100.0));
+            let figures: Vec<String> = speed.into_iter().chain(cost).collect();
+            if !figures.is_empty() {
+                writeln!(f, "\nThe {row}: {}.", figures.join("; "))?;
+            }
+        }
+        Ok(())
     }
 
     fn syscall_floor(&self, f: &mut Formatter) -> fmt::Result {
@@ -180,6 +200,17 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
         let report = render(&[row(Workload::Ring, Some(2), &[(Gmp, &[Ok(1.0), Err(Hangs)]), (Go, &[Ok(9.0)])])]);
         assert!(!report.contains("Score,"), "{report}");
         assert!(report.contains("gmp hung or failed:** ring at 2 P."), "{report}");
+    }
+
+    #[test]
+    fn the_script_is_compared_with_itself_at_one_p_and_without_checkpoints() {
+        let report = render(&[
+            row(Workload::Script, Some(1), &[(Gmp, &[Ok(204.0)])]),
+            row(Workload::Script, Some(2), &[(Gmp, &[Ok(120.0)])]),
+            row(Workload::ScriptUnchecked, Some(1), &[(Gmp, &[Ok(200.0)])]),
+        ]);
+        assert!(report.contains("The script at 1 P: checkpoints cost +2.0%."), "{report}");
+        assert!(report.contains("The script at 2 P: 1.70 times as fast as at 1 P."), "{report}");
     }
 
     #[test]

@@ -45,7 +45,7 @@ fn plan(options: &Options) -> Vec<Row> {
     for &workload in &options.workloads {
         let group = workload.spec().group;
         let proc_counts = match group {
-            Group::Scheduler | Group::Other => options.procs.iter().copied().map(Some).collect(),
+            Group::Scheduler | Group::Other | Group::Script => options.procs.iter().copied().map(Some).collect(),
             Group::SingleProc => vec![Some(1)],
             Group::Threads | Group::Floor => vec![None],
         };

@@ -60,6 +60,8 @@ pub enum Group {
     Other,
     /// In tasks, at one P only.
     SingleProc,
+    /// A script in the `dsl` example, on gmp alone, at each P count.
+    Script,
     /// Channels between two plain threads.
     Threads,
     /// On the main thread, with no library at all.
@@ -119,6 +121,8 @@ catalogue! {
     UnstartedBytes: "unstarted_bytes", SingleProc, Bytes, 1_000_000, "the memory of a task that has yet to start";
     LateIdle: "late_idle", Other, MicrosLate, 500, "p99 lateness of a 1 ms sleep";
     LateHogs: "late_hogs", Other, MicrosLate, 100, "the same beside 4 tasks that spin without calling the runtime";
+    Script: "script", Script, Nanos, 100_000, "one Collatz sequence in the `dsl` example, with a worker for each P";
+    ScriptUnchecked: "script_unchecked", Script, Nanos, 100_000, "the same with no checkpoints; runs with `script`";
     ThreadsPingpong: "threads_pingpong", Threads, Nanos, 20_000, "`pingpong` between two plain threads";
     ThreadsStream: "threads_stream", Threads, Nanos, 10_000_000, "one message between two plain threads, capacity 128";
 }

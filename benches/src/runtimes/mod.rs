@@ -34,6 +34,7 @@ impl Runtime {
     pub fn entered_in(group: Group) -> &'static [Runtime] {
         match group {
             Group::Scheduler | Group::Other | Group::SingleProc => &[Gmp, Go, Tokio, May],
+            Group::Script => &[Gmp],
             Group::Threads => &[Gmp, Crossbeam],
             Group::Floor => &[Bare],
         }
@@ -53,6 +54,7 @@ impl Runtime {
     /// The figure for `size` operations of `workload` on `procs` Ps, in the workload's unit.
     pub fn run(self, workload: Workload, procs: usize, size: u64) -> Option<f64> {
         match self {
+            Gmp if workload.spec().group == Group::Script => crate::script::run(workload, procs, size),
             Gmp => gmp::run(workload, procs, size),
             Tokio => tokio::run(workload, procs, size),
             May => may::run(workload, procs, size),
