@@ -69,3 +69,7 @@ pub fn heed_monitor() {}
 pub fn is_spinning_worthwhile() -> bool {
     false
 }
+
+pub use is_spinning_worthwhile as others_may_run;
+
+pub fn note_contention(_: std::time::Duration) {}

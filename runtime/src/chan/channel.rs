@@ -57,8 +57,13 @@ impl<T> Channel<T> {
     }
 
     #[inline(always)]
+    fn lock(&self) -> Guard<'_, T> {
+        self.state.lock_noting(running::note_contention)
+    }
+
+    #[inline(always)]
     pub fn send(&self, value: T, limit: Limit) -> Result<(), (T, Failure)> {
-        match Self::offer(self.state.lock(), value) {
+        match Self::offer(self.lock(), value) {
             Ok(()) => Ok(()),
             Err((value, state)) => self.send_slowly(state, value, limit),
         }
@@ -89,7 +94,7 @@ impl<T> Channel<T> {
             let mut slot = Some(value);
             self.wait(state, Post::typed(Side::Send, &mut slot), |state| &mut state.senders, &mut limit);
             let Some(unsent) = slot else { return Ok(()) };
-            match Self::offer(self.state.lock(), unsent) {
+            match Self::offer(self.lock(), unsent) {
                 Ok(()) => return Ok(()),
                 Err(refused) => (value, state) = refused,
             }
@@ -100,7 +105,7 @@ impl<T> Channel<T> {
     pub fn receive(&self, mut limit: Limit) -> Result<T, Failure> {
         loop {
             let mut slot = None;
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             match state.take() {
                 Taken::Value(value, sender) => {
                     publish(state);
@@ -126,7 +131,7 @@ impl<T> Channel<T> {
     /// Moves up to `most` messages that need no wait to `batch`, which has room for them, under one hold of the lock.
     pub fn drain(&self, batch: &mut Vec<T>, most: usize) {
         let mut senders = Claims::new();
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         for _ in 0..most {
             let Some(value) = state.buffer.pop_front() else { break };
             batch.push(value);
@@ -163,7 +168,7 @@ impl<T> Channel<T> {
             Grant::Receiver(receiver) => unsafe { receiver.put(value) },
             Grant::Closed => return Err(value),
             Grant::Place => {
-                let mut state = self.state.lock();
+                let mut state = self.lock();
                 state.places += 1;
                 if state.is_closed {
                     return Err(value);
@@ -200,7 +205,7 @@ impl<T> Channel<T> {
 
     /// Makes a change after which every waiter must look again.
     pub fn change<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let (result, everyone) = (change(&mut state), state.claim_everyone());
         drop((state, everyone));
         result
@@ -251,7 +256,7 @@ pub trait Port {
 impl<T> Port for Channel<T> {
     unsafe fn attempt(&self, post: &Post) -> bool {
         loop {
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             if post.is_observer() {
                 return state.is_ready(post.side, None);
             }
@@ -292,7 +297,7 @@ impl<T> Port for Channel<T> {
     }
 
     unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if state.is_ready(node.data.side, Some(me)) {
             return None;
         }
@@ -307,7 +312,7 @@ impl<T> Port for Channel<T> {
 
     unsafe fn delist(&self, node: &Node<Post>) {
         // SAFETY: the caller's promise.
-        unsafe { self.state.lock().queue(&node.data).remove(node) }
+        unsafe { self.lock().queue(&node.data).remove(node) }
     }
 
     unsafe fn has_received(&self, post: &Post) -> bool {
@@ -316,7 +321,7 @@ impl<T> Port for Channel<T> {
     }
 
     fn return_place(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.places += 1;
         let sender = state.admit_sender();
         publish(state);

@@ -13,6 +13,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 /// The cells belong to whichever fiber the M is carrying.
 #[repr(C, align(128))]
@@ -29,6 +30,8 @@ pub struct Machine {
     pub handed: Cell<Option<Runnable>>,
     /// Started beyond `max_threads`, for one goroutine. It never takes a P.
     pub is_extra: Cell<bool>,
+    /// The time that its goroutines have lost to contention since it last stole.
+    pub contention: Cell<Duration>,
     index: usize,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -100,6 +103,7 @@ impl Machine {
             processor: Cell::new(NonNull::from(&scheduler.processors[0])),
             handed: Cell::new(None),
             is_extra: Cell::new(false),
+            contention: Cell::default(),
             index,
             thread: Mutex::default(),
         }

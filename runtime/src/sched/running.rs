@@ -12,6 +12,7 @@ use super::fibers::Spare;
 use super::machine::Machine;
 use super::processor::Alarm;
 use super::record::{Record, Refusal, Runnable, State};
+use super::run_queue::RunQueue;
 use super::timers::Timer;
 use super::waiter::Outcome;
 use crate::fiber::{self, Carrier, Fiber};
@@ -19,6 +20,7 @@ use crate::sys::time::Time;
 use std::mem::forget;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// Blocks the caller, whose cell is armed, until the wait's winner wakes it.
 ///
@@ -223,13 +225,25 @@ fn heed(machine: &'static Machine) {
     }
 }
 
-/// Whether to spin for a lock before waiting: its holder may be running, and there is nothing better to do here.
-pub fn is_spinning_worthwhile() -> bool {
+/// The caller has lost this long to another processor that uses the same channel.
+pub fn note_contention(lost: Duration) {
+    if let Some(machine) = current::machine() {
+        machine.contention.set(machine.contention.get() + lost);
+    }
+}
+
+/// Whether a lock's holder may be running at this moment.
+pub fn others_may_run() -> bool {
     current::machine().is_none_or(|machine| {
-        let (scheduler, queue) = (machine.scheduler(), &machine.last_processor().queue);
-        let state = scheduler.idle.state();
-        state.idle_processors() + state.spinners() + 1 < scheduler.procs() && queue.len() == 0 && !queue.has_next()
+        let (scheduler, state) = (machine.scheduler(), machine.scheduler().idle.state());
+        state.idle_processors() + state.spinners() + 1 < scheduler.procs()
     })
+}
+
+/// Whether to spin before waiting: what is awaited may come from a running thread, and there is nothing better to do.
+pub fn is_spinning_worthwhile() -> bool {
+    let is_empty = |queue: &RunQueue<Runnable>| queue.len() == 0 && !queue.has_next();
+    others_may_run() && current::machine().is_none_or(|machine| is_empty(&machine.last_processor().queue))
 }
 
 /// Runs `call`, which may block in the kernel, with the M marked so that the monitor does not wait to be sure.

@@ -6,7 +6,10 @@
 //! has not switched since. The time between looks is therefore how long a goroutine must wait before it is moved. It
 //! is short while stolen goroutines run for long, and grows while they do not.
 //!
-//! That would never part a few quick goroutines that have nothing to do with each other. So now and then a thief
+//! Goroutines that crowd one channel also wait their turn, and moving them only makes the Ps fight for it. A thief
+//! that has lost much of its time so becomes *shy*, and leaves the short rings of quickly switching Ps alone.
+//!
+//! All that would never part a few quick goroutines that have nothing to do with each other. So now and then a thief
 //! steals from a short ring anyway, as a trial, and tries less often each time that it soon runs dry.
 
 use super::claim::Claim;
@@ -29,6 +32,7 @@ pub struct Thief {
     look_interval: Duration,
     /// When it last stole, and its own P's switches then.
     last_theft: Option<(Time, u64)>,
+    is_shy: bool,
     next_trial: Time,
     trial_interval: Duration,
 }
@@ -46,6 +50,7 @@ impl Default for Thief {
             last_look: Time(0),
             look_interval: LOOK_INTERVAL.0,
             last_theft: None,
+            is_shy: false,
             next_trial: Time(0),
             trial_interval: TRIAL_INTERVAL.0,
         }
@@ -64,10 +69,12 @@ pub enum Look {
 /// The P has run dry, which shows what its last theft was worth.
 pub fn begin(claim: &mut Claim, now: Time) {
     let (switches, procs) = (claim.processor.switches.get(), claim.scheduler().procs());
+    let contention = claim.machine.contention.get();
     let thief = &mut claim.local().thief;
     thief.seen.resize(procs, Seen::default());
     let Some((then, switches_then)) = thief.last_theft.take() else { return };
     let busy = now - then;
+    thief.is_shy = contention > busy / 16;
     // One switch for each goroutine that left, and one more for the look that found the queues empty.
     thief.look_interval = match is_quick((switches - switches_then).saturating_sub(1), busy) {
         true => LOOK_INTERVAL.1.min(2 * thief.look_interval),
@@ -92,7 +99,7 @@ pub fn look(claim: &mut Claim, now: Time) -> Look {
     let (processors, own) = (&claim.scheduler().processors, claim.processor);
     let is_due = now >= next_look(claim);
     let thief = &mut claim.local().thief;
-    let (since, is_trial) = (now - thief.last_look, now >= thief.next_trial);
+    let (since, is_trial, is_shy) = (now - thief.last_look, now >= thief.next_trial, thief.is_shy);
     if is_due {
         thief.last_look = now;
     }
@@ -109,15 +116,17 @@ pub fn look(claim: &mut Claim, now: Time) -> Look {
         if is_due {
             let seen = Seen { switches: victim.switches.get(), ring_mark: victim.queue.mark() };
             let last = std::mem::replace(&mut claim.local().thief.seen[victim.index], seen);
-            ring_waits |= victim.queue.has_older_than(last.ring_mark);
+            let is_exchange = is_quick(seen.switches - last.switches, since);
+            ring_waits |= victim.queue.has_older_than(last.ring_mark) && !(is_shy && is_exchange);
             runnext_waits = seen.switches == last.switches;
-            if is_quick(seen.switches - last.switches, since) {
+            if is_exchange {
                 verdict = Look::Exchange;
             }
         }
         let from_ring = ring_waits.then(|| claim.queue().steal_half(&victim.queue)).flatten();
         if let Some(stolen) = from_ring.or_else(|| runnext_waits.then(|| victim.queue.take_next()).flatten()) {
             own.steals.add_one();
+            claim.machine.contention.take();
             claim.local().thief.last_theft = Some((now, own.switches.get()));
             return Look::Found(stolen);
         }

@@ -121,9 +121,10 @@ impl RawMutex {
         }
     }
 
-    /// Looks seldom, since each look takes the cache line from the holder.
+    /// Unlike Go, even when the P has other work: that is often another waiter, and joining the queue costs the holder
+    /// more cache misses than a spin does.
     fn spin(&self) -> bool {
-        running::is_spinning_worthwhile()
+        running::others_may_run()
             && (0..4).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|_| {
                 back_off(512);
                 !self.is_locked() && self.try_lock()

@@ -1,9 +1,11 @@
 //! A lock for a few instructions' work: one read-modify-write to take it and a plain store to release it, which is
 //! half the cost of a futex lock. Nothing that waits, and no user code, may run under it.
 
+use crate::sys::clock;
 use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, back_off, const_fn};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
 #[derive(Default)]
 pub struct SpinLock<T> {
@@ -23,19 +25,27 @@ impl<T> SpinLock<T> {
 
     #[inline]
     pub fn lock(&self) -> SpinGuard<'_, T> {
+        self.lock_noting(|_| ())
+    }
+
+    /// If it has to wait, it tells `note` for how long.
+    #[inline(always)]
+    pub fn lock_noting(&self, note: fn(Duration)) -> SpinGuard<'_, T> {
         if self.locked.swap(true, Acquire) {
-            self.contend();
+            self.contend(note);
         }
         SpinGuard(self, PhantomData)
     }
 
     #[cold]
-    fn contend(&self) {
+    fn contend(&self, note: fn(Duration)) {
         let mut patience = Patience::default();
+        let start = clock::now();
         back_off(16);
         while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
             patience.wait();
         }
+        note(clock::now() - start);
     }
 }
 
