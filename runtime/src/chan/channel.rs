@@ -9,7 +9,7 @@ use super::state::{State, Taken};
 use crate::sched::current::{self, Shield};
 use crate::sched::{Outcome, Record, running};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
-use crate::sys::sync::pause;
+use crate::sys::sync::{AtomicBool, Ordering::Relaxed, pause};
 use crate::sys::time::Time;
 use crate::wait::queue::{Claimed, Claims, End, Line, Node, Queue};
 use crate::wait::{self, Limit, Wait};
@@ -17,6 +17,9 @@ use std::collections::VecDeque;
 
 pub struct Channel<T> {
     pub state: SpinLock<State<T>>,
+    /// A select has found nothing to receive, and nothing has been published since; so the next one need not take
+    /// the lock. Written under the lock.
+    is_dry: AtomicBool,
 }
 
 /// Why an operation did not happen.
@@ -29,19 +32,6 @@ pub enum Failure {
 
 type Guard<'a, T> = SpinGuard<'a, State<T>>;
 
-/// Releases the lock after a change that may have made an operation ready.
-#[inline(always)]
-fn publish<T>(state: Guard<T>) {
-    #[cold]
-    fn tell_observers<T>(mut state: Guard<T>) {
-        let observers = state.claim_ready_observers();
-        drop((state, observers));
-    }
-    if !state.observers.is_empty() {
-        tell_observers(state);
-    }
-}
-
 /// For one end of a stream whose other end is on another processor, and has fallen behind. Were this end to wait, it
 /// would be woken for one message, and wait again. Given a moment, the other end gets through a batch undisturbed.
 #[cold]
@@ -53,7 +43,7 @@ fn linger<T>(state: Guard<T>) {
 
 impl<T> Channel<T> {
     pub fn new(state: State<T>) -> Self {
-        Self { state: SpinLock::new(state) }
+        Self { state: SpinLock::new(state), is_dry: AtomicBool::new(false) }
     }
 
     #[inline(always)]
@@ -61,9 +51,23 @@ impl<T> Channel<T> {
         self.state.lock_noting(running::note_contention)
     }
 
+    /// Releases the lock after a change that may have made an operation ready.
+    #[inline(always)]
+    fn publish(&self, state: Guard<T>) {
+        #[cold]
+        fn tell_observers<T>(mut state: Guard<T>) {
+            let observers = state.claim_ready_observers();
+            drop((state, observers));
+        }
+        self.is_dry.store(false, Relaxed);
+        if !state.observers.is_empty() {
+            tell_observers(state);
+        }
+    }
+
     #[inline(always)]
     pub fn send(&self, value: T, limit: Limit) -> Result<(), (T, Failure)> {
-        match Self::offer(self.lock(), value) {
+        match self.offer(self.lock(), value) {
             Ok(()) => Ok(()),
             Err((value, state)) => self.send_slowly(state, value, limit),
         }
@@ -71,14 +75,14 @@ impl<T> Channel<T> {
 
     /// Sends if that needs no wait, and otherwise keeps the lock.
     #[inline(always)]
-    fn offer(mut state: Guard<T>, value: T) -> Result<(), (T, Guard<T>)> {
+    fn offer<'a>(&self, mut state: Guard<'a, T>, value: T) -> Result<(), (T, Guard<'a, T>)> {
         if let Some(receiver) = state.receivers.claim_first() {
             drop(state);
             // SAFETY: it waits on this channel, so for a `T`.
             unsafe { receiver.put(value) };
         } else if state.has_room() && !state.is_closed {
             state.buffer.push_back(value);
-            publish(state);
+            self.publish(state);
         } else {
             return Err((value, state));
         }
@@ -94,7 +98,7 @@ impl<T> Channel<T> {
             let mut slot = Some(value);
             self.wait(state, Post::typed(Side::Send, &mut slot), |state| &mut state.senders, &mut limit);
             let Some(unsent) = slot else { return Ok(()) };
-            match Self::offer(self.lock(), unsent) {
+            match self.offer(self.lock(), unsent) {
                 Ok(()) => return Ok(()),
                 Err(refused) => (value, state) = refused,
             }
@@ -108,7 +112,7 @@ impl<T> Channel<T> {
             let mut state = self.lock();
             match state.take() {
                 Taken::Value(value, sender) => {
-                    publish(state);
+                    self.publish(state);
                     drop(sender);
                     return Ok(value);
                 }
@@ -138,7 +142,7 @@ impl<T> Channel<T> {
             senders.add(state.admit_sender());
         }
         state.shrink();
-        publish(state);
+        self.publish(state);
     }
 
     /// It may return with nothing done, and the caller then tries again.
@@ -150,7 +154,7 @@ impl<T> Channel<T> {
         let mut deadline = state.due();
         let outcome = Line { lock: &self.state, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
             // On an unbuffered channel, a waiter is what makes the other side ready.
-            publish(state);
+            self.publish(state);
             deadline = deadline.min(limit.deadline());
             wait.block(deadline)
         });
@@ -177,14 +181,14 @@ impl<T> Channel<T> {
                     None => state.buffer.push_back(value),
                     Some(receiver) => {
                         let sender = state.admit_sender();
-                        publish(state);
+                        self.publish(state);
                         // SAFETY: as above.
                         unsafe { receiver.put(value) };
                         drop((sender, receiver));
                         return Ok(());
                     }
                 }
-                publish(state);
+                self.publish(state);
             }
         }
         Ok(())
@@ -207,7 +211,8 @@ impl<T> Channel<T> {
     pub fn change<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
         let mut state = self.lock();
         let (result, everyone) = (change(&mut state), state.claim_everyone());
-        drop((state, everyone));
+        self.publish(state);
+        drop(everyone);
         result
     }
 }
@@ -245,9 +250,11 @@ pub trait Port {
     /// The node is in this channel's queues or in none.
     unsafe fn delist(&self, node: &Node<Post>);
 
+    /// Whether a waiter that was claimed has its message or its grant.
+    ///
     /// # Safety
     /// As for `attempt`.
-    unsafe fn has_received(&self, post: &Post) -> bool;
+    unsafe fn is_served(&self, post: &Post) -> bool;
 
     /// Takes back the place that was granted to a select which has not sent.
     fn return_place(&self);
@@ -255,6 +262,9 @@ pub trait Port {
 
 impl<T> Port for Channel<T> {
     unsafe fn attempt(&self, post: &Post) -> bool {
+        if post.side == Side::Receive && self.is_dry.load(Relaxed) {
+            return false;
+        }
         loop {
             let mut state = self.lock();
             if post.is_observer() {
@@ -277,7 +287,7 @@ impl<T> Port for Channel<T> {
             unsafe {
                 match state.take() {
                     Taken::Value(value, sender) => {
-                        publish(state);
+                        self.publish(state);
                         drop(sender);
                         post.put(value);
                     }
@@ -289,7 +299,10 @@ impl<T> Port for Channel<T> {
                         }
                     }
                     Taken::Closed => {}
-                    Taken::Nothing => return false,
+                    Taken::Nothing => {
+                        self.is_dry.store(state.schedule.is_none(), Relaxed);
+                        return false;
+                    }
                 }
             }
             return true;
@@ -305,7 +318,7 @@ impl<T> Port for Channel<T> {
         unsafe { state.queue(&node.data).push(End::Back, me, node) };
         let due = state.due();
         if !node.data.is_observer() {
-            publish(state);
+            self.publish(state);
         }
         Some(due)
     }
@@ -315,16 +328,16 @@ impl<T> Port for Channel<T> {
         unsafe { self.lock().queue(&node.data).remove(node) }
     }
 
-    unsafe fn has_received(&self, post: &Post) -> bool {
+    unsafe fn is_served(&self, post: &Post) -> bool {
         // SAFETY: the caller's promise.
-        post.side == Side::Receive && unsafe { post.is_filled::<T>() }
+        post.has_grant() || post.side == Side::Receive && unsafe { post.is_filled::<T>() }
     }
 
     fn return_place(&self) {
         let mut state = self.lock();
         state.places += 1;
         let sender = state.admit_sender();
-        publish(state);
+        self.publish(state);
         drop(sender);
     }
 }

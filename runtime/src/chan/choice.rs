@@ -78,24 +78,27 @@ impl Drop for Choice<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn choose<'a>(arms: &mut [Arm<'a>], mut limit: Limit, is_biased: bool) -> Option<Choice<'a>> {
-    loop {
-        if let Some(choice) = attempt(arms, is_biased) {
-            return Some(choice);
+    let position = loop {
+        if let Some(position) = attempt(arms, is_biased) {
+            break position;
         }
         if limit.is_spent() {
             return None;
         }
-        if let Some(choice) = wait_for_any(arms, &mut limit) {
-            return Some(choice);
+        if let Some(position) = wait_for_any(arms, &mut limit) {
+            break position;
         }
-    }
+    };
+    let arm = &arms[position];
+    let grant = if arm.side() == Side::Send { arm.node.data.take_grant() } else { None };
+    Some(Choice { position, port: arm.port?, grant })
 }
 
 /// Shuffles only as far as it gets. Starting at a random arm would favour one that follows idle ones.
 #[inline(always)]
-fn attempt<'a>(arms: &mut [Arm<'a>], is_biased: bool) -> Option<Choice<'a>> {
+fn attempt(arms: &mut [Arm], is_biased: bool) -> Option<usize> {
     for step in 0..arms.len() {
         let left = arms.len() - step;
         let pick = if is_biased || left == 1 { step } else { step + sys::random_below(left) };
@@ -106,8 +109,7 @@ fn attempt<'a>(arms: &mut [Arm<'a>], is_biased: bool) -> Option<Choice<'a>> {
             // SAFETY: `Arm::new`'s promise.
             && unsafe { port.attempt(&arm.node.data) }
         {
-            let grant = if arm.side() == Side::Send { arm.node.data.take_grant() } else { None };
-            return Some(Choice { position, port, grant });
+            return Some(position);
         }
     }
     None
@@ -115,7 +117,7 @@ fn attempt<'a>(arms: &mut [Arm<'a>], is_biased: bool) -> Option<Choice<'a>> {
 
 /// Returns `None` if the arms should be tried again.
 #[inline(never)]
-fn wait_for_any<'a>(arms: &[Arm<'a>], limit: &mut Limit) -> Option<Choice<'a>> {
+fn wait_for_any(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
     let me = current::me();
     // In the order of the attempt that has just failed, since of two arms in one queue the first is served.
     let shuffled = || arms.iter().enumerate().map(|(step, arm)| step.wrapping_add_signed(arm.order));
@@ -135,11 +137,8 @@ fn wait_for_any<'a>(arms: &[Arm<'a>], limit: &mut Limit) -> Option<Choice<'a>> {
         unsafe {
             if !node.take_claimed() {
                 port.delist(node);
-                continue;
-            }
-            let grant = node.data.take_grant();
-            if grant.is_some() || port.has_received(&node.data) {
-                choice = Some(Choice { position, port, grant });
+            } else if port.is_served(&node.data) {
+                choice = Some(position);
             }
         }
     }

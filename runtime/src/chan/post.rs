@@ -107,6 +107,10 @@ impl Post {
         self.grant.set(Some(grant));
     }
 
+    pub fn has_grant(&self) -> bool {
+        self.take_grant().map(|grant| self.grant(grant)).is_some()
+    }
+
     #[inline(always)]
     pub fn take_grant(&self) -> Option<Grant> {
         self.grant.take()
