@@ -66,6 +66,8 @@ impl Drop for Shield {
 }
 
 pub fn is_killable() -> bool {
+    // Every wait asks this as it begins.
+    assert!(!me().is_woken.get(), "a wake-up is left over");
     CURRENT.with(|current| current.shields.get() == 0 && !current.is_unwinding.get())
 }
 
@@ -95,3 +97,6 @@ impl Scheduler {
 pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
     access(None)
 }
+
+/// The stand-in for the biased lock has no bias.
+pub fn seat() {}

@@ -29,6 +29,6 @@ mod spawn;
 
 pub use payload::Payload;
 pub use reason::Reason;
-pub use record::{Record, Shared, State, Wakeup};
+pub use record::{Record, Shared, Wakeup};
 pub use spawn::{Goroutine, catch_kill, go};
 pub use waiter::Outcome;

@@ -8,11 +8,6 @@ use crate::model::{Freeable, Ghost};
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
-pub enum State {
-    Running,
-    Waiting,
-}
-
 #[derive(Default)]
 pub struct Record {
     pub life: Life,
@@ -47,10 +42,6 @@ impl Record {
 
     pub fn is_thread(&self) -> bool {
         !self.is_goroutine
-    }
-
-    pub fn set_state(&self, _: State) {
-        assert!(!self.is_woken.get(), "a wake-up is left over");
     }
 
     pub fn claim(&self, outcome: Outcome) -> Option<Wakeup> {

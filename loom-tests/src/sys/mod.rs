@@ -2,10 +2,15 @@
 
 pub mod atomic;
 pub mod barrier;
+pub mod biased_lock;
 pub mod clock;
 mod injector;
-#[path = "../../../runtime/src/sys/spin_lock.rs"]
-pub mod real_spin_lock;
+/// The locks that others here stand in for.
+#[path = "../../../runtime/src/sys"]
+pub mod real {
+    pub mod biased_lock;
+    pub mod spin_lock;
+}
 pub mod spin_lock;
 pub mod sync;
 mod thread;

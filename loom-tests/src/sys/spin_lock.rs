@@ -37,10 +37,6 @@ impl<T> SpinLock<T> {
         Self { lock: OnceCell::new(), value: UnsafeCell::new(value) }
     }
 
-    pub fn lock_noting(&self, _: fn(std::time::Duration)) -> SpinGuard<'_, T> {
-        self.lock()
-    }
-
     pub fn lock(&self) -> SpinGuard<'_, T> {
         let _guard = self.lock.get_or_init(Mutex::default).lock();
         HELD.with(|held| held.update(|held| held + 1));

@@ -1,22 +1,23 @@
 //! A channel's operations, each from start to end.
 //!
-//! There is one spin lock, held for a few instructions. Taking it is an operation's only read-modify-write unless
-//! someone is woken, which is as few as a lock-free queue needs, and it lets a value go straight from one waiter's
-//! stack to another's. No message is dropped, and nobody is woken, under it.
+//! There is one lock, held for a few instructions. It costs one read-modify-write, as a lock-free queue would, or
+//! none while one thread alone uses the channel; and it lets a value go straight from one waiter's stack to
+//! another's. No message is dropped, and nobody is woken, under it.
 
 use super::post::{Grant, Post, Side};
 use super::state::{State, Taken};
 use crate::sched::current::{self, Shield};
 use crate::sched::{Outcome, Record, running};
-use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sys::biased_lock::BiasedLock;
+use crate::sys::spin_lock::SpinGuard;
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed, pause};
 use crate::sys::time::Time;
-use crate::wait::queue::{Claimed, Claims, End, Line, Node, Queue};
+use crate::wait::queue::{Claimed, Claims, End, Line, Lock, Node, Queue};
 use crate::wait::{self, Limit, Wait};
 use std::collections::VecDeque;
 
 pub struct Channel<T> {
-    pub state: SpinLock<State<T>>,
+    state: BiasedLock<State<T>>,
     /// A select has found nothing to receive, and nothing has been published since; so the next one need not take
     /// the lock. Written under the lock.
     is_dry: AtomicBool,
@@ -41,14 +42,19 @@ fn linger<T>(state: Guard<T>) {
     pause(steps as u32);
 }
 
-impl<T> Channel<T> {
-    pub fn new(state: State<T>) -> Self {
-        Self { state: SpinLock::new(state), is_dry: AtomicBool::new(false) }
-    }
+impl<T> Lock for Channel<T> {
+    type State = State<T>;
 
     #[inline(always)]
     fn lock(&self) -> Guard<'_, T> {
-        self.state.lock_noting(running::note_contention)
+        // SAFETY: an M's seat goes with the M, and nothing switches or takes another channel's lock under this one.
+        unsafe { self.state.lock(current::seat(), running::note_contention) }
+    }
+}
+
+impl<T> Channel<T> {
+    pub fn new(state: State<T>) -> Self {
+        Self { state: BiasedLock::new(state), is_dry: AtomicBool::new(false) }
     }
 
     /// Releases the lock after a change that may have made an operation ready.
@@ -152,7 +158,7 @@ impl<T> Channel<T> {
             return linger(state);
         }
         let mut deadline = state.due();
-        let outcome = Line { lock: &self.state, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
+        let outcome = Line { lock: self, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
             // On an unbuffered channel, a waiter is what makes the other side ready.
             self.publish(state);
             deadline = deadline.min(limit.deadline());

@@ -5,6 +5,7 @@ use super::channel::Channel;
 use super::post::Side;
 use super::state::State;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering::*};
+use crate::wait::queue::Lock;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::mem::needs_drop;
@@ -67,12 +68,12 @@ impl<T, const SENDS: bool> End<T, SENDS> {
     }
 
     pub fn len(&self) -> usize {
-        let state = self.state.lock();
+        let state = self.lock();
         state.buffer.len() + usize::from(state.schedule.as_ref().is_some_and(|schedule| schedule.has_message()))
     }
 
     pub fn is_closed(&self) -> bool {
-        let state = self.state.lock();
+        let state = self.lock();
         state.is_closed || state.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
     }
 }

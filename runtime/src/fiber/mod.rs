@@ -119,6 +119,13 @@ impl Fiber {
         }
     }
 
+    /// For one who has a pointer to a fiber, and finds inside `look` that it is still in use.
+    pub fn while_none_is_freed<R>(look: impl FnOnce() -> R) -> R {
+        static LOOKING: Mutex<()> = Mutex::new(());
+        let _looking = LOOKING.lock();
+        look()
+    }
+
     pub fn is_a_thread() -> bool {
         !is_native()
     }
@@ -161,6 +168,8 @@ impl Fiber {
         // SAFETY: nobody else knows this carrier.
         let _attached = unsafe { carrier.attach() };
         for fiber in fibers {
+            // Any later look finds that the fiber is no longer in use.
+            Self::while_none_is_freed(|| ());
             // SAFETY: the caller owns the fiber. Each backend returns only when nothing runs on it any more.
             unsafe {
                 fiber.as_ref().wait_until_suspended();

@@ -8,6 +8,7 @@ use super::claim::Claim;
 use super::machine::Machine;
 use super::reason::Reason;
 use super::record::{Record, Shared};
+use crate::sys::biased_lock::Seat;
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -127,6 +128,12 @@ impl Deref for Me {
         // SAFETY: a `Me` lives only within a call into the runtime, which its goroutine or thread outlasts.
         unsafe { self.record.as_ref() }
     }
+}
+
+/// That of the caller's M.
+#[inline(always)]
+pub fn seat() -> Option<&'static Seat> {
+    machine().map(|machine| machine.seat)
 }
 
 /// Notes what the calling goroutine may be about to wait for, and where.

@@ -6,6 +6,7 @@ use super::lease::{self, Lease};
 use super::processor::Processor;
 use super::record::Runnable;
 use crate::fiber::{Carrier, Fiber};
+use crate::sys::biased_lock::Seat;
 use crate::sys::os_thread;
 use crate::sys::sync::Mutex;
 use std::cell::Cell;
@@ -23,6 +24,7 @@ pub struct Machine {
     pub lease: Lease,
     /// Its goroutine is in `blocking`.
     pub is_blocking: AtomicBool,
+    pub seat: &'static Seat,
     scheduler: NonNull<Scheduler>,
     /// The P that it holds, or held last.
     processor: Cell<NonNull<Processor>>,
@@ -93,12 +95,22 @@ pub fn join_all(scheduler: &Scheduler) {
     }
 }
 
+/// Those of machines that are gone.
+static SEATS: Mutex<Vec<&'static Seat>> = Mutex::new(Vec::new());
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        SEATS.lock().push(self.seat);
+    }
+}
+
 impl Machine {
     fn new(scheduler: &Scheduler, index: usize) -> Self {
         Self {
             carrier: Carrier::new(),
             lease: Lease::new(),
             is_blocking: AtomicBool::new(false),
+            seat: SEATS.lock().pop().unwrap_or_else(|| Box::leak(Box::default())),
             scheduler: scheduler.into(),
             processor: Cell::new(NonNull::from(&scheduler.processors[0])),
             handed: Cell::new(None),

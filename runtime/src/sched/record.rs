@@ -13,8 +13,8 @@ use std::cell::{Cell, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
-use std::ptr::{NonNull, null};
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::*};
+use std::ptr::{NonNull, null, null_mut};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::*};
 use std::{fmt, io};
 
 /// What a goroutine is doing.
@@ -63,7 +63,8 @@ pub struct Birth {
 pub struct Record {
     pub life: Life,
     pub waiter: Waiter,
-    state: AtomicU8,
+    /// It is inside `blocking`.
+    pub(super) is_blocking: AtomicBool,
     /// Of the latest call that could wait, as an index plus one. Written by the goroutine.
     reason: AtomicU8,
     // Written before `life` begins, and constant until the record is freed.
@@ -75,8 +76,8 @@ pub struct Record {
     name: UnsafeCell<Option<Box<Box<str>>>>,
     /// The `Body` until it starts, and from then on the place of the call that `reason` is for.
     body_or_call: AtomicPtr<()>,
-    /// For whoever holds the `Runnable`. Empty until the goroutine starts.
-    pub(super) fiber: Cell<Option<NonNull<Fiber>>>,
+    /// Null until the goroutine starts.
+    fiber: AtomicPtr<Fiber>,
     /// The closure and then the result, as `life` arbitrates. A plain thread's bell.
     pub payload: Payload,
 }
@@ -97,17 +98,16 @@ impl Record {
         self.reason.store(0, Relaxed);
         // SAFETY: nobody else reads it yet, and `free` left it empty.
         unsafe { self.name.get().write(birth.name) };
-        self.fiber.set(None);
-        self.identify(scheduler, id, State::Idle);
+        self.fiber.store(null_mut(), Relaxed);
+        self.identify(scheduler, id);
         self.life.begin();
     }
 
     #[inline(always)]
-    fn identify(&self, scheduler: *const Scheduler, id: u64, state: State) {
+    fn identify(&self, scheduler: *const Scheduler, id: u64) {
         self.scheduler.set(scheduler);
         self.id.set(id);
         self.waiter.reset();
-        self.set_state(state);
     }
 
     /// # Safety
@@ -163,14 +163,31 @@ impl Record {
         self.stack_size.get()
     }
 
+    /// Derived, so that a switch need not write to the record: it lies among those of goroutines on other Ps.
     pub fn state(&self) -> State {
-        use State::*;
-        [Idle, Runnable, Running, Syscall, Waiting, Dead][usize::from(self.state.load(Relaxed))]
+        let is_suspended = Fiber::while_none_is_freed(|| {
+            // SAFETY: until the goroutine has ended, its fiber has not been retired.
+            (!self.life.is_done()).then(|| self.fiber().map(|fiber| unsafe { fiber.as_ref() }.is_suspended()))
+        });
+        match is_suspended {
+            None if !self.is_thread() => State::Dead,
+            Some(None) => State::Idle,
+            _ if self.waiter.is_armed() => State::Waiting,
+            Some(Some(true)) => State::Runnable,
+            _ if self.is_blocking.load(Relaxed) => State::Syscall,
+            _ => State::Running,
+        }
     }
 
     #[inline(always)]
-    pub fn set_state(&self, state: State) {
-        self.state.store(state as u8, Relaxed);
+    pub(super) fn fiber(&self) -> Option<NonNull<Fiber>> {
+        NonNull::new(self.fiber.load(Acquire))
+    }
+
+    /// For the goroutine, as it starts.
+    #[inline(always)]
+    pub(super) fn bind(&self, fiber: NonNull<Fiber>) {
+        self.fiber.store(fiber.as_ptr(), Release);
     }
 
     /// For the running goroutine itself.
@@ -274,7 +291,7 @@ impl Shared {
         // SAFETY: the record is not in use.
         unsafe { shared.payload.put(Payload::pack(Bell::for_this_thread())) };
         shared.site.set(None);
-        shared.identify(null(), records::new_ids(1), State::Running);
+        shared.identify(null(), records::new_ids(1));
         shared.life.begin_done();
         shared
     }
@@ -371,9 +388,7 @@ impl Wakeup {
 
     #[inline(always)]
     pub(super) fn into_runnable(self) -> Runnable {
-        let runnable = Runnable(self.0);
-        runnable.set_state(State::Runnable);
-        runnable
+        Runnable(self.0)
     }
 
     #[inline(never)]

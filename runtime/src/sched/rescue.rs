@@ -56,7 +56,7 @@ impl Rescue {
     }
 
     fn gather(&mut self, scheduler: &Scheduler, now: Time) {
-        let mut sort = |runnable: Runnable| match runnable.fiber.get() {
+        let mut sort = |runnable: Runnable| match runnable.fiber() {
             Some(_) => self.started.push_back(runnable),
             None => self.unstarted.push(runnable),
         };

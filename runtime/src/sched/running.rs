@@ -11,7 +11,7 @@ use super::current;
 use super::fibers::Spare;
 use super::machine::Machine;
 use super::processor::Alarm;
-use super::record::{Record, Refusal, Runnable, State};
+use super::record::{Record, Refusal, Runnable};
 use super::run_queue::RunQueue;
 use super::timers::Timer;
 use super::waiter::Outcome;
@@ -40,7 +40,6 @@ pub unsafe fn block(me: &Record, deadline: Time) {
 unsafe fn block_thread(me: &Record, deadline: Time) {
     // SAFETY: it is a plain thread's record.
     unsafe { me.bell() }.wait(deadline, || me.waiter.claim(Outcome::TIMED_OUT));
-    me.set_state(State::Running);
 }
 
 #[inline(never)]
@@ -76,12 +75,11 @@ unsafe fn give_way(machine: &'static Machine, claim: Option<Claim>, me: &Record,
     if next.as_ref().is_none_or(|next| !std::ptr::eq(&**next, me)) {
         // SAFETY: a running goroutine has a fiber. Only a spare one is ever resumed without a carrier.
         unsafe {
-            let machine = leave(machine, claim, me.fiber.get().unwrap_unchecked(), next).unwrap_unchecked();
+            let machine = leave(machine, claim, me.fiber().unwrap_unchecked(), next).unwrap_unchecked();
             current::set_machine(machine);
             machine.lease.leave();
         }
     }
-    me.set_state(State::Running);
 }
 
 /// Switches to `next`, or home. Returns the M that resumes `from`, inside its lease.
@@ -110,7 +108,7 @@ unsafe fn leave(
 /// The fiber to switch to for `next`, if it can be had at once. Otherwise `next` is left for home.
 #[inline(always)]
 fn fiber_at_hand(claim: &mut Claim, next: Runnable) -> Option<&'static Fiber> {
-    let fiber = match next.fiber.get() {
+    let fiber = match next.fiber() {
         // SAFETY: a goroutine keeps its fiber until it ends.
         Some(own) if unsafe { own.as_ref() }.is_suspended() => return Some(unsafe { own.as_ref() }),
         None if next.stack_size() == claim.scheduler().stack_size => claim.local().fibers.take(),
@@ -140,8 +138,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
         let mut goroutine = machine.handed.take().unwrap_unchecked();
         loop {
             let scheduler = machine.scheduler();
-            goroutine.fiber.set(Some(fiber));
-            goroutine.set_state(State::Running);
+            goroutine.bind(fiber);
             current::begin_goroutine(machine, goroutine.0);
             machine.lease.leave();
             let is_killed = goroutine.waiter.is_killed() || scheduler.phase.is_killing();
@@ -158,7 +155,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
                 (None, None) => {}
             }
             let size = fiber.as_ref().stack_size();
-            if let Some(unstarted) = next.take_if(|next| next.fiber.get().is_none() && next.stack_size() == size) {
+            if let Some(unstarted) = next.take_if(|next| next.fiber().is_none() && next.stack_size() == size) {
                 forget(claim);
                 goroutine = unstarted;
                 continue;
@@ -182,7 +179,6 @@ pub fn yield_now() {
     let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return std::thread::yield_now() };
     let Some(mut claim) = machine.claim() else { return regain(machine, &me) };
     let Some(next) = claim.next().or_else(|| claim.fire_own_timers()) else { return };
-    me.set_state(State::Runnable);
     claim.push_last(Runnable(NonNull::from(&*me)));
     // SAFETY: the goroutine has queued itself, once.
     unsafe { give_way(machine, Some(claim), &me, Some(next)) }
@@ -200,7 +196,6 @@ fn regain(machine: &'static Machine, me: &Record) {
         match scheduler.idle.acquire(scheduler) {
             Some(processor) => drop(machine.adopt(processor)),
             None => {
-                me.set_state(State::Runnable);
                 scheduler.inject(Runnable(me.into()));
                 give_way(machine, None, me, None);
             }
@@ -262,9 +257,9 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
     #[inline(always)]
     fn mark(is_blocking: bool) -> bool {
         let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return false };
-        let was_blocking = machine.is_blocking.load(Relaxed);
+        let was_blocking = me.is_blocking.load(Relaxed);
         machine.is_blocking.store(is_blocking, Relaxed);
-        me.set_state(if is_blocking { State::Syscall } else { State::Running });
+        me.is_blocking.store(is_blocking, Relaxed);
         was_blocking
     }
 

@@ -33,7 +33,7 @@ pub fn work(machine: &'static Machine, processor: usize) {
 /// Runs a goroutine, and whatever it switches to, until one comes home.
 pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Runnable) {
     let scheduler = machine.scheduler();
-    let fiber = match runnable.fiber.get() {
+    let fiber = match runnable.fiber() {
         Some(own) => own,
         None => {
             let size = runnable.stack_size();

@@ -3,7 +3,7 @@
 use super::claim::Claim;
 use super::life::{Ended, Life};
 use super::payload::{Packed, Payload};
-use super::record::{Birth, Record, Refusal, Runnable, Shared, State};
+use super::record::{Birth, Record, Refusal, Runnable, Shared};
 use super::waiter::Outcome;
 use super::{Scheduler, Work, current, records, running};
 use std::io;
@@ -98,7 +98,6 @@ impl Scheduler {
     /// Ends a goroutine whose body has run. Returns its joiner, if that is a goroutine of this scheduler.
     #[inline(always)]
     pub(super) fn end(&self, ended: Runnable, mut claim: Option<&mut Claim>) -> Option<Runnable> {
-        ended.set_state(State::Dead);
         // Counted first, so that whoever has joined it does not find it in the metrics.
         match &mut claim {
             Some(claim) => claim.processor.ended.add_one(),

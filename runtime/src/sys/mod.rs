@@ -4,6 +4,7 @@
 //! protocol's own source file against a `sys` that is built on loom.
 
 pub mod barrier;
+pub mod biased_lock;
 pub mod clock;
 pub mod os_thread;
 pub mod slabs;

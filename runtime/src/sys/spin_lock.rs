@@ -3,7 +3,6 @@
 
 use crate::sys::clock;
 use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, back_off, const_fn};
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
@@ -34,7 +33,8 @@ impl<T> SpinLock<T> {
         if self.locked.swap(true, Acquire) {
             self.contend(note);
         }
-        SpinGuard(self, PhantomData)
+        // SAFETY: just taken.
+        unsafe { SpinGuard::new(&self.locked, &self.value) }
     }
 
     #[cold]
@@ -49,8 +49,25 @@ impl<T> SpinLock<T> {
     }
 }
 
-/// Sharing the guard shares the value, so the marker makes it `Sync` only if `T` is.
-pub struct SpinGuard<'a, T>(&'a SpinLock<T>, PhantomData<&'a mut T>);
+pub struct SpinGuard<'a, T> {
+    held: &'a AtomicBool,
+    value: &'a UnsafeCell<T>,
+}
+
+impl<'a, T> SpinGuard<'a, T> {
+    /// # Safety
+    /// The value is the caller's alone until `held` is cleared.
+    #[inline(always)]
+    pub(super) unsafe fn new(held: &'a AtomicBool, value: &'a UnsafeCell<T>) -> Self {
+        Self { held, value }
+    }
+
+    /// Keeps the lock, which clearing the flag will release.
+    #[inline(always)]
+    pub(super) fn into_flag(self) -> &'a AtomicBool {
+        std::mem::ManuallyDrop::new(self).held
+    }
+}
 
 impl<T> Deref for SpinGuard<'_, T> {
     type Target = T;
@@ -58,7 +75,7 @@ impl<T> Deref for SpinGuard<'_, T> {
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: the guard holds the lock.
-        self.0.value.with_mut(|value| unsafe { &*value })
+        self.value.with_mut(|value| unsafe { &*value })
     }
 }
 
@@ -66,13 +83,13 @@ impl<T> DerefMut for SpinGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: the guard holds the lock, and is borrowed exclusively.
-        self.0.value.with_mut(|value| unsafe { &mut *value })
+        self.value.with_mut(|value| unsafe { &mut *value })
     }
 }
 
 impl<T> Drop for SpinGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.locked.store(false, Release);
+        self.held.store(false, Release);
     }
 }

@@ -130,7 +130,7 @@ impl Handle {
     ///
     /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, no timer is pending,
     /// and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could wake
-    /// one. Then `f` is killed, and the others stay as they are.
+    /// one. Then `f` is killed, and this returns once it has unwound. The others stay as they are.
     ///
     /// ```
     /// let runtime = gmp::Runtime::builder().sealed(true).build()?;

@@ -19,7 +19,7 @@ pub use kill::{Killed, catch_up_with_shutdown, unwind, unwind_if_killed};
 pub use limit::Limit;
 
 use crate::sched::current::{self, Me};
-use crate::sched::{Outcome, Reason, Record, State, running};
+use crate::sched::{Outcome, Reason, Record, running};
 use crate::sys::time::Time;
 use std::panic::Location;
 
@@ -34,7 +34,6 @@ impl<'a> Wait<'a> {
 
     #[inline(always)]
     fn arm(me: &'a Me, by_unpark: bool) -> Self {
-        me.set_state(State::Waiting);
         me.waiter.arm(current::is_killable(), by_unpark);
         Self(me)
     }
@@ -55,9 +54,7 @@ impl<'a> Wait<'a> {
     /// A waiter that has not claimed its own wait must take the winner's wake-up.
     #[inline(always)]
     fn finish(self, has_claimed: bool, deadline: Time) -> Outcome {
-        if has_claimed {
-            self.0.set_state(State::Running);
-        } else {
+        if !has_claimed {
             // SAFETY: the record is the caller's, since a `Me` cannot be sent, and it is armed.
             unsafe { running::block(self.0, deadline) };
         }

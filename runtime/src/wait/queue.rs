@@ -244,13 +244,28 @@ impl<D> Drop for Claims<D> {
     }
 }
 
-/// One waiter's place in one queue: the whole of a wait, but for what the caller does before it blocks.
-pub struct Line<'a, S, D> {
-    pub lock: &'a SpinLock<S>,
-    pub queue: fn(&mut S) -> &mut Queue<D>,
+/// What guards a queue.
+pub trait Lock {
+    type State;
+
+    fn lock(&self) -> SpinGuard<'_, Self::State>;
 }
 
-impl<S, D> Line<'_, S, D> {
+impl<S> Lock for SpinLock<S> {
+    type State = S;
+
+    fn lock(&self) -> SpinGuard<'_, S> {
+        self.lock()
+    }
+}
+
+/// One waiter's place in one queue: the whole of a wait, but for what the caller does before it blocks.
+pub struct Line<'a, L: Lock, D> {
+    pub lock: &'a L,
+    pub queue: fn(&mut L::State) -> &mut Queue<D>,
+}
+
+impl<L: Lock<State = S>, S, D> Line<'_, L, D> {
     /// Joins the back of the queue, releases the lock and blocks.
     #[inline(always)]
     pub fn wait(self, guard: SpinGuard<S>, node: &Node<D>, limit: &mut Limit) -> Outcome {

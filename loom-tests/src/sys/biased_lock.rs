@@ -1,0 +1,18 @@
+//! It orders as any lock does. The real one has its own models.
+
+use super::spin_lock::{SpinGuard, SpinLock};
+use std::time::Duration;
+
+pub struct BiasedLock<T>(SpinLock<T>);
+
+impl<T> BiasedLock<T> {
+    pub fn new(value: T) -> Self {
+        Self(SpinLock::new(value))
+    }
+
+    /// # Safety
+    /// Nothing is required here.
+    pub unsafe fn lock(&self, _seat: (), _note: fn(Duration)) -> SpinGuard<'_, T> {
+        self.0.lock()
+    }
+}
