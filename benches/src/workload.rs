@@ -116,6 +116,7 @@ catalogue! {
     Pipeline: "pipeline", Other, Nanos, 5_000, "one item through two such stages and an unbuffered channel";
     Syscall: "syscall", Other, Nanos, 2_000_000, "one `getppid` announced as blocking";
     SyscallBare: "syscall_bare", Floor, Nanos, 2_000_000, "one `getppid` with no runtime; runs whenever `syscall` does";
+    Checkpoint: "checkpoint", SingleProc, Nanos, 200_000_000, "one `checkpoint` of which nothing is asked";
     Park: "park", Other, Nanos, 200_000, "starting one of many tasks that wait for ever, until all have started";
     ParkBytes: "park_bytes", Other, Bytes, 200_000, "the memory of one of those";
     UnstartedBytes: "unstarted_bytes", SingleProc, Bytes, 1_000_000, "the memory of a task that has yet to start";

@@ -3,6 +3,7 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../../runtime/src/sys"]
 mod sys {
+    pub mod clock;
     pub mod spin_lock;
     pub mod sync;
     pub mod time;

@@ -38,6 +38,7 @@ fn measure(workload: Workload, size: u64) -> Option<f64> {
         Workload::Pipeline => pipeline(size),
         Workload::Fanout => fanout(size),
         Workload::Syscall => tasks::syscalls(size, || gmp::blocking(tasks::getppid)),
+        Workload::Checkpoint => (0..size).for_each(|_| gmp::checkpoint()),
         Workload::Park | Workload::ParkBytes => spawn_then(size, gmp::park),
         Workload::UnstartedBytes => return unstarted(size),
         Workload::LateIdle => return lateness(size, 0),
