@@ -26,7 +26,6 @@ use super::arch;
 use layout::{Field, Layout};
 use std::io;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 static LAYOUT: OnceLock<Layout> = OnceLock::new();
 
@@ -45,7 +44,8 @@ unsafe fn layout() -> &'static Layout {
 }
 
 /// How far blocks are staggered. Were every fiber's hot lines at the same place in a page, they would all compete
-/// for a few sets of the processor's caches.
+/// for a few sets of the processor's caches. It is random because at a constant distance from one another, a core
+/// that runs some fibers in turn would prefetch those of the next core, and each would keep taking the other's lines.
 const STAGGER: usize = 1024;
 
 /// The most that [`ControlBlock::build`] takes from the top of a stack.
@@ -76,7 +76,6 @@ impl ControlBlock {
     /// # Safety
     /// `prepare` has succeeded. The stack is unused, larger than [`footprint`], and outlives the block.
     pub unsafe fn build(bottom: *mut u8, top: *mut u8) -> io::Result<(Self, *mut u8)> {
-        static BUILT: AtomicUsize = AtomicUsize::new(0);
         /// In `cancelhandling`. `setuid` does not wait for a thread that is exiting.
         const EXITING: i32 = 1 << 4;
         /// In `rseq.cpu_id`. The kernel updates only the thread's own area, so `sched_getcpu` must ask it.
@@ -84,7 +83,7 @@ impl ControlBlock {
         // SAFETY: every field lies within `below` and `above` of the thread pointer, and so within the footprint.
         unsafe {
             let layout = layout();
-            let stagger = BUILT.fetch_add(64, Relaxed) % STAGGER;
+            let stagger = 64 * crate::sys::random_below(STAGGER / 64);
             let pointer = top.sub(layout.above + stagger).map_addr(|address| address & !(layout.alignment - 1));
             let rest = pointer.sub(layout.below);
             layout.pthread.of(pointer).copy_from_nonoverlapping(layout.template.as_ptr(), layout.template.len());
