@@ -99,4 +99,6 @@ pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
 }
 
 /// The stand-in for the biased lock has no bias.
-pub fn seat() {}
+pub fn seat() -> Option<()> {
+    None
+}

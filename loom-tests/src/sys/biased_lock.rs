@@ -12,7 +12,7 @@ impl<T> BiasedLock<T> {
 
     /// # Safety
     /// Nothing is required here.
-    pub unsafe fn lock(&self, _seat: (), _note: fn(Duration)) -> SpinGuard<'_, T> {
+    pub unsafe fn lock(&self, _seat: Option<()>, _note: fn(Duration)) -> SpinGuard<'_, T> {
         self.0.lock()
     }
 }

@@ -9,6 +9,7 @@ mod language;
 use language::{Ending, Options, Source};
 use lexopt::prelude::*;
 use std::io::{self, Write};
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -58,7 +59,7 @@ fn parse_arguments() -> Result<Option<(PathBuf, Options)>, lexopt::Error> {
         match parser.next()?.ok_or("no script was given")? {
             Long("timeout") => options.timeout = Some(parser.value()?.parse_with(seconds)?),
             Long("grace") => options.grace = parser.value()?.parse_with(seconds)?,
-            Long("max-goroutines") => options.max_goroutines = parser.value()?.parse()?,
+            Long("max-goroutines") => options.max_goroutines = parser.value()?.parse::<NonZero<usize>>()?.get(),
             Short('h') | Long("help") => return Ok(None),
             Value(path) => {
                 options.arguments = parser.raw_args()?.map(ValueExt::string).collect::<Result<_, _>>()?;

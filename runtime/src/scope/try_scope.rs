@@ -2,7 +2,7 @@
 
 use super::Scope;
 use crate::context::{Cancel, Context};
-use crate::sync::{Permit, Semaphore};
+use crate::sync::{OwnedPermit, Semaphore};
 use crate::sys::sync::Mutex;
 use std::fmt;
 use std::sync::Arc;
@@ -84,15 +84,6 @@ impl Drop for Unfinished<'_> {
     }
 }
 
-/// A place under the limit.
-struct Turn(Arc<Semaphore>);
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        self.0.add_permits(1);
-    }
-}
-
 impl<'scope, 'env, E: Send + 'env> TryScope<'scope, 'env, E> {
     /// Lets at most `limit` of the goroutines that are spawned from now on run at once.
     ///
@@ -112,26 +103,27 @@ impl<'scope, 'env, E: Send + 'env> TryScope<'scope, 'env, E> {
     /// Starts a goroutine, having waited until the limit allows one. It runs even if the context is cancelled.
     #[track_caller]
     pub fn spawn(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope) {
-        self.spawn_if(f, |limit| Some(limit.acquire()));
+        self.spawn_if(f, |limit| Some(limit.acquire_owned()));
     }
 
     /// Starts a goroutine if the limit allows one now. Otherwise it drops `f` and returns `false`.
     #[track_caller]
     pub fn try_spawn(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope) -> bool {
-        self.spawn_if(f, Semaphore::try_acquire)
+        self.spawn_if(f, Semaphore::try_acquire_owned)
     }
 
     #[track_caller]
     fn spawn_if(
         &'scope self,
         f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope,
-        acquire: fn(&Semaphore) -> Option<Permit<'_>>,
+        acquire: fn(&Arc<Semaphore>) -> Option<OwnedPermit>,
     ) -> bool {
         let limit = self.limit.lock().clone();
-        if limit.as_ref().is_some_and(|limit| acquire(limit).map(Permit::forget).is_none()) {
+        let turn = limit.as_ref().and_then(acquire);
+        if limit.is_some() && turn.is_none() {
             return false;
         }
-        let (turn, unfinished) = (limit.map(Turn), self.unfinished());
+        let unfinished = self.unfinished();
         self.scope.spawn(move || {
             let _turn = turn;
             if let Err(error) = unfinished.finish(|| f(&self.context)) {

@@ -4,6 +4,7 @@ use super::permits::{MOST, Permits};
 use crate::sched::Reason;
 use crate::wait::{self, Limit};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Hands out a limited number of permits, in order of arrival.
@@ -51,6 +52,28 @@ impl Semaphore {
     pub fn acquire_many(&self, count: usize) -> Permit<'_> {
         assert!(count <= MOST, "{TOO_MANY}");
         self.acquire_within(count, Limit::NONE).expect("there is no limit")
+    }
+
+    /// The same as [`acquire`](Self::acquire), for a permit that can be moved into a goroutine.
+    ///
+    /// ```
+    /// let limit = std::sync::Arc::new(gmp::sync::Semaphore::new(2));
+    /// for job in 0..10 {
+    ///     let permit = limit.acquire_owned();
+    ///     gmp::go!(move || (println!("job {job}"), drop(permit)));
+    /// }
+    /// let _all_have_finished = limit.acquire_many(2);
+    /// ```
+    #[track_caller]
+    pub fn acquire_owned(self: &Arc<Self>) -> OwnedPermit {
+        self.acquire().forget();
+        OwnedPermit(self.clone())
+    }
+
+    /// The same as [`try_acquire`](Self::try_acquire), for a permit that can be moved into a goroutine.
+    pub fn try_acquire_owned(self: &Arc<Self>) -> Option<OwnedPermit> {
+        self.try_acquire()?.forget();
+        Some(OwnedPermit(self.clone()))
     }
 
     /// Takes a permit if one is free and nobody waits.
@@ -111,5 +134,16 @@ impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
         self.semaphore.0.give(self.count);
+    }
+}
+
+/// A permit that keeps its [`Semaphore`], and goes back when this is dropped.
+#[derive(Debug)]
+#[must_use = "the permit goes back when it is dropped"]
+pub struct OwnedPermit(Arc<Semaphore>);
+
+impl Drop for OwnedPermit {
+    fn drop(&mut self) {
+        self.0.0.give(1);
     }
 }

@@ -10,13 +10,15 @@ use super::JoinHandle;
 /// | `go!(move \|\| body)`, `go!(\|\| body)` | | `body` |
 /// | `go!(worker(i, rx.clone()))` | the arguments, as in Go | the call |
 /// | `go!(server.handle(request))`, `go!(tx.clone().send(1))` | the arguments, and a `.clone()` of the receiver | the call |
+/// | either with `.unwrap()` or `.expect(..)` after it | the same | the call, and that |
 /// | `go!(job)`, `go!(job.clone())` | the `.clone()` | `job()` |
 /// | `go!({ let tx = tx.clone(); move \|\| body })` | the statements before the closure | `body` |
-/// | `go!({ statements })`, `go! { statements }`, any other expression | | all of it |
+/// | `go!({ statements })`, `go! { statements }`, any other expression, such as a longer chain of calls | | all of it |
 ///
-/// Whatever the goroutine uses is moved into it, so `move` may be left out. Any other expression that yields a
+/// Whatever the goroutine uses is moved into it, or copied if it is `Copy`, so `move` may be left out.
+/// Any other expression that yields a
 /// closure, as `go!(jobs.pop().unwrap())` does, is a compile error, since nothing would call it: give it to
-/// [`spawn`](crate::spawn).
+/// [`spawn`](crate::spawn). So is a call of an `async fn`, which nothing would poll.
 ///
 /// ```
 /// use gmp::go;
@@ -48,6 +50,9 @@ macro_rules! go {
     (|| $($rest:tt)*) => { $crate::spawn(move || $($rest)*) };
     ($(move)? | $($rest:tt)*) => {
         ::std::compile_error!("a goroutine's closure takes no arguments: capture them, or call it, as in go!((|x| ..)(1))")
+    };
+    ($function:ident, $($rest:tt)+) => {
+        ::std::compile_error!("go! takes a call, not a function and its arguments: write go!(work(1, 2))")
     };
     (move $body:block $(,)?) => { $crate::spawn(move || $body) };
     ({ $($body:tt)* } $(,)?) => { $crate::__go!(@body $($body)*) };
@@ -113,13 +118,19 @@ macro_rules! __go {
         $crate::__go!(@callee $all [] [<$type $(as $trait)?>] $($rest)*)
     };
     (@start $all:tt ($($inner:tt)+) ($($arguments:tt)*) $(,)?) => {
-        $crate::__go!(@arguments [] [($($inner)+)] [] $($arguments)*)
+        $crate::__go!(@arguments [] [[($($inner)+)] []] [] $($arguments)*)
     };
     (@start $all:tt ($(move)? || $($closure:tt)+) $(,)?) => { $crate::spawn(move || $($closure)+) };
     (@start [$($all:tt)*] $($rest:tt)*) => { $crate::__go!(@body $($all)*) };
 
     (@callee $all:tt $now:tt $callee:tt ($($arguments:tt)*) $(,)? $(;)?) => {
-        $crate::__go!(@arguments $now $callee [] $($arguments)*)
+        $crate::__go!(@arguments $now [$callee []] [] $($arguments)*)
+    };
+    (@callee $all:tt $now:tt $callee:tt ($($arguments:tt)*).unwrap() $(,)? $(;)?) => {
+        $crate::__go!(@arguments $now [$callee [.unwrap()]] [] $($arguments)*)
+    };
+    (@callee $all:tt $now:tt $callee:tt ($($arguments:tt)*).expect $message:tt $(,)? $(;)?) => {
+        $crate::__go!(@arguments $now [$callee [.expect $message]] [] $($arguments)*)
     };
     (@callee $all:tt [] [$($callee:tt)*] $(,)?) => { $crate::spawn($($callee)*) };
     (@callee $all:tt [$($now:tt)*] [$($callee:tt)*] .clone() $(,)?) => {{
@@ -159,9 +170,9 @@ macro_rules! __go {
 
     // Each step's `argument` is a variable of its own. A closure stays in the call, where its parameters' types are
     // known; making it there moves the same values.
-    (@arguments [$($now:tt)*] [$($callee:tt)*] [$($done:tt)*]) => {{
+    (@arguments [$($now:tt)*] [[$($callee:tt)*] [$($then:tt)*]] [$($done:tt)*]) => {{
         $($now)*
-        $crate::__private::spawn_expression(move || $($callee)*($($done)*))
+        $crate::__private::spawn_expression(move || $($callee)*($($done)*) $($then)*)
     }};
     (@arguments $now:tt $callee:tt $done:tt $(move)? || $($rest:tt)*) => {
         $crate::__go!(@closure $now $callee $done move || $($rest)*)
@@ -184,14 +195,16 @@ macro_rules! __go {
 }
 
 /// Spawns what `go!` has wrapped in a closure. If that yields a closure in its turn, the user surely meant it to run,
-/// and the macro could not see it. Then both impls below apply, and the compiler refuses by the trait's name.
+/// and the macro could not see it. Then both impls below apply, and the compiler refuses by the trait's name. The
+/// same goes for a future.
 #[track_caller]
 #[inline(always)]
-pub fn spawn_expression<F, T, Which>(f: F) -> JoinHandle<T>
+pub fn spawn_expression<F, T, Which, Other>(f: F) -> JoinHandle<T>
 where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
     T: MustNotReturnAClosureThatNothingCalls<Which>, // To run the closure, give it to gmp::spawn.
+    T: MustNotReturnAFutureThatNothingPolls<Other>,  // Leave out `async`: a goroutine may simply block.
 {
     super::spawn(f)
 }
@@ -200,3 +213,8 @@ pub trait MustNotReturnAClosureThatNothingCalls<Which> {}
 
 impl<T> MustNotReturnAClosureThatNothingCalls<()> for T {}
 impl<T: FnOnce() -> R, R> MustNotReturnAClosureThatNothingCalls<fn() -> R> for T {}
+
+pub trait MustNotReturnAFutureThatNothingPolls<Which> {}
+
+impl<T> MustNotReturnAFutureThatNothingPolls<()> for T {}
+impl<T: Future> MustNotReturnAFutureThatNothingPolls<fn()> for T {}

@@ -313,11 +313,25 @@ fn long_and_nested_blocks_stay_within_the_compilers_limits() {
 }
 
 #[test]
+fn unwrapping_a_call_leaves_its_arguments_evaluated_now() {
+    with_procs(1, |runtime| {
+        runtime.run(|| {
+            let ((tx, rx), me) = (gmp::chan::unbounded(), gmp::current().id());
+            go!(tx.clone().send(gmp::current().id()).unwrap()).join().unwrap();
+            go!(tx.send(gmp::current().id()).expect("it is open")).join().unwrap();
+            assert_eq!(Vec::from_iter(rx), [me, me]);
+        })
+    });
+}
+
+#[test]
 fn misuse_gets_a_compile_error_that_says_what_is_wrong() {
     const UNCALLED: &str = "MustNotReturnAClosureThatNothingCalls";
     for (misuse, message) in [
         ("go!()", "go! needs something to run"),
         ("go!(async { 1 })", "leave out `async`"),
+        ("async fn work() {} go!(work())", "MustNotReturnAFutureThatNothingPolls"),
+        ("go!(drop, 1)", "go! takes a call"),
         ("go!(async move || 1)", "leave out `async`"),
         ("go!(|x| x)", "closure takes no arguments"),
         ("go!(move |x: u8| x)", "closure takes no arguments"),

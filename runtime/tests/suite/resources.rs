@@ -42,9 +42,11 @@ fn runtimes_that_come_and_go_leave_nothing_behind() {
         };
         let usage = || [mappings(), status("VmSize") / MIB, resident_bytes() / MIB];
         (0..20).for_each(cycle);
-        let early = usage();
-        (0..200).for_each(cycle);
+        let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let (early, early_descriptors) = (usage(), descriptors());
+        (0..1000).for_each(cycle);
         let late = usage();
+        assert_eq!(descriptors(), early_descriptors);
         assert!(late[0] < early[0] + 40 && late[1] < early[1] + 64 && late[2] < early[2] + 4, "{early:?} {late:?}");
     });
     // malloc keeps an arena for as many threads as have ever run at once.

@@ -159,3 +159,14 @@ fn a_plain_thread_can_wait_while_its_thread_locals_are_destroyed() {
         assert_eq!(answer.load(SeqCst), 42);
     });
 }
+
+#[test]
+fn a_wait_on_a_plain_thread_leaves_the_threads_own_token_alone() {
+    watchdog(|| {
+        std::thread::current().unpark();
+        gmp::sleep(ms(5));
+        let start = std::time::Instant::now();
+        std::thread::park_timeout(HOUR);
+        assert!(start.elapsed() < HANG);
+    });
+}

@@ -15,6 +15,7 @@ mod channels;
 mod compiling;
 mod contexts;
 mod dynamic_select;
+mod examples;
 mod leaving;
 mod locks;
 mod memory;

@@ -7,6 +7,7 @@ use super::source::{Error, Position};
 use super::value::{Channel, Value};
 use gmp::chan;
 use std::io;
+use std::io::ErrorKind;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,8 +62,11 @@ impl Interpreter<'_> {
     #[inline(never)]
     pub fn go(&mut self, frame: &Frame, call: &Call) -> Run<()> {
         let ready = self.prepare(frame, call)?;
-        start(self.script.clone(), ready, Role::Other)
-            .map_err(|error| failure(call.at, format!("cannot start a goroutine: {error}")))
+        start(self.script.clone(), ready, Role::Other).map_err(|error| match error.kind() {
+            // The runtime's own figure counts the host's goroutine too.
+            ErrorKind::QuotaExceeded => failure(call.at, "cannot start a goroutine: the script has as many as it may"),
+            _ => failure(call.at, format!("cannot start a goroutine: {error}")),
+        })
     }
 
     #[inline(never)]
