@@ -15,21 +15,21 @@
 use crate::fiber::StackSize;
 use crate::fiber::segment::{self, Segment};
 use crate::sched::{DEFAULT_STACK_LIMIT, current};
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::{fmt, io};
 
 /// Each segment is as large as all before it, within these bounds.
 const SEGMENT: (usize, usize) = (512 << 10, 64 << 20);
 
-#[derive(Default)]
-struct Segments {
-    /// The size of those in use.
-    bytes: usize,
-    /// The one that was left last. Calls that go back and forth over an edge would otherwise map one each time.
-    spare: Option<Segment>,
+thread_local! {
+    /// The size of the segments in use. It has no destructor, so those of other thread-locals can grow the stack.
+    static IN_USE: Cell<usize> = const { Cell::new(0) };
 }
 
-crate::goroutine_local!(static SEGMENTS: RefCell<Segments> = RefCell::default());
+crate::goroutine_local! {
+    /// The segment that was left last. Calls that go back and forth over an edge would otherwise map one each time.
+    static SPARE: Cell<Option<Segment>> = Cell::new(None);
+}
 
 /// About how many bytes are left on the caller's present stack or segment. `None` if the platform does not tell, or
 /// on a stack that another library has switched to.
@@ -37,8 +37,8 @@ pub fn remaining() -> Option<usize> {
     segment::remaining()
 }
 
-/// Calls `f`, on a further segment if less than 128 KiB is left, or less than a quarter of a smaller stack. So `f`
-/// must need no more than that until it next calls `grow`. Otherwise this costs a comparison.
+/// Calls `f`, on a further segment if less than 128 KiB is left, or less than a quarter of a goroutine's smaller
+/// stack. So `f` must need no more than that until it next calls `grow`. Otherwise this costs a comparison.
 ///
 /// # Panics
 /// Where [`try_grow`] fails.
@@ -70,10 +70,8 @@ fn on_next_segment<T>(f: impl FnOnce() -> T) -> Result<T, Exhausted> {
     impl Drop for InUse {
         fn drop(&mut self) {
             let segment = self.0.take();
-            SEGMENTS.with_borrow_mut(|segments| {
-                segments.bytes -= segment.as_ref().map_or(0, |segment| segment.size.bytes());
-                segments.spare = segment;
-            });
+            IN_USE.set(IN_USE.get() - segment.as_ref().map_or(0, |segment| segment.size.bytes()));
+            SPARE.try_with(|spare| spare.set(segment));
         }
     }
 
@@ -87,21 +85,19 @@ fn on_next_segment<T>(f: impl FnOnce() -> T) -> Result<T, Exhausted> {
 
 fn take_segment() -> Result<Segment, Exhausted> {
     let limit = current::with_scheduler(|own| own.map_or(DEFAULT_STACK_LIMIT, |own| own.stack_limit));
-    SEGMENTS.with_borrow_mut(|segments| {
-        let left = limit.saturating_sub(segments.bytes);
-        if left < SEGMENT.0 {
-            return Err(Exhausted(Box::new(Why::Limit(limit))));
+    let left = limit.saturating_sub(IN_USE.get());
+    if left < SEGMENT.0 {
+        return Err(Exhausted(Box::new(Why::Limit(limit))));
+    }
+    let bytes = 1 << IN_USE.get().clamp(2 * SEGMENT.0, SEGMENT.1).min(left).ilog2();
+    let segment = match SPARE.try_with(Cell::take).flatten().filter(|spare| spare.size.bytes() == bytes) {
+        Some(spare) => spare,
+        None => {
+            StackSize::at_least(bytes).and_then(Segment::new).map_err(|error| Exhausted(Box::new(Why::Os(error))))?
         }
-        let bytes = 1 << segments.bytes.clamp(2 * SEGMENT.0, SEGMENT.1).min(left).ilog2();
-        let segment = match segments.spare.take().filter(|spare| spare.size.bytes() == bytes) {
-            Some(spare) => spare,
-            None => StackSize::at_least(bytes)
-                .and_then(Segment::new)
-                .map_err(|error| Exhausted(Box::new(Why::Os(error))))?,
-        };
-        segments.bytes += bytes;
-        Ok(segment)
-    })
+    };
+    IN_USE.set(IN_USE.get() + bytes);
+    Ok(segment)
 }
 
 /// A stack could not [grow](try_grow).

@@ -27,6 +27,13 @@ pub fn set_bounds(bottom: usize, size: usize) {
     BOUNDS.set(Bounds { bottom, mark: bottom + margin, reach: size - margin });
 }
 
+/// For a thread's own stack. Where that starts is not told, so all that lies above the bottom is taken for it.
+pub fn find_thread_bounds(size: usize) -> Option<()> {
+    set_bounds(here().saturating_sub(stacker::remaining_stack()?), size.min(4 * MARGIN));
+    BOUNDS.set(Bounds { reach: usize::MAX - BOUNDS.get().mark, ..BOUNDS.get() });
+    Some(())
+}
+
 #[inline(always)]
 fn here() -> usize {
     let marker = 0u8;
@@ -42,10 +49,8 @@ pub fn has_room() -> bool {
 /// `None` if the platform does not tell, or the caller is on a stack that someone else has made.
 pub fn remaining() -> Option<usize> {
     if BOUNDS.get().bottom == 0 {
-        // A thread. Where its stack starts is not told, so all that lies above the bottom is taken for it.
-        let left = stacker::remaining_stack()?;
-        set_bounds(here().saturating_sub(left), left);
-        BOUNDS.set(Bounds { reach: usize::MAX - BOUNDS.get().mark, ..BOUNDS.get() });
+        // A plain thread. What is left of its stack says nothing of the size, so it gets the whole margin.
+        find_thread_bounds(usize::MAX)?;
     }
     let Bounds { bottom, mark, reach } = BOUNDS.get();
     (bottom..mark + reach).contains(&here()).then(|| here().saturating_sub(bottom))

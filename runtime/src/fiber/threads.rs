@@ -1,6 +1,6 @@
 //! The backend that works everywhere: a fiber is an OS thread, and a switch passes a baton.
 
-use super::{Carrier, Entry, Kind, StackSize, overflow};
+use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
 use crate::sys::os_thread::OsThread;
 use crate::sys::sync::Mutex;
 use std::io;
@@ -56,6 +56,7 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
         let top = (&raw const own).addr();
         let lowest = top.saturating_sub((stack_size.bytes() + OVERHEAD).saturating_mul(4).saturating_add(128 << 10));
         overflow::watch(lowest..top, stack_size);
+        segment::find_thread_bounds(stack_size.bytes());
         own.os_thread.store(OsThread::current().0, Relaxed);
         own.receive();
         let fiber = NonNull::new(own.fiber.load(Relaxed)).expect("a fiber exists before it gets the baton");

@@ -67,6 +67,11 @@ impl<T> LocalKey<T> {
         f(&self.slot.with_borrow(Option::clone).unwrap_or_else(|| self.fill()))
     }
 
+    /// `None` where [`with`](Self::with) would panic.
+    pub(crate) fn try_with<R>(&'static self, f: impl FnOnce(&T) -> R) -> Option<R> {
+        self.slot.try_with(|_| ()).ok().map(|()| self.with(f))
+    }
+
     #[cold]
     fn fill(&'static self) -> Rc<T> {
         let value = Rc::new((self.init)());

@@ -159,3 +159,40 @@ fn an_overflow_of_a_segment_names_the_goroutine() {
     let ended = child(|| _ = gmp::Builder::new().name("diver").spawn(diver).unwrap().join()).run();
     assert_contains(&ended.assert_signal(libc::SIGABRT).stderr, "\"diver\"");
 }
+
+#[test]
+fn a_thread_local_s_destructor_can_grow_the_stack() {
+    thread_local!(static TREE: Cell<Option<OnDrop>> = const { Cell::new(None) });
+    in_own_process(|| {
+        let drops = Drops::default();
+        let build = || {
+            let tree = drops.token_after(|| _ = descend(300_000, &mut || ()));
+            move || {
+                // First, so that it is destroyed after whatever growing has made.
+                TREE.set(Some(tree));
+                descend(300_000, &mut || ());
+            }
+        };
+        std::thread::spawn(build()).join().unwrap();
+        let runtime = runtime(1);
+        runtime.spawn(build()).join().unwrap();
+        drop(runtime);
+        eventually(|| drops.count() == 2);
+    });
+}
+
+#[test]
+fn the_margin_is_whole_even_if_a_thread_first_grows_near_its_end() {
+    fn sink(top: usize) -> usize {
+        let frame = black_box([0u8; 1000]);
+        let is_deep = top - frame.as_ptr().addr() > 920 << 10;
+        black_box(if is_deep { stack::grow(stack::remaining).unwrap() } else { sink(top) })
+    }
+    in_own_process(|| {
+        let diver = std::thread::Builder::new().stack_size(1 << 20).spawn(|| {
+            let top = black_box(0u8);
+            sink((&raw const top).addr())
+        });
+        assert!(diver.unwrap().join().unwrap() > 120 << 10);
+    });
+}
