@@ -9,6 +9,7 @@ use super::machine::Machine;
 use super::reason::Reason;
 use super::record::{Record, Shared};
 use crate::sys::biased_lock::Seat;
+use crate::sys::late_local::LateLocal;
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -38,7 +39,18 @@ thread_local! {
             last_act: Cell::new(None),
         }
     };
-    static PLAIN_THREAD: Shared = Shared::for_this_thread();
+    static PLAIN_THREAD: PlainThread = PlainThread(Shared::for_this_thread());
+}
+
+/// Its record goes on to [`ENDING_THREAD`], so that a later destructor which parks can be unparked.
+struct PlainThread(Shared);
+
+static ENDING_THREAD: LateLocal<Shared> = LateLocal::new();
+
+impl Drop for PlainThread {
+    fn drop(&mut self) {
+        ENDING_THREAD.get_or_init(|| self.0.clone());
+    }
 }
 
 #[inline(always)]
@@ -114,8 +126,8 @@ pub fn me() -> Me {
 
 #[inline(never)]
 fn plain_thread() -> Me {
-    PLAIN_THREAD.try_with(|shared| Me { record: NonNull::from(&**shared), _temporary: None }).unwrap_or_else(|_| {
-        let shared = Shared::for_this_thread();
+    PLAIN_THREAD.try_with(|own| Me { record: NonNull::from(&*own.0), _temporary: None }).unwrap_or_else(|_| {
+        let shared = ENDING_THREAD.get_or_init(Shared::for_this_thread);
         Me { record: NonNull::from(&*shared), _temporary: Some(shared) }
     })
 }

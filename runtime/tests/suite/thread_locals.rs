@@ -199,3 +199,22 @@ fn thread_locals_are_dropped_even_if_their_fibers_p_was_taken() {
         }
     });
 }
+
+#[test]
+fn a_thread_can_be_unparked_in_the_destructors_of_its_thread_locals() {
+    thread_local!(static LAST: Cell<Option<OnDrop>> = const { Cell::new(None) });
+    watchdog(|| {
+        let (tx, rx) = std::sync::mpsc::channel();
+        let ending = thread::spawn(move || {
+            // First, so that it is destroyed after whatever the runtime keeps for the thread.
+            LAST.set(None);
+            let me = gmp::current();
+            LAST.set(Some(on_drop(move || {
+                me.unpark();
+                tx.send((gmp::current() == me, gmp::park_timeout(ms(1)))).unwrap();
+            })));
+        });
+        assert_eq!(rx.recv().unwrap(), (true, true));
+        ending.join().unwrap();
+    });
+}
