@@ -90,7 +90,9 @@ impl Scheduler {
         if let Some(joiner) = self.end(unstarted, None) {
             self.inject(joiner);
         }
-        if self.phase.is_closing() {
+        // It may have been the last goroutine, or have had the last timer that stood against a deadlock report.
+        let is_own = current::machine().is_some_and(|machine| std::ptr::eq(machine.scheduler(), self));
+        if self.phase.is_closing() || !is_own && !self.idle.is_monitor_wanted() {
             self.wake_monitor();
         }
     }

@@ -206,3 +206,13 @@ fn racing_spawns_never_exceed_the_cap() {
         assert_eq!(threads.map(|thread| thread.join().unwrap()).iter().sum::<usize>(), 50);
     });
 }
+
+#[test]
+fn a_deadlock_is_reported_once_the_last_timer_is_stopped_from_outside() {
+    watchdog(|| {
+        let runtime = sealed(2);
+        let call = runtime.run(|| gmp::time::after_func(HOUR, || ()));
+        std::thread::spawn(move || (std::thread::sleep(ms(300)), call.stop()));
+        assert!(runtime.try_run(gmp::park).unwrap_err().deadlock().is_some());
+    });
+}
