@@ -1,7 +1,7 @@
 //! The monitor (Go's sysmon): a thread without a P, which notices what the others are too busy or too stuck to.
 //!
 //! While any P is held it looks at each about once a millisecond, and far more often just after a hand-off. When
-//! other work waits and no P is free for it:
+//! other work waits and no P, or no thread, is free for it:
 //!
 //! | The P's goroutine | The monitor |
 //! |---|---|
@@ -124,7 +124,8 @@ impl Monitor<'_> {
         for (processor, sighting) in scheduler.processors.iter().zip(&mut self.sightings) {
             let Some(machine) = holder(processor) else { continue };
             let state = scheduler.idle.state();
-            let is_any = (is_timer || is_queued) && state.idle_processors() == 0 && state.spinners() == 0;
+            let is_none_free = state.idle_processors() == 0 || state.is_starved();
+            let is_any = (is_timer || is_queued) && is_none_free && state.spinners() == 0;
             if is_any && (processor.timers.earliest() <= now || !scheduler.global.is_empty()) {
                 machine.lease.request(processor.index, LOOK_AROUND);
             }
@@ -167,7 +168,7 @@ impl Monitor<'_> {
     }
 }
 
-fn holder(processor: &Processor) -> Option<&Machine> {
+pub fn holder(processor: &Processor) -> Option<&Machine> {
     // SAFETY: a machine lasts as long as the scheduler, and so as the processor.
     unsafe { processor.holder.load(Acquire).as_ref() }.filter(|machine| machine.lease.holds(processor.index))
 }

@@ -3,11 +3,15 @@
 //! At `max_threads`, work queues. But the goroutine that holds the lock which all those threads wait for may be in a
 //! queue too. So once nothing has moved for a second, each runnable goroutine that has *started* gets a thread of its
 //! own, beyond the limit and without a P, until it next waits. Unstarted ones can hold nothing, and are set aside.
+//!
+//! While some threads do move, they may never run dry and steal. So the work of Ps that have no thread goes to the
+//! global queue, which every thread looks at.
 
 use super::global_queue::Batch;
+use super::processor::Processor;
 use super::record::Runnable;
 use super::run_queue::RunQueue;
-use super::{Scheduler, Work, machine, search};
+use super::{Scheduler, Work, machine, monitor, search};
 use crate::sys::time::Time;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -31,6 +35,14 @@ impl Rescue {
     }
 
     pub fn round(&mut self, scheduler: &Scheduler, now: Time) {
+        if scheduler.idle.state().is_starved() {
+            let unheld = scheduler.processors.iter().filter(|processor| monitor::holder(processor).is_none());
+            let mut stranded = Vec::new();
+            take_work(scheduler, unheld, now, |runnable| stranded.push(runnable));
+            if !stranded.is_empty() {
+                scheduler.inject_all(Batch::many(stranded));
+            }
+        }
         let switches = scheduler.sum(|processor| processor.switches.get());
         if switches != self.progress.0 || !scheduler.idle.state().is_starved() {
             self.progress = (switches, now);
@@ -60,15 +72,7 @@ impl Rescue {
             Some(_) => self.started.push_back(runnable),
             None => self.unstarted.push(runnable),
         };
-        let loot = RunQueue::new();
-        // SAFETY: the queue is this function's.
-        let mut thief = unsafe { loot.owner() };
-        for processor in &scheduler.processors {
-            let queue = &processor.queue;
-            std::iter::from_fn(|| thief.pop().or_else(|| thief.steal_half(queue))).for_each(&mut sort);
-            queue.take_next().into_iter().for_each(&mut sort);
-            processor.expire_timers(now).filter_map(|wakeup| wakeup.keep_for(scheduler)).for_each(&mut sort);
-        }
+        take_work(scheduler, scheduler.processors.iter(), now, &mut sort);
         std::iter::from_fn(|| scheduler.global.pop()).flatten().for_each(&mut sort);
     }
 
@@ -90,5 +94,23 @@ impl Rescue {
         if let Some(runnable) = self.started.pop_front_if(|_| has_started) {
             give.send(runnable).expect("the thread waits for this");
         }
+    }
+}
+
+/// Empties the Ps' queues, and fires their timers.
+fn take_work<'a>(
+    scheduler: &Scheduler,
+    processors: impl Iterator<Item = &'a Processor>,
+    now: Time,
+    mut each: impl FnMut(Runnable),
+) {
+    let loot = RunQueue::new();
+    // SAFETY: the queue is this function's.
+    let mut thief = unsafe { loot.owner() };
+    for processor in processors {
+        let queue = &processor.queue;
+        std::iter::from_fn(|| thief.pop().or_else(|| thief.steal_half(queue))).for_each(&mut each);
+        queue.take_next().into_iter().for_each(&mut each);
+        processor.expire_timers(now).filter_map(|wakeup| wakeup.keep_for(scheduler)).for_each(&mut each);
     }
 }

@@ -193,7 +193,8 @@ fn regain(machine: &'static Machine, me: &Record) {
     }
     // SAFETY: the P comes off the idle list; or the goroutine queues itself, once.
     unsafe {
-        match scheduler.idle.acquire(scheduler) {
+        // While threads have run out, others are waiting for this one.
+        match (!scheduler.idle.state().is_starved()).then(|| scheduler.idle.acquire(scheduler)).flatten() {
             Some(processor) => drop(machine.adopt(processor)),
             None => {
                 scheduler.inject(Runnable(me.into()));

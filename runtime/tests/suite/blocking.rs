@@ -254,3 +254,67 @@ fn a_goroutine_can_use_threads_and_processes() {
         }
     });
 }
+
+#[test]
+fn at_max_threads_a_slice_still_ends() {
+    let steps: [fn(); 2] = [gmp::checkpoint, || (thread::sleep(ms(30)), gmp::checkpoint()).1];
+    for step in steps {
+        watchdog(move || {
+            Runtime::builder().procs(2).max_threads(1).build().unwrap().run(|| {
+                let other = go!(());
+                while !other.is_finished() {
+                    step();
+                }
+            });
+        });
+    }
+}
+
+#[test]
+fn at_max_threads_the_timers_of_a_p_without_a_thread_fire() {
+    watchdog(|| {
+        let runtime = Runtime::builder().procs(2).max_threads(2).build().unwrap();
+        let (both, done) = (Arc::new(Barrier::new(2)), Latch::new(1));
+        let busy = runtime.spawn({
+            let (both, done) = (both.clone(), done.clone());
+            move || {
+                both.wait();
+                while !done.is_open() {
+                    gmp::yield_now();
+                }
+            }
+        });
+        let blocked = runtime.spawn(move || {
+            both.wait();
+            gmp::checkpoint();
+            let signal = done.clone();
+            gmp::time::after_func(ms(100), move || signal.signal());
+            done.block_thread();
+        });
+        join_all([busy, blocked]);
+    });
+}
+
+#[test]
+fn at_max_threads_the_queue_of_a_p_without_a_thread_runs() {
+    watchdog(|| {
+        let runtime = Runtime::builder().procs(2).max_threads(2).build().unwrap();
+        let (started, done) = (Latch::new(1), Latch::new(1));
+        let busy = runtime.spawn({
+            let (started, done) = (started.clone(), done.clone());
+            move || {
+                started.signal();
+                while !done.is_open() {
+                    gmp::yield_now();
+                }
+            }
+        });
+        started.wait();
+        let blocked = runtime.spawn(move || {
+            let signal = done.clone();
+            go!(signal.signal());
+            done.block_thread();
+        });
+        join_all([busy, blocked]);
+    });
+}
