@@ -7,7 +7,7 @@
 use crate::sched::current::{self, Shield};
 use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Shared};
 use crate::sys::spin_lock::SpinLock;
-use crate::task::body::{conclude, deliver};
+use crate::task::body::{clean_up, conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
 use crate::wait::Limit;
 use crate::wait::queue::{End, Line, Node, Queue};
@@ -60,7 +60,7 @@ impl Members {
     }
 
     /// Waits until all have left, and never unwinds. A kill of the caller is passed on to them, and stays pending;
-    /// `on_kill` is then called, and must not unwind.
+    /// `on_kill` is then called. It may run destructors, whose panics must not end the wait.
     #[track_caller]
     pub fn wait(&self, on_kill: impl Fn()) {
         let mut _shield = None;
@@ -74,7 +74,7 @@ impl Members {
             if line.wait(roll, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
                 _shield = Some(Shield::raise());
                 self.kill();
-                on_kill();
+                clean_up(&on_kill);
             }
         }
     }

@@ -312,3 +312,42 @@ fn a_join_set_reports_those_that_it_kills_and_detaches_those_that_it_drops() {
     run_on_each_procs(check);
     watchdog(check);
 }
+
+#[test]
+fn a_killed_try_scope_waits_even_if_its_cancellation_drops_a_cause_that_panics() {
+    #[derive(Debug)]
+    struct Bomb;
+
+    impl std::fmt::Display for Bomb {
+        fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.pad("bomb")
+        }
+    }
+
+    impl std::error::Error for Bomb {}
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic_quietly()
+        }
+    }
+
+    with_procs(2, |runtime| {
+        let (ready, drops) = (Latch::new(1), Drops::default());
+        let (signal, token) = (ready.clone(), drops.token_after(|| std::thread::sleep(ms(300))));
+        let member = move |context: &gmp::Context| {
+            let _token = token;
+            // So many that the canceller still holds the last when this lets go of it.
+            let mut children = Vec::from_iter((0..100_000).map(|_| context.with_cancel()));
+            signal.signal();
+            while !children[0].0.is_cancelled() {}
+            children.pop().unwrap().1.cancel_with(Bomb);
+            Ok::<(), ()>(())
+        };
+        let owner = runtime.spawn(|| gmp::try_scope(|scope| scope.spawn(member)));
+        ready.wait();
+        owner.goroutine().kill();
+        _ = owner.join();
+        assert_eq!(drops.count(), 1);
+    });
+}
