@@ -42,9 +42,15 @@ pub fn fatal(message: std::fmt::Arguments) -> ! {
     std::process::abort()
 }
 
-/// Writes a line to stderr. Unlike `eprintln!`, it does not panic when stderr is closed.
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic when stderr is closed. Like std's panic message,
+/// it does not take stderr's lock, whose holder may be waiting for the caller.
 #[cold]
 pub fn report(message: std::fmt::Arguments) {
     use std::io::Write;
-    _ = std::io::stderr().write_all(format!("gmp: {message}\n").as_bytes());
+    #[cfg(unix)]
+    // SAFETY: std takes the descriptor to be open for the life of the process, and this never closes it.
+    let mut stderr = std::mem::ManuallyDrop::new(unsafe { <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2) });
+    #[cfg(not(unix))]
+    let mut stderr = std::io::stderr();
+    _ = stderr.write_all(format!("gmp: {message}\n").as_bytes());
 }

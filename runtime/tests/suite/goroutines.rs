@@ -274,3 +274,12 @@ fn a_finished_results_destructor_panics_in_whoever_drops_the_handle() {
         assert_eq!(panic_message(|| drop(finished)), "on purpose");
     });
 }
+
+#[test]
+fn a_panic_does_not_wait_for_the_lock_on_stderr() {
+    let ended = child(|| {
+        let _held = std::io::stderr().lock();
+        assert!(gmp::spawn(|| panic!("on purpose")).join().is_err());
+    });
+    assert_contains(&ended.run().assert_success().stderr, "panic in goroutine");
+}
