@@ -31,17 +31,13 @@ mod current {
     pub struct Machine(&'static super::Scheduler);
 
     impl Machine {
-        pub fn scheduler(&self) -> &super::Scheduler {
-            self.0
-        }
-
         pub fn last_processor(&self) -> &super::Processor {
             &self.0.processors[0]
         }
     }
 
     /// Every caller is a plain thread.
-    pub fn machine() -> Option<&'static Machine> {
+    pub fn machine_of(_: &super::Scheduler) -> Option<&'static Machine> {
         None
     }
 }

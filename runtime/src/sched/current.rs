@@ -58,6 +58,12 @@ pub(super) fn machine() -> Option<&'static Machine> {
     CURRENT.with(|current| current.machine.get())
 }
 
+/// The caller's M, if the caller is one of this scheduler's goroutines.
+#[inline(always)]
+pub(super) fn machine_of(scheduler: &Scheduler) -> Option<&'static Machine> {
+    machine().filter(|machine| std::ptr::eq(machine.scheduler(), scheduler))
+}
+
 #[inline(always)]
 pub(super) fn set_machine(machine: &'static Machine) {
     CURRENT.with(|current| current.machine.set(Some(machine)));

@@ -58,7 +58,7 @@ impl Scheduler {
             }
         }
 
-        if current::machine().is_some_and(|machine| std::ptr::eq(machine.scheduler(), self)) {
+        if current::machine_of(self).is_some() {
             return (join(), None);
         }
         let (listed, is_plain_thread) = (Listed(self, main.id()), current::goroutine().is_none());
@@ -87,12 +87,16 @@ impl Scheduler {
             stillness => return stillness == Stillness::UnlessOutsiders,
         }
         let stuck: Vec<_> = self.live().into_iter().map(|record| Stuck { wait: record.last_wait(), record }).collect();
+        let lines = || stuck.iter().take(20).map(|stuck| format!("\n  {stuck}")).collect::<String>();
+        // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
+        if cfg!(panic = "abort") && callers.iter().any(waits) {
+            sys::fatal(format_args!("deadlock: all goroutines are waiting, and nothing can wake them:{}", lines()));
+        }
         for caller in callers.iter_mut().filter(|caller| waits(caller)) {
             caller.verdict.get_or_insert_with(|| stuck.clone());
             // It must not return before its goroutine, which may borrow from it, and that cannot be made to end.
             if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
-                let lines: String = stuck.iter().take(20).map(|stuck| format!("\n  {stuck}")).collect();
-                sys::report(format_args!("deadlock, and the main goroutine is putting off its kill:{lines}"));
+                sys::report(format_args!("deadlock, and the main goroutine is putting off its kill:{}", lines()));
             }
         }
         false

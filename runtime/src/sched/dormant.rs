@@ -68,7 +68,7 @@ impl Scheduler {
         birth: Birth,
         closure: impl FnOnce(Fuse) -> F,
     ) -> (Dormant, Result<Shared, Shared>) {
-        let own_machine = current::machine().filter(|machine| std::ptr::eq(machine.scheduler(), self));
+        let own_machine = current::machine_of(self);
         let record = records::take_one();
         let clockwork = Arc::new(Clockwork {
             scheduler: self.share(),

@@ -19,7 +19,7 @@ impl Scheduler {
     #[inline(always)]
     pub unsafe fn spawn<F: Send>(&self, birth: Birth, closure: F) -> Result<Shared, Shared> {
         let closure = Payload::pack(closure);
-        let own_machine = current::machine().filter(|machine| std::ptr::eq(machine.scheduler(), self));
+        let own_machine = current::machine_of(self);
         // SAFETY: the record is not in use, and `begin` counts a reference for the handle.
         let spawned = unsafe {
             match own_machine.filter(|_| self.cap.is_none()).and_then(|machine| machine.claim()) {
@@ -91,7 +91,7 @@ impl Scheduler {
             self.inject(joiner);
         }
         // It may have been the last goroutine, or have had the last timer that stood against a deadlock report.
-        let is_own = current::machine().is_some_and(|machine| std::ptr::eq(machine.scheduler(), self));
+        let is_own = current::machine_of(self).is_some();
         if self.phase.is_closing() || !is_own && !self.idle.is_monitor_wanted() {
             self.wake_monitor();
         }
