@@ -110,6 +110,8 @@ fn ring(tasks: u64, laps: u64, await_lap: impl Fn(&Receiver<u64>) -> u64) {
         let rx = std::mem::replace(&mut tail, next);
         go!(move || rx.iter().for_each(|n: u64| tx.send(n + 1).unwrap()));
     }
+    // Otherwise the first send waits, and from then on only sends do, so that no timeout is ever set.
+    gmp::yield_now();
     for n in 0..laps {
         head.send(n).unwrap();
         assert_eq!(await_lap(&tail), n + tasks - 1);

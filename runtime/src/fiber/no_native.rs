@@ -1,10 +1,10 @@
-//! Stands where the native backend would, on targets that cannot have it. Its fiber has no values, and since
-//! `prepare` fails, nothing asks for one.
+//! Stands where the native backend would, on targets that cannot have it. Since `prepare` fails, nothing else
+//! here is called.
 
 use super::{Carrier, Entry, StackSize};
 use std::ptr::NonNull;
 
-pub enum Fiber {}
+pub struct Fiber;
 
 impl Fiber {
     pub unsafe fn trim(&self) {}

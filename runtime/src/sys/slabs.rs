@@ -32,6 +32,7 @@ impl Slabs {
     }
 
     /// How many slots there are, free or not.
+    #[allow(dead_code, reason = "only the native backend asks")]
     pub fn capacity(&self) -> usize {
         self.capacity
     }
