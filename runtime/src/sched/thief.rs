@@ -4,7 +4,7 @@
 //! where each message is a cache miss. Go steals whatever it sees, and pays that. Here a thief takes half a ring that
 //! is long, or that holds a goroutine which has waited since the thief's last look; and it takes `runnext` if that P
 //! has not switched since. The time between looks is therefore how long a goroutine must wait before it is moved. It
-//! is short while stolen goroutines run for long, and grows while they do not.
+//! is short while thefts keep the thief usefully busy, and grows while they do not.
 //!
 //! Goroutines that crowd one channel also wait their turn, and moving them only makes the Ps fight for it. A thief
 //! that has lost much of its time so becomes *shy*, and leaves the short rings of quickly switching Ps alone.
@@ -30,8 +30,7 @@ pub struct Thief {
     seen: Vec<Seen>,
     last_look: Time,
     look_interval: Duration,
-    /// When it last stole, and its own P's switches then.
-    last_theft: Option<(Time, u64)>,
+    last_theft: Option<Time>,
     is_shy: bool,
     next_trial: Time,
     trial_interval: Duration,
@@ -68,15 +67,14 @@ pub enum Look {
 
 /// The P has run dry, which shows what its last theft was worth.
 pub fn begin(claim: &mut Claim, now: Time) {
-    let (switches, procs) = (claim.processor.switches.get(), claim.scheduler().procs());
+    let procs = claim.scheduler().procs();
     let contention = claim.machine.contention.get();
     let thief = &mut claim.local().thief;
     thief.seen.resize(procs, Seen::default());
-    let Some((then, switches_then)) = thief.last_theft.take() else { return };
+    let Some(then) = thief.last_theft.take() else { return };
     let busy = now - then;
     thief.is_shy = contention > busy / 16;
-    // One switch for each goroutine that left, and one more for the look that found the queues empty.
-    thief.look_interval = match is_quick((switches - switches_then).saturating_sub(1), busy) {
+    thief.look_interval = match thief.is_shy || busy < LOOK_INTERVAL.0 {
         true => LOOK_INTERVAL.1.min(2 * thief.look_interval),
         false => LOOK_INTERVAL.0.max(thief.look_interval / 2),
     };
@@ -127,7 +125,7 @@ pub fn look(claim: &mut Claim, now: Time) -> Look {
         if let Some(stolen) = from_ring.or_else(|| runnext_waits.then(|| victim.queue.take_next()).flatten()) {
             own.steals.add_one();
             claim.machine.contention.take();
-            claim.local().thief.last_theft = Some((now, own.switches.get()));
+            claim.local().thief.last_theft = Some(now);
             return Look::Found(stolen);
         }
     }
