@@ -24,7 +24,7 @@ mod threads;
 pub use overflow::Describe;
 pub use stack_size::StackSize;
 
-use crate::sys::{self, os_thread::OsThread, sync::Mutex};
+use crate::sys::{self, invalid, os_thread::OsThread, sync::Mutex};
 
 use resume_point::ResumePoint;
 use std::cell::{Cell, UnsafeCell};
@@ -78,10 +78,6 @@ fn setting(name: &str, choices: [&'static str; 2]) -> io::Result<Option<&'static
     let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
     let malformed = || invalid(format!("{name} is {value:?}; it must be {:?} or {:?}", choices[0], choices[1]));
     choices.into_iter().find(|&choice| value == choice).map(Some).ok_or_else(malformed)
-}
-
-fn invalid(message: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
 }
 
 fn is_native() -> bool {

@@ -23,7 +23,7 @@ impl StackSize {
         } else {
             return Ok(Self(bytes.next_power_of_two().ilog2() as u8).max(Self::ROOM_TO_PANIC));
         };
-        Err(io::Error::new(io::ErrorKind::InvalidInput, format!("a stack size of {bytes} bytes is {problem}")))
+        Err(crate::sys::invalid(format!("a stack size of {bytes} bytes is {problem}")))
     }
 
     pub fn try_mapping(self) -> io::Result<()> {

@@ -58,7 +58,7 @@ impl Scheduler {
             }
         }
 
-        if current::machine_of(self).is_some() {
+        if self.runs_caller() {
             return (join(), None);
         }
         let (listed, is_plain_thread) = (Listed(self, main.id()), current::goroutine().is_none());

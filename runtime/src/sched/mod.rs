@@ -148,6 +148,11 @@ impl Scheduler {
         self.this.upgrade().expect("a scheduler that can be reached is owned")
     }
 
+    /// Whether the caller is one of its goroutines.
+    pub fn runs_caller(&self) -> bool {
+        current::machine_of(self).is_some()
+    }
+
     pub fn try_stack_size(&self, size: StackSize) -> io::Result<()> {
         self.fibers.try_size(size)
     }

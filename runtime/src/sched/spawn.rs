@@ -91,8 +91,7 @@ impl Scheduler {
             self.inject(joiner);
         }
         // It may have been the last goroutine, or have had the last timer that stood against a deadlock report.
-        let is_own = current::machine_of(self).is_some();
-        if self.phase.is_closing() || !is_own && !self.idle.is_monitor_wanted() {
+        if self.phase.is_closing() || !self.runs_caller() && !self.idle.is_monitor_wanted() {
             self.wake_monitor();
         }
     }

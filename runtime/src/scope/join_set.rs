@@ -57,11 +57,7 @@ impl<'scope, T> JoinSet<'scope, T> {
         T: Send + 'scope,
     {
         let entry = self.handles.vacant_entry();
-        let both = (f, Notice(self.finished.0.clone(), entry.key()));
-        let f = move || {
-            let both = both;
-            both.0()
-        };
+        let f = task::holding(f, Notice(self.finished.0.clone(), entry.key()));
         // SAFETY: `'scope` lasts until the scope has waited, or for ever.
         let handle = unsafe {
             match self.members {

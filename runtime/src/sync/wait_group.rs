@@ -55,12 +55,7 @@ impl WaitGroup {
         }
 
         self.add(1);
-        // In a tuple, so that they are dropped in this order even if the goroutine never starts.
-        let both = (f, Member(self.clone()));
-        task::spawn(move || {
-            let both = both;
-            both.0()
-        })
+        task::spawn(task::holding(f, Member(self.clone())))
     }
 
     /// Adds to the count. `delta` is of any integer type, and may be negative.

@@ -30,6 +30,11 @@ pub fn random_below(bound: usize) -> usize {
         .unwrap_or(0)
 }
 
+/// The error for a setting that is out of range or malformed.
+pub fn invalid(message: String) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidInput, message)
+}
+
 /// Says that `error` came from starting a thread.
 pub fn no_thread(error: std::io::Error) -> std::io::Error {
     std::io::Error::new(error.kind(), format!("cannot start a thread: {error}"))

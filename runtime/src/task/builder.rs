@@ -28,10 +28,7 @@ where
     T: Send + 'static,
 {
     // SAFETY: nothing is borrowed.
-    match unsafe { spawn_unchecked(f) } {
-        Ok(handle) => handle,
-        Err(refused) => refused.unless_over_cap(),
-    }
+    unless_over_cap(unsafe { spawn_unchecked(f) })
 }
 
 /// # Safety
@@ -98,14 +95,31 @@ where
     T: Send + 'static,
 {
     // SAFETY: nothing is borrowed.
-    match unsafe { launch(scheduler, Location::caller(), None, None, f) } {
+    unless_over_cap(unsafe { launch(scheduler, Location::caller(), None, None, f) })
+}
+
+/// The error is a goroutine that the scheduler has turned away, and that has ended unstarted.
+type Launched<T> = Result<JoinHandle<T>, JoinHandle<T>>;
+
+/// For the forms of spawning that have no `Result`.
+#[track_caller]
+#[inline(always)]
+pub(super) fn unless_over_cap<T>(launched: Launched<T>) -> JoinHandle<T> {
+    match launched {
         Ok(handle) => handle,
         Err(refused) => refused.unless_over_cap(),
     }
 }
 
-/// The error is a goroutine that the scheduler has turned away, and that has ended unstarted.
-type Launched<T> = Result<JoinHandle<T>, JoinHandle<T>>;
+/// A closure that calls `f` and then drops `guard`. If it is never called, it drops them in the same order.
+pub(crate) fn holding<T>(f: impl FnOnce() -> T, guard: impl Sized) -> impl FnOnce() -> T {
+    // Captured as one tuple, since separate captures are dropped in no promised order.
+    let both = (f, guard);
+    move || {
+        let both = both;
+        both.0()
+    }
+}
 
 /// # Safety
 /// Whatever `F` and `T` borrow outlives the goroutine.

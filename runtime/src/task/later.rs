@@ -1,6 +1,7 @@
 //! Goroutines for callbacks, which start when something happens.
 
 use super::body::body;
+use super::builder::unless_over_cap;
 use super::join::JoinHandle;
 use super::runtime::Handle;
 use crate::sched::{Birth, Dormant, Fuse, Scheduler};
@@ -19,10 +20,8 @@ pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Dormant {
         unsafe {
             let birth = Birth { site, name: None, stack_size: None, body: body::<F, ()> };
             let (dormant, handle) = own.spawn_dormant(birth, closure);
-            match handle {
-                Ok(handle) => drop(JoinHandle::<()>::new(handle)),
-                Err(refused) => drop(JoinHandle::<()>::new(refused).unless_over_cap()),
-            }
+            let launched = handle.map(|own| JoinHandle::<()>::new(own)).map_err(|own| JoinHandle::new(own));
+            drop(unless_over_cap(launched));
             dormant
         }
     }

@@ -12,8 +12,8 @@ mod runtime;
 mod runtime_builder;
 mod shutdown;
 
-pub(crate) use builder::spawn_unchecked;
 pub use builder::{Builder, run, spawn};
+pub(crate) use builder::{holding, spawn_unchecked};
 pub use deadlock::{Deadlock, Waiting};
 pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,

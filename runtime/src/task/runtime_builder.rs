@@ -4,6 +4,7 @@ use super::body;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
 use crate::sched::{DEFAULT_STACK_LIMIT, MOST_PROCS, Scheduler, Settings};
+use crate::sys::invalid;
 use std::io;
 
 /// Settings for a [`Runtime`]; see [`Runtime::builder`].
@@ -119,8 +120,4 @@ fn in_range(procs: usize) -> Option<usize> {
 
 fn bad_procs(setting: &str, value: impl std::fmt::Debug) -> io::Error {
     invalid(format!("{setting} is {value:?}; it must be a whole number from 1 to {MOST_PROCS}"))
-}
-
-fn invalid(message: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
 }

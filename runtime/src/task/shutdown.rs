@@ -13,12 +13,8 @@ use std::time::Duration;
 const GRACE: Duration = Duration::from_millis(250);
 
 /// A goroutine may end its own runtime. It is killed with the rest, but cannot wait for itself.
-fn is_inside(scheduler: &Scheduler) -> bool {
-    current::with_scheduler(|own| own.is_some_and(|own| std::ptr::eq(own, scheduler)))
-}
-
 fn count_others(scheduler: &Scheduler) -> usize {
-    scheduler.goroutines().saturating_sub(is_inside(scheduler).into())
+    scheduler.goroutines().saturating_sub(scheduler.runs_caller().into())
 }
 
 fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
@@ -37,7 +33,7 @@ pub fn stop(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
 }
 
 pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
-    let (_shield, is_inside, others) = (Shield::raise(), is_inside(scheduler), || count_others(scheduler));
+    let (_shield, is_inside, others) = (Shield::raise(), scheduler.runs_caller(), || count_others(scheduler));
     scheduler.close();
     let mut outcome = Ok(());
     if !poll_until(clock::now() + limit, || others() == 0) || is_inside {
