@@ -1,7 +1,14 @@
 #!/usr/bin/env python3
-"""Checks that the models fail when the protocols are broken as breaks.txt says, and that every model has a break.
+"""Checks that the models fail when the protocols are broken as breaks/*.txt say, and that every model has a break.
 
 Usage: loom-tests/breaks.py [part of a break's name or file ...]
+
+An entry is:
+
+    file under runtime/src: what is broken
+    - enough text to be unique, with one «expression» marked
+    + the expression that replaces it
+    the start of the name of each model that must then fail, one a line
 
 It works on a temporary copy of the workspace. All breaks go into one build, each behind a test of a variable.
 """
@@ -26,7 +33,7 @@ fn is_broken(name: &str) -> bool {
 
 
 def read_breaks():
-    text = re.sub(r"(?m)^#.*\n", "", (ROOT / "loom-tests/breaks.txt").read_text())
+    text = "\n\n".join(path.read_text().strip() for path in sorted(ROOT.glob("loom-tests/breaks/*.txt")))
     for entry in text.strip().split("\n\n"):
         title, old, new, *models = entry.split("\n")
         file, name = title.split(": ")

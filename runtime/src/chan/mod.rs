@@ -31,6 +31,8 @@ mod select;
 pub(crate) mod select_macro;
 mod sender;
 mod state;
+#[cfg(unix)]
+pub(crate) mod watch;
 
 pub use crate::{select, select_biased};
 pub use error::*;

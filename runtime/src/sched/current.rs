@@ -107,6 +107,21 @@ pub fn set_last_act(act: fn()) {
     CURRENT.with(|current| current.last_act.set(Some(act)));
 }
 
+/// Calls `f` as a plain thread: nothing switches, a wait blocks the thread, and a kill is put off.
+#[inline]
+pub fn as_plain_thread<R>(f: impl FnOnce() -> R) -> R {
+    struct Mask(Option<&'static Machine>, Option<NonNull<Record>>);
+
+    impl Drop for Mask {
+        fn drop(&mut self) {
+            CURRENT.with(|current| (current.machine.set(self.0), current.record.set(self.1)));
+        }
+    }
+
+    let _mask = CURRENT.with(|current| Mask(current.machine.take(), current.record.take()));
+    f()
+}
+
 /// Gives `access` the calling goroutine's scheduler, which lasts as long as the goroutine does.
 #[inline(always)]
 pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
