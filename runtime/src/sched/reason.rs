@@ -39,4 +39,6 @@ reasons! {
     Semaphore: "for a permit",
     Barrier: "at a barrier",
     WaitGroup: "for a wait group",
+    Future: "for a future",
+    Io: "for a socket or pipe",
 }
