@@ -47,6 +47,9 @@ pub mod time;
 
 mod scope;
 
+#[cfg(unix)]
+pub mod net;
+
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
 pub use sched::{Reason, State};

@@ -72,6 +72,22 @@ impl Work for Scheduler {
         self.processors.iter().map(|processor| Time(processor.timer.load(Relaxed))).fold(Time::NEVER, Time::min)
     }
 
+    fn has_descriptors(&self) -> bool {
+        false
+    }
+
+    fn awaits_event(&self) -> bool {
+        false
+    }
+
+    fn poll(&self, _: Time, _: impl FnOnce() -> bool) -> bool {
+        unreachable!()
+    }
+
+    fn interrupt_poll(&self) {
+        unreachable!()
+    }
+
     fn start_thread(&self, processor: usize) -> bool {
         let scheduler = self.this.upgrade().unwrap();
         let may = !self.refuses_thread.take();
@@ -176,7 +192,7 @@ impl Scheduler {
                 if self.is_over() {
                     // How the threads are dismissed has its own model.
                     loom::skip_branch();
-                    self.idle.close();
+                    self.idle.close(self);
                     self.stayers.take().iter().for_each(|stayer| stayer.unpark());
                 }
                 self.stay();
@@ -199,6 +215,10 @@ impl Scheduler {
 
     fn stillness(&self) -> Stillness {
         self.idle.stillness(self, |_| self.outsiders.load(Acquire) == 0)
+    }
+
+    fn close(&self) {
+        self.idle.close(self);
     }
 
     fn is_over(&self) -> bool {
@@ -374,7 +394,7 @@ fn closing_ends_every_machine_whether_it_searches_sleeps_or_reports() {
             let scheduler = Scheduler::new(TWO);
             scheduler.processors[1].timer.store(timer.0, Relaxed);
             scheduler.inject(goroutine);
-            scheduler.idle.close();
+            scheduler.close();
         });
     }
 }
@@ -392,7 +412,7 @@ fn a_deadlock_is_not_certain_while_outsiders_and_goroutines_hand_on_to_each_othe
         });
         assert_ne!(scheduler.stillness(), Stillness::Certain);
         outsider.join().unwrap();
-        scheduler.idle.close();
+        scheduler.close();
     });
 }
 
@@ -403,7 +423,7 @@ fn a_deadlock_is_not_certain_with_a_timer_or_a_goroutine_that_has_lost_its_proce
         scheduler.processors[0].timer.store(DISTANT.0, Relaxed);
         scheduler.inject(Goroutine::Ends);
         assert_ne!(scheduler.stillness(), Stillness::Certain);
-        scheduler.idle.close();
+        scheduler.close();
     });
     check_with(4, Settings { max_threads: 1, ..ONE }, |scheduler| {
         scheduler.inject(Goroutine::BlocksAndSleeps);
@@ -423,6 +443,6 @@ fn a_deadlock_is_certain_once_all_is_still() {
             loom::thread::yield_now();
         }
         assert_eq!(scheduler.stillness(), Stillness::Certain);
-        scheduler.idle.close();
+        scheduler.close();
     });
 }

@@ -2,13 +2,14 @@
 //!
 //! The order is `runnext`, the ring, the global queue. Alone that would let two goroutines that wake each other keep
 //! the P for ever, and a busy ring starve the global queue. So every 61st choice, and whenever the monitor asks, is a
-//! *fair turn*: `runnext` goes to the back of the ring, due timers fire, and the global queue comes first.
+//! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been
+//! neglected are polled, and the global queue comes first.
 
 use super::Scheduler;
 use super::global_queue::Batch;
 use super::machine::Machine;
 use super::processor::{Local, Processor};
-use super::record::Runnable;
+use super::record::{Runnable, Wakeup};
 use super::records;
 use super::run_queue::{Overflow, Owner};
 use crate::sys::clock;
@@ -137,6 +138,7 @@ impl Claim {
     fn next_fairly(&mut self) -> Option<Runnable> {
         self.machine.lease.lower_preempt();
         self.processor.slices.add_one();
+        self.poll_if_neglected();
         let favourite = self.processor.queue.take_next();
         let chosen = self.fire_own_timers().or_else(|| self.one_global()).or_else(|| self.queue().pop());
         match (chosen, favourite) {
@@ -186,6 +188,11 @@ impl Claim {
         first
     }
 
+    /// For a P that has run dry: what its timers and the poller have.
+    pub fn gather(&mut self) -> Option<Runnable> {
+        self.fire_own_timers().or_else(|| self.poll())
+    }
+
     /// Reads the clock only if there is a timer.
     pub fn fire_own_timers(&mut self) -> Option<Runnable> {
         let processor = self.processor;
@@ -194,8 +201,13 @@ impl Claim {
 
     /// Returns the goroutine whose timer was due first, and queues the others here.
     pub fn fire_timers(&mut self, of: &Processor, now: Time) -> Option<Runnable> {
+        self.accept(of.expire_timers(now))
+    }
+
+    /// Returns the first goroutine of this scheduler, queues the others here, and wakes whoever else is among them.
+    pub fn accept(&mut self, woken: impl Iterator<Item = Wakeup>) -> Option<Runnable> {
         let scheduler = self.scheduler();
-        let mut woken = of.expire_timers(now).filter_map(|wakeup| wakeup.keep_for(scheduler));
+        let mut woken = woken.filter_map(|wakeup| wakeup.keep_for(scheduler));
         let first = woken.next()?;
         woken.for_each(|runnable| self.push_back(runnable));
         Some(first)

@@ -5,8 +5,10 @@
 //! duty of all who skipped a wake-up on its account: it looks at every queue once more, and wakes a successor if
 //! there is cause.
 //!
-//! **The sentry.** One sleeping M at most has an alarm: it sleeps until the earliest timer. This is the poller's
-//! place, since one wait can serve timers and descriptors both.
+//! **The sentry and the post.** One sleeping M at most has an alarm: it sleeps until the earliest timer. And while
+//! there are descriptors, one has the *post*: it sleeps in the poller. The first M to rest takes both, so that one
+//! wait serves both; a later one with an earlier timer takes over the alarm, which is cheaper than waking the first.
+//! Only the post's holder gives it up, once it is out of the poller. It is a spinner by then, and so finds a successor.
 //!
 //! **The watch.** Go wakes a thread for each goroutine that is made runnable, though in a quick exchange that one runs
 //! on the waker's P a moment later. Here a spinner that sees such an exchange naps between its looks, and stays a
@@ -29,6 +31,13 @@ pub trait Work {
     /// Whether a goroutine is in the global queue or any P's.
     fn is_queued(&self) -> bool;
     fn earliest_timer(&self) -> Time;
+    fn has_descriptors(&self) -> bool;
+    /// At a standstill: whether a goroutine waits for a descriptor.
+    fn awaits_event(&self) -> bool;
+    /// Sleeps in the poller if `may_wait` says so, which is asked when no interrupt can go astray any more. Returns
+    /// whether it has pushed to the global queue.
+    fn poll(&self, deadline: Time, may_wait: impl FnOnce() -> bool) -> bool;
+    fn interrupt_poll(&self);
     /// Starts an M that spins on `processor`.
     fn start_thread(&self, processor: usize) -> bool;
     fn wake_monitor(&self);
@@ -82,6 +91,8 @@ struct Lists {
     /// The latest is last, and is woken first, so that spare threads get to time out.
     sleepers: VecDeque<Arc<Sleeper>>,
     sentry: Option<(Arc<Sleeper>, Time)>,
+    /// Its holder is also among the sleepers or the sentry, until it is given a gift.
+    post: Option<Arc<Sleeper>>,
     threads: usize,
     /// How often a P has been taken.
     takings: u64,
@@ -102,6 +113,10 @@ const DISMISSED: usize = usize::MAX - 1;
 impl Sleeper {
     pub fn for_this_thread() -> Arc<Self> {
         Arc::new(Self { thread: current_thread(), gift: AtomicUsize::new(NOTHING) })
+    }
+
+    fn wake(&self, work: &impl Work, has_post: bool) {
+        if has_post { work.interrupt_poll() } else { self.thread.unpark() }
     }
 }
 
@@ -163,9 +178,10 @@ impl Idle {
             Some(sleeper) => sleeper.gift.store(processor, Release),
             None => lists.threads += 1,
         }
+        let has_post = sleeper.as_ref().is_some_and(|sleeper| lists.has_post(sleeper));
         self.rouse_monitor(lists, work);
         match sleeper {
-            Some(sleeper) => sleeper.thread.unpark(),
+            Some(sleeper) => sleeper.wake(work, has_post),
             None if work.start_thread(processor) => {}
             None => {
                 let mut lists = self.lists.lock();
@@ -200,7 +216,7 @@ impl Idle {
         }
     }
 
-    /// After adding a timer that its P's holder may not know of, or not get to.
+    /// After adding a timer or a descriptor that its P's holder may not know of, or not get to.
     pub fn notify_timer(&self, work: &impl Work) {
         fence(SeqCst);
         if self.state().idle_processors() > 0 && self.needs_sentry(work) {
@@ -209,8 +225,11 @@ impl Idle {
     }
 
     fn needs_sentry(&self, work: &impl Work) -> bool {
-        let earliest = work.earliest_timer();
-        earliest != Time::NEVER && earliest < self.lists.lock().alarm()
+        let (earliest, has_descriptors) = (work.earliest_timer(), work.has_descriptors());
+        (earliest != Time::NEVER || has_descriptors) && {
+            let lists = self.lists.lock();
+            earliest < lists.alarm() || has_descriptors && lists.post.is_none()
+        }
     }
 
     /// For an M whose goroutine has lost its P and wants to go on.
@@ -240,10 +259,14 @@ impl Idle {
         fence(SeqCst);
         // Under the lock, this sees every timer of every idle P, and of every M without one.
         let alarm = work.earliest_timer();
+        let has_post = lists.post.is_none() && work.has_descriptors();
+        if has_post {
+            lists.post = Some(me.clone());
+        }
         let deadline = if alarm < lists.alarm() {
             // The former sentry's alarm will ring for nothing, which is cheaper than waking it now.
             let former = lists.sentry.replace((me.clone(), alarm));
-            lists.sleepers.extend(former.map(|(sleeper, _)| sleeper));
+            former.into_iter().for_each(|(sleeper, _)| lists.list(sleeper));
             alarm
         } else {
             self.lie_down(&mut lists, me)
@@ -258,7 +281,7 @@ impl Idle {
                 self.wake_one(work);
             }
         }
-        self.sleep(work, me, deadline)
+        self.sleep(work, me, deadline, has_post)
     }
 
     /// For an M with neither a P nor a goroutine. If no P is idle, each will see this M's timers when it rests.
@@ -274,12 +297,12 @@ impl Idle {
         }
         let deadline = self.lie_down(&mut lists, me);
         drop(lists);
-        self.sleep(work, me, deadline)
+        self.sleep(work, me, deadline, false)
     }
 
     /// Joins the sleepers, and returns when to think of retiring.
     fn lie_down(&self, lists: &mut Lists, me: &Arc<Sleeper>) -> Time {
-        lists.sleepers.push_back(me.clone());
+        lists.list(me.clone());
         self.linger(lists)
     }
 
@@ -287,39 +310,48 @@ impl Idle {
         if lists.threads > self.procs { clock::now() + LINGER } else { Time::NEVER }
     }
 
-    fn sleep(&self, work: &impl Work, me: &Arc<Sleeper>, mut deadline: Time) -> Option<usize> {
-        let mut has_lingered = false;
-        loop {
-            match me.gift.load(Acquire) {
-                NOTHING => {}
-                DISMISSED => return None,
-                processor => {
-                    me.gift.store(NOTHING, Relaxed);
-                    return Some(processor);
-                }
-            }
-            if clock::park_until(deadline) {
+    fn sleep(&self, work: &impl Work, me: &Arc<Sleeper>, mut deadline: Time, has_post: bool) -> Option<usize> {
+        let (mut has_lingered, has_no_gift) = (false, || me.gift.load(Acquire) == NOTHING);
+        while has_no_gift() {
+            let has_queued = has_post && work.poll(deadline, has_no_gift);
+            if !has_queued && if has_post { clock::now() < deadline } else { clock::park_until(deadline) } {
                 continue;
             }
             let mut lists = self.lists.lock();
             if me.gift.load(Relaxed) != NOTHING {
+                break;
+            }
+            let is_sentry = lists.sentry.as_ref().is_some_and(|(sentry, _)| Arc::ptr_eq(sentry, me));
+            // If no P is idle, each will see the queue and the timers when it rests.
+            if (is_sentry || has_queued)
+                && let Some(processor) = self.take_processor(&mut lists, SPINNER)
+            {
+                lists.strike(me);
+                lists.post.take_if(|_| has_post);
+                self.rouse_monitor(lists, work);
+                return Some(processor);
+            }
+            if has_queued {
                 continue;
             }
-            if lists.sentry.as_ref().is_some_and(|(sentry, _)| Arc::ptr_eq(sentry, me)) {
+            if is_sentry {
                 lists.sentry = None;
-                if let Some(processor) = self.take_processor(&mut lists, SPINNER) {
-                    self.rouse_monitor(lists, work);
-                    return Some(processor);
-                }
-                lists.sleepers.push_back(me.clone());
+                lists.list(me.clone());
             } else if has_lingered && lists.threads > self.procs {
-                let place = lists.sleepers.iter().position(|sleeper| Arc::ptr_eq(sleeper, me));
-                lists.sleepers.remove(place.expect("a sleeper without a gift is listed"));
+                lists.strike(me);
                 lists.threads -= 1;
+                if lists.post.take_if(|_| has_post).is_some() {
+                    drop(lists);
+                    self.wake_one(work);
+                }
                 return None;
             }
             (deadline, has_lingered) = (self.linger(&lists), true);
         }
+        if has_post {
+            self.lists.lock().post = None;
+        }
+        Some(me.gift.swap(NOTHING, Acquire)).filter(|&gift| gift != DISMISSED)
     }
 
     /// A new spinner pays any wake-up that is owed.
@@ -368,26 +400,44 @@ impl Idle {
             let lists = self.lists.lock();
             let asleep = lists.sleepers.len() + usize::from(lists.sentry.is_some());
             let is_idle = lists.processors.len() == self.procs && asleep == lists.threads;
-            (is_idle && !work.is_queued() && work.earliest_timer() == Time::NEVER).then_some((lists.takings, asleep))
+            let is_still = is_idle && !work.is_queued() && work.earliest_timer() == Time::NEVER && !work.awaits_event();
+            is_still.then_some((lists.takings, asleep))
         };
         let Some(before) = standstill() else { return Stillness::Moving };
         if is_alone(before.1) && standstill() == Some(before) { Stillness::Certain } else { Stillness::UnlessOutsiders }
     }
 
     /// Tells every M to end, now or when it next rests.
-    pub fn close(&self) {
+    pub fn close(&self, work: &impl Work) {
         let mut lists = self.lists.lock();
         lists.is_closed = true;
         let sentry = lists.take_sentry();
         for sleeper in std::mem::take(&mut lists.sleepers).into_iter().chain(sentry) {
             lists.threads -= 1;
             sleeper.gift.store(DISMISSED, Release);
-            sleeper.thread.unpark();
+            sleeper.wake(work, lists.has_post(&sleeper));
         }
     }
 }
 
 impl Lists {
+    fn has_post(&self, sleeper: &Arc<Sleeper>) -> bool {
+        self.post.as_ref().is_some_and(|holder| Arc::ptr_eq(holder, sleeper))
+    }
+
+    /// The post's holder is woken last.
+    fn list(&mut self, sleeper: Arc<Sleeper>) {
+        if self.has_post(&sleeper) { self.sleepers.push_front(sleeper) } else { self.sleepers.push_back(sleeper) }
+    }
+
+    /// Takes off the lists one who is on them.
+    fn strike(&mut self, sleeper: &Arc<Sleeper>) {
+        if self.sentry.take_if(|(sentry, _)| Arc::ptr_eq(sentry, sleeper)).is_none() {
+            let place = self.sleepers.iter().position(|listed| Arc::ptr_eq(listed, sleeper));
+            self.sleepers.remove(place.expect("a sleeper without a gift is listed"));
+        }
+    }
+
     /// Whoever spins next takes over its duty.
     fn take_sentry(&mut self) -> Option<Arc<Sleeper>> {
         self.sentry.take().map(|(sentry, _)| sentry)

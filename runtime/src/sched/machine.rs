@@ -12,7 +12,7 @@ use crate::sys::sync::Mutex;
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::*};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub struct Machine {
     pub is_extra: Cell<bool>,
     /// The time that its goroutines have lost to contention since it last stole.
     pub contention: Cell<Duration>,
+    /// Waits for a descriptor that began here, less those that ended here.
+    pub descriptor_waits: AtomicIsize,
     index: usize,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -48,6 +50,12 @@ unsafe impl Send for Machine {}
 pub struct Machines {
     all: Vec<Arc<Machine>>,
     unused: Vec<usize>,
+}
+
+impl Machines {
+    pub fn iter(&self) -> impl Iterator<Item = &Machine> {
+        self.all.iter().map(|machine| &**machine)
+    }
 }
 
 /// Runs `work` on a new thread, as the home of an M.
@@ -116,6 +124,7 @@ impl Machine {
             handed: Cell::new(None),
             is_extra: Cell::new(false),
             contention: Cell::default(),
+            descriptor_waits: AtomicIsize::new(0),
             index,
             thread: Mutex::default(),
         }

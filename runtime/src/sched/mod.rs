@@ -9,6 +9,7 @@
 //! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
 //! | `dormant` | a G that starts later, or never |
 //! | `search`, `thief`, `idle` | an M without work |
+//! | `poller`, `polling` | descriptors, and when they are asked about |
 //! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
 
@@ -25,6 +26,8 @@ mod life;
 mod machine;
 mod monitor;
 mod payload;
+mod poller;
+mod polling;
 mod processor;
 mod reason;
 mod record;
@@ -44,6 +47,8 @@ pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
 pub use life::Detached;
 pub use payload::Payload;
+pub use poller::{Listener, Poller};
+pub use polling::awaiting_descriptor;
 pub use reason::Reason;
 pub use record::{Birth, Record, Refusal, Shared, State, Wakeup};
 pub use waiter::Outcome;
@@ -81,6 +86,7 @@ pub struct Scheduler {
     processors: Box<[Processor]>,
     global: GlobalQueue<Runnable>,
     idle: Idle,
+    poller: OnceLock<Arc<Poller>>,
     phase: Phase,
     pub stack_size: StackSize,
     /// The cap, and how many count against it. Only with a cap do spawns share a counter.
@@ -115,6 +121,7 @@ impl Scheduler {
             processors: (0..settings.procs).map(Processor::new).collect(),
             global: GlobalQueue::new(),
             idle: Idle::new(settings.procs, settings.max_threads),
+            poller: OnceLock::new(),
             phase: Phase::default(),
             stack_size: settings.stack_size,
             cap: settings.max_goroutines.map(|cap| (cap, Box::default())),
@@ -206,6 +213,22 @@ impl Work for Scheduler {
 
     fn earliest_timer(&self) -> Time {
         self.processors.iter().map(|processor| processor.timers.earliest()).fold(Time::NEVER, Time::min)
+    }
+
+    fn has_descriptors(&self) -> bool {
+        self.poller_in_use().is_some()
+    }
+
+    fn awaits_event(&self) -> bool {
+        self.awaits_descriptor()
+    }
+
+    fn poll(&self, deadline: Time, may_wait: impl FnOnce() -> bool) -> bool {
+        self.wait_in_poller(deadline, may_wait)
+    }
+
+    fn interrupt_poll(&self) {
+        self.poller.get().expect("someone waits in it").interrupt();
     }
 
     fn start_thread(&self, processor: usize) -> bool {

@@ -79,7 +79,7 @@ pub fn run(scheduler: &Scheduler) {
             clock::park_until(timer.min(clock::now() + period));
         }
     }
-    scheduler.idle.close();
+    scheduler.idle.close(scheduler);
     machine::join_all(scheduler);
     scheduler.fibers.retire(scheduler.fibers.take_all());
     monitor.reapers.into_iter().for_each(|reaper| _ = reaper.join());
@@ -119,6 +119,7 @@ impl Monitor<'_> {
         if is_timer || scheduler.idle.state().is_starved() {
             scheduler.idle.wake_one(scheduler);
         }
+        scheduler.poll_if_neglected(now);
         let mut has_retaken = false;
         let is_queued = scheduler.is_queued();
         for (processor, sighting) in scheduler.processors.iter().zip(&mut self.sightings) {

@@ -79,7 +79,7 @@ impl Search {
             None => self.get_up(scheduler.idle.report(scheduler, &self.sleeper)?),
         };
         loop {
-            let found = self.machine.handed.take().or_else(|| claim.next()).or_else(|| claim.fire_own_timers());
+            let found = self.machine.handed.take().or_else(|| claim.next()).or_else(|| claim.gather());
             if let Some(runnable) = found.or_else(|| self.spin(&mut claim)) {
                 if std::mem::take(&mut self.is_spinning) {
                     scheduler.idle.stop_spinning(scheduler);
@@ -120,6 +120,9 @@ impl Search {
                     break;
                 }
                 pause(4);
+            }
+            if let Some(runnable) = claim.poll() {
+                return Some(runnable);
             }
         }
     }

@@ -8,6 +8,7 @@ pub mod biased_lock;
 pub mod clock;
 pub mod late_local;
 pub mod os_thread;
+pub mod poller;
 pub mod slabs;
 pub mod spin_lock;
 pub mod sync;

@@ -21,6 +21,7 @@ pub use goroutine::{
 pub use join::{JoinError, JoinHandle};
 pub(crate) use later::spawn_later;
 pub use local::LocalKey;
+pub(crate) use runtime::default as default_scheduler;
 pub use runtime::{Handle, Metrics, Runtime};
 pub use runtime_builder::RuntimeBuilder;
 pub use shutdown::{Leftover, Leftovers};

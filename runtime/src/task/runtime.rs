@@ -225,7 +225,7 @@ pub struct Metrics {
 }
 
 /// The runtime for goroutines that plain threads spawn. It is never shut down, so the process can exit at any time.
-pub(super) fn default() -> io::Result<&'static Scheduler> {
+pub(crate) fn default() -> io::Result<&'static Scheduler> {
     static DEFAULT: OnceLock<Runtime> = OnceLock::new();
     static STARTING: Mutex<()> = Mutex::new(());
     if let Some(runtime) = DEFAULT.get() {

@@ -1,0 +1,173 @@
+//! A blocking call on a non-blocking descriptor: try, wait for an event, try again.
+//!
+//! A descriptor belongs to no runtime. It joins the poller of each one whose goroutine has to wait for it, so one
+//! that never waits costs no system call, and one that outlives a runtime goes on in the next. A plain thread waits
+//! in `poll`, unless a context must be able to wake it: then it borrows the default runtime's poller.
+
+pub use super::readiness::Direction;
+
+use super::cancel;
+use super::readiness::{Baton, Mark, Readiness};
+use crate::sched::{self, Outcome, Poller, Reason, Scheduler, current};
+use crate::sys::sync::Mutex;
+use crate::sys::{clock, time::Time};
+use crate::task;
+use crate::wait::{self, Limit};
+use mio::unix::SourceFd;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicUsize, Ordering::*};
+use std::sync::{Arc, Weak};
+
+pub struct Source {
+    readiness: Arc<Readiness>,
+    /// Each poller that it has joined, and its token there.
+    pollers: Mutex<Vec<(Weak<Poller>, usize)>>,
+    /// The address of one of them, which cannot be reused while it is listed.
+    latest: AtomicUsize,
+}
+
+impl std::panic::UnwindSafe for Source {}
+impl std::panic::RefUnwindSafe for Source {}
+
+impl Source {
+    /// Has a shortage of descriptors fail the call that makes one, and not a later read.
+    pub fn prepare() -> io::Result<()> {
+        current::with_scheduler(|own| own.map_or(Ok(()), |own| own.poller().map(drop)))
+    }
+
+    pub fn new() -> Self {
+        Self { readiness: Arc::new(Readiness::new()), pollers: Mutex::default(), latest: AtomicUsize::new(0) }
+    }
+
+    /// Calls `attempt` until it neither would block nor is interrupted. At the limit it has one last try, so that
+    /// what came in time is no timeout.
+    #[track_caller]
+    #[inline]
+    pub fn perform<R>(
+        &self,
+        fd: BorrowedFd,
+        direction: Direction,
+        limit: Limit,
+        mut attempt: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.persist(fd, direction, limit, |_, _| attempt())
+    }
+
+    /// The same for a read of up to `wanted` bytes from a TCP stream, where a shorter one proves the buffer empty.
+    /// The next read then waits first, which saves a request and its reply a third of their system calls.
+    #[track_caller]
+    #[inline]
+    pub fn read_stream(
+        &self,
+        fd: BorrowedFd,
+        limit: Limit,
+        wanted: usize,
+        mut attempt: impl FnMut() -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let mut may_skip = wanted > 0 && current::goroutine().is_some();
+        self.persist(fd, Direction::Read, limit, |mark, is_last| {
+            if std::mem::take(&mut may_skip) && !is_last && self.readiness.is_drained(mark) {
+                return Err(ErrorKind::WouldBlock.into());
+            }
+            // One call moves 2 GiB at most.
+            attempt().inspect(|&length| {
+                if (1..wanted.min(1 << 30)).contains(&length) {
+                    self.readiness.note_drained(mark);
+                }
+            })
+        })
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn persist<R>(
+        &self,
+        fd: BorrowedFd,
+        direction: Direction,
+        mut limit: Limit,
+        mut attempt: impl FnMut(Mark, bool) -> io::Result<R>,
+    ) -> io::Result<R> {
+        wait::enter(Reason::Io);
+        let mut baton = None;
+        loop {
+            cancel::check()?;
+            let mark = self.readiness.mark(direction);
+            match attempt(mark, limit.is_spent()) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_spent() => {
+                    baton.take().into_iter().for_each(Baton::lay_down);
+                    baton = self.wait(fd, direction, mark, &mut limit)?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn wait(
+        &self,
+        fd: BorrowedFd,
+        direction: Direction,
+        mark: Mark,
+        limit: &mut Limit,
+    ) -> io::Result<Option<Baton<'_>>> {
+        let (deadline, mut baton) = (limit.deadline(), None);
+        if current::goroutine().is_none() && !cancel::is_any() {
+            block_thread(fd, direction, deadline)?;
+        } else {
+            current::with_scheduler(|own| self.join(own.map_or_else(|| task::default_scheduler(), Ok)?, fd))?;
+            let outcome;
+            // SAFETY: the watches are used within this call.
+            (outcome, baton) =
+                sched::awaiting_descriptor(|| self.readiness.wait(mark, deadline, unsafe { cancel::watches() }));
+            if outcome == Outcome::KILLED {
+                wait::unwind();
+            }
+        }
+        if deadline != Time::NEVER && clock::now() >= deadline {
+            limit.reach(deadline);
+        }
+        Ok(baton)
+    }
+
+    #[inline]
+    fn join(&self, scheduler: &Scheduler, fd: BorrowedFd) -> io::Result<()> {
+        let poller = scheduler.poller()?;
+        let address = Arc::as_ptr(poller).addr();
+        if self.latest.load(Acquire) == address {
+            return Ok(());
+        }
+        let mut pollers = self.pollers.lock();
+        if !pollers.iter().any(|(known, _)| known.as_ptr().addr() == address) {
+            let token = poller
+                .watch(self.readiness.clone(), |kernel, token| kernel.add(&mut SourceFd(&fd.as_raw_fd()), token))?;
+            pollers.push((Arc::downgrade(poller), token));
+            if !scheduler.runs_caller() {
+                scheduler.notify_watch();
+            }
+        }
+        self.latest.store(address, Release);
+        pollers.retain(|(known, _)| known.strong_count() > 0);
+        Ok(())
+    }
+
+    /// Before the descriptor is closed or given away.
+    pub fn forget(&mut self, fd: BorrowedFd) {
+        *self.latest.get_mut() = 0;
+        for (poller, token) in self.pollers.lock().drain(..) {
+            if let Some(poller) = poller.upgrade() {
+                poller.forget(token, |kernel| kernel.remove(&mut SourceFd(&fd.as_raw_fd())));
+            }
+        }
+    }
+}
+
+/// It may return early.
+fn block_thread(fd: BorrowedFd, direction: Direction, deadline: Time) -> io::Result<()> {
+    let events = if direction == Direction::Read { libc::POLLIN } else { libc::POLLOUT };
+    let milliseconds = (deadline - clock::now()).as_nanos().div_ceil(1_000_000).try_into().unwrap_or(libc::c_int::MAX);
+    // SAFETY: the pointer is to one `pollfd`.
+    let status = unsafe { libc::poll(&mut libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 }, 1, milliseconds) };
+    let error = io::Error::last_os_error();
+    if status >= 0 || error.kind() == ErrorKind::Interrupted { Ok(()) } else { Err(error) }
+}
