@@ -111,16 +111,18 @@ impl Life {
         self.state.fetch_update(Release, Acquire, |state| (state & DONE == 0).then_some(state | HAS_JOINER)).is_ok()
     }
 
-    /// Once this returns, the goroutine does not touch the joiner.
+    /// Once this returns, the goroutine does not touch the joiner. Returns `false` if it has done so.
     #[inline]
-    pub fn withdraw(&self) {
+    pub fn withdraw(&self) -> bool {
         let leave = |state| (state & DONE == 0).then_some(state & !HAS_JOINER);
         if self.state.fetch_update(Relaxed, Relaxed, leave).is_err() {
             let mut patience = Patience::default();
             while !self.joiner.load(Acquire).is_null() {
                 patience.wait();
             }
+            return false;
         }
+        true
     }
 
     /// For the handle, which will not take the result.

@@ -3,6 +3,7 @@
 //! | File | Its job |
 //! |---|---|
 //! | `record`, `records`, `payload`, `life` | a G, where it comes from, its closure or result, and its end |
+//! | `joiner`, `contain` | who waits for that end; running a waker |
 //! | `waiter`, `bell`, `timers` | how a wait ends; how a plain thread blocks; deadlines |
 //! | `processor`, `run_queue`, `global_queue` | a P and the queues |
 //! | `machine`, `lease`, `claim` | an M, its hold on a P, and what it may do with that P |
@@ -15,12 +16,14 @@
 
 mod bell;
 mod claim;
+mod contain;
 pub mod current;
 mod deadlock;
 mod dormant;
 mod fibers;
 mod global_queue;
 mod idle;
+mod joiner;
 mod lease;
 mod life;
 mod machine;
@@ -42,9 +45,11 @@ mod thief;
 mod timers;
 mod waiter;
 
+pub use contain::contain;
 pub use deadlock::Stuck;
 pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
+pub use joiner::Enlistment;
 pub use life::Detached;
 pub use payload::Payload;
 pub use poller::{Listener, Poller};

@@ -15,6 +15,7 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::*};
+use std::task::Waker;
 use std::{fmt, io};
 
 /// What a goroutine is doing.
@@ -78,7 +79,7 @@ pub struct Record {
     body_or_call: AtomicPtr<()>,
     /// Null until the goroutine starts.
     fiber: AtomicPtr<Fiber>,
-    /// The closure and then the result, as `life` arbitrates. A plain thread's bell.
+    /// The closure and then the result, as `life` arbitrates. A plain thread's bell. A relay's waker.
     pub payload: Payload,
 }
 
@@ -133,6 +134,29 @@ impl Record {
             Some(claim) => claim.local().records.put(record),
             None => records::give_one(record),
         }
+    }
+
+    /// A record that is no goroutine's or thread's, and may be on a stack. The winner of its one wait wakes `waker`,
+    /// which is the runtime's own and takes only spin locks. If nobody wins it, `retire_relay` must be called.
+    pub fn relay(waker: Waker) -> Self {
+        // SAFETY: all zeros are a valid record, and its payload is free.
+        unsafe {
+            let relay: Self = std::mem::zeroed();
+            relay.payload.put(Payload::pack(waker));
+            relay
+        }
+    }
+
+    /// Every other record has an id.
+    pub fn is_relay(&self) -> bool {
+        self.id() == 0
+    }
+
+    /// # Safety
+    /// This is a relay, whose wait the caller has claimed.
+    pub unsafe fn retire_relay(&self) -> Waker {
+        // SAFETY: there is one winner, and the payload holds the waker until it comes.
+        unsafe { self.payload.take() }
     }
 
     pub fn id(&self) -> u64 {
@@ -398,6 +422,7 @@ impl Wakeup {
             match self.0.as_ref().scheduler.get().as_ref() {
                 // Once queued, the goroutine may end, and be the scheduler's last.
                 Some(scheduler) => scheduler.share().inject(self.into_runnable()),
+                None if self.0.as_ref().is_relay() => self.0.as_ref().retire_relay().wake(),
                 None => Bell::ring(self.0.as_ref().bell()),
             }
         }

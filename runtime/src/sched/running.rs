@@ -146,7 +146,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
             machine = current::end_goroutine().unwrap_unchecked();
 
             let mut claim = machine.claim();
-            let joiner = scheduler.end(goroutine, claim.as_mut());
+            let joiner = scheduler.end(goroutine, &mut claim);
             let mut next = None;
             match (&mut claim, joiner) {
                 (Some(claim), Some(joiner)) => next = claim.next_preferring(joiner),

@@ -1,14 +1,15 @@
 //! A goroutine's first and last moments as a record.
 
 use super::claim::Claim;
+use super::joiner::Joiner;
 use super::life::{Ended, Life};
 use super::payload::{Packed, Payload};
 use super::record::{Birth, Record, Refusal, Runnable, Shared};
-use super::waiter::Outcome;
-use super::{Scheduler, Work, current, records, running};
+use super::{Scheduler, Work, contain, current, records, running};
 use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::Waker;
 
 impl Scheduler {
     /// Returns the join handle's reference. It is an error, for a goroutine that has ended unstarted, if the
@@ -87,7 +88,7 @@ impl Scheduler {
     pub(super) unsafe fn refuse(&self, unstarted: Runnable, refusal: Refusal) {
         // SAFETY: the caller's promise.
         unsafe { unstarted.run(Some(refusal)) };
-        if let Some(joiner) = self.end(unstarted, None) {
+        if let Some(joiner) = self.end(unstarted, &mut None) {
             self.inject(joiner);
         }
         // It may have been the last goroutine, or have had the last timer that stood against a deadlock report.
@@ -98,9 +99,9 @@ impl Scheduler {
 
     /// Ends a goroutine whose body has run. Returns its joiner, if that is a goroutine of this scheduler.
     #[inline(always)]
-    pub(super) fn end(&self, ended: Runnable, mut claim: Option<&mut Claim>) -> Option<Runnable> {
+    pub(super) fn end(&self, ended: Runnable, claim: &mut Option<Claim>) -> Option<Runnable> {
         // Counted first, so that whoever has joined it does not find it in the metrics.
-        match &mut claim {
+        match claim {
             Some(claim) => claim.processor.ended.add_one(),
             None => _ = self.counts.ended.fetch_add(1, SeqCst),
         }
@@ -108,15 +109,24 @@ impl Scheduler {
             count.fetch_sub(1, Relaxed);
         }
         let record = ended.0;
-        // SAFETY: a joiner enlists its own record, and the last reference's holder may free this one.
+        // SAFETY: the address is the one that `Life::end` shows, and the last reference's holder may free this one.
         unsafe {
-            let claim_joiner = |joiner: NonNull<()>| joiner.cast::<Record>().as_ref().claim(Outcome::WOKEN);
-            match Life::end(&raw const (*record.as_ptr()).life, claim_joiner) {
-                Ended::Joined(wakeup) => return wakeup?.keep_for(self),
-                Ended::Alone { is_last: true } => Record::free_to(record, claim),
+            match Life::end(&raw const (*record.as_ptr()).life, |address| Joiner::claim(address)) {
+                Ended::Joined(Joiner::Waiter(wakeup)) => return wakeup?.keep_for(self),
+                Ended::Joined(Joiner::Future(waker)) => wake_unclaimed(*waker, claim),
+                Ended::Alone { is_last: true } => Record::free_to(record, claim.as_mut()),
                 Ended::Alone { is_last: false } => {}
             }
         }
         None
     }
+}
+
+/// A waker is user code, so the monitor must be able to take the P from it. An M has a claim here only between two
+/// goroutines, where its fiber counts as a plain thread; so nothing switches, and it is the same M afterwards.
+#[cold]
+fn wake_unclaimed(waker: Waker, claim: &mut Option<Claim>) {
+    let machine = claim.take().map(|claim| claim.machine);
+    contain(|| waker.wake());
+    *claim = machine.and_then(|machine| machine.claim());
 }

@@ -3,7 +3,7 @@
 use super::deadlock::Deadlock;
 use super::goroutine::Goroutine;
 use crate::sched::current::Shield;
-use crate::sched::{Detached, Outcome, Reason, Record, Refusal, Shared};
+use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Refusal, Shared};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -12,6 +12,8 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io, panic};
 
@@ -138,6 +140,58 @@ impl<T> Drop for JoinHandle<T> {
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_tuple("JoinHandle").field(self.goroutine()).finish()
+    }
+}
+
+/// Awaits the goroutine from any executor, with [`join`](JoinHandle::join)'s result.
+///
+/// ```
+/// let answer = gmp::spawn(|| 6 * 7);
+/// assert_eq!(futures_lite::future::block_on(async { answer.await }).unwrap(), 42);
+/// ```
+impl<T> IntoFuture for JoinHandle<T> {
+    type Output = Result<T, JoinError>;
+    type IntoFuture = JoinFuture<T>;
+
+    fn into_future(self) -> JoinFuture<T> {
+        JoinFuture { handle: Some(self), enlistment: Enlistment::default() }
+    }
+}
+
+/// A [`JoinHandle`] that is being awaited. Dropping it lets the goroutine run on, detached.
+#[must_use = "a future does nothing unless it is awaited"]
+pub struct JoinFuture<T> {
+    /// `None` once it has given its result.
+    handle: Option<JoinHandle<T>>,
+    enlistment: Enlistment,
+}
+
+impl<T> Future for JoinFuture<T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        let Self { handle, enlistment } = self.get_mut();
+        let life = &handle.as_ref().expect("a `JoinFuture` was polled after it had finished").goroutine.0.life;
+        // SAFETY: the handle is used again only once nothing is enlisted.
+        if unsafe { enlistment.renew(life, context.waker()) } {
+            return Poll::Pending;
+        }
+        Poll::Ready(handle.take().expect("just checked").into_result())
+    }
+}
+
+impl<T> Drop for JoinFuture<T> {
+    fn drop(&mut self) {
+        if let Some(handle) = &self.handle {
+            // SAFETY: it has only ever had this handle.
+            unsafe { self.enlistment.withdraw(&handle.goroutine.0.life) }
+        }
+    }
+}
+
+impl<T> fmt::Debug for JoinFuture<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("JoinFuture").field(&self.handle).finish()
     }
 }
 

@@ -18,7 +18,7 @@ pub use deadlock::{Deadlock, Waiting};
 pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
 };
-pub use join::{JoinError, JoinHandle};
+pub use join::{JoinError, JoinFuture, JoinHandle};
 pub(crate) use later::spawn_later;
 pub use local::LocalKey;
 pub(crate) use runtime::default as default_scheduler;
