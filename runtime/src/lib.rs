@@ -38,6 +38,7 @@ mod wait;
 
 mod task;
 
+pub mod alloc;
 pub mod chan;
 pub mod stack;
 pub mod sync;

@@ -20,6 +20,7 @@ mod resume_point;
 pub mod segment;
 mod stack_size;
 mod threads;
+pub mod visit;
 
 pub use overflow::Describe;
 pub use stack_size::StackSize;

@@ -1,5 +1,5 @@
-//! Stands where the native backend would, on targets that cannot have it. Since `prepare` fails, nothing else
-//! here is called.
+//! Stands where the native backend would, on targets that cannot have it. Since `prepare` fails, no fiber
+//! is ever made here.
 
 use super::{Carrier, Entry, StackSize};
 use std::ptr::NonNull;
@@ -8,6 +8,25 @@ pub struct Fiber;
 
 impl Fiber {
     pub unsafe fn trim(&self) {}
+}
+
+/// Each fiber is its own host.
+pub mod host {
+    #[inline(always)]
+    pub unsafe fn with_thread_locals<T>(f: impl FnOnce() -> T) -> T {
+        f()
+    }
+
+    pub fn free_stack() -> Option<*mut u8> {
+        None
+    }
+
+    pub unsafe fn on_stack<T>(_: *mut u8, _: impl FnOnce() -> T) -> T {
+        unreachable!()
+    }
+
+    #[cfg(unix)]
+    pub unsafe fn with_visitor(_: impl FnOnce()) {}
 }
 
 pub fn prepare(_: bool) -> Result<(), String> {

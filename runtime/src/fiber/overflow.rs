@@ -29,6 +29,7 @@ pub use unix::{SignalStack, install};
 
 #[cfg(unix)]
 mod unix {
+    use super::super::{StackSize, native::host, segment};
     use super::{Describe, GUARD};
     use libc::{SIGBUS, SIGSEGV, c_int, c_void, siginfo_t};
     use std::fmt::{self, Write};
@@ -62,16 +63,17 @@ mod unix {
         let Some((describe, earlier)) = INSTALLED.get() else { return };
         // SAFETY: the kernel passes a valid `info`, which for these signals has an address.
         let (address, was_sent) = unsafe { ((*info).si_addr().addr(), (*info).si_code <= 0) };
-        if let Some((start, end, stack_size)) = GUARD.get()
-            && (start..end).contains(&address)
-        {
-            _ = Stderr.write_str("\ngmp: ").and_then(|()| describe(&mut Stderr));
-            _ = writeln!(
-                Stderr,
-                " has overflowed its stack of {stack_size}\n\
-                 Raise it with gmp::Builder::stack_size, or for all goroutines with Runtime::builder().stack_size"
-            );
-            std::process::abort();
+        let overflowed = || GUARD.get().filter(|guard| (guard.0..guard.1).contains(&address)).map(|guard| guard.2);
+        let (own, is_at_bottom) = (overflowed(), segment::is_near_bottom(address));
+        let in_visit = || match own.or_else(overflowed) {
+            Some(stack_size) => report(*describe, Some(stack_size)),
+            None if is_at_bottom => report(*describe, None),
+            None => {}
+        };
+        // SAFETY: `report` neither unwinds nor allocates.
+        unsafe { host::with_visitor(in_visit) };
+        if own.is_some() {
+            report(*describe, own);
         }
         let earlier = &earlier[usize::from(signal == SIGBUS)];
         // SAFETY: the earlier handler is called with the signature that its flags declare.
@@ -92,6 +94,23 @@ mod unix {
                 handler => transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
             }
         }
+    }
+
+    /// Without a size, the stack is the worker thread's.
+    fn report(describe: Describe, stack_size: Option<StackSize>) -> ! {
+        _ = Stderr.write_str("\ngmp: ").and_then(|()| describe(&mut Stderr));
+        _ = match stack_size {
+            Some(stack_size) => writeln!(
+                Stderr,
+                " has overflowed its stack of {stack_size}\n\
+                 Raise it with gmp::Builder::stack_size, or for all goroutines with Runtime::builder().stack_size"
+            ),
+            None => Stderr.write_str(
+                " has overflowed its worker thread's stack, in gmp::on_os_thread\n\
+                 Recurse through gmp::stack::grow, or raise the size of threads' stacks with RUST_MIN_STACK\n",
+            ),
+        };
+        std::process::abort()
     }
 
     /// Without std's lock, which the goroutine may hold.

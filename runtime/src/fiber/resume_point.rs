@@ -27,6 +27,12 @@ impl ResumePoint {
         !self.0.load(Acquire).is_null()
     }
 
+    /// For the carrier that set it, while nobody else may resume the fiber.
+    #[cfg_attr(not(target_env = "gnu"), allow(dead_code))]
+    pub fn peek(&self) -> *mut () {
+        self.0.load(Relaxed)
+    }
+
     pub fn wait(&self) {
         let mut patience = Patience::default();
         while !self.is_set() {

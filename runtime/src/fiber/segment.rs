@@ -56,6 +56,13 @@ pub fn remaining() -> Option<usize> {
     (bottom..mark + reach).contains(&here()).then(|| here().saturating_sub(bottom))
 }
 
+/// Whether a fault at `address` would be in the guard of the running stack, if that stack is known.
+#[cfg(unix)]
+pub fn is_near_bottom(address: usize) -> bool {
+    let bottom = BOUNDS.get().bottom;
+    bottom != 0 && address.abs_diff(bottom) < Segment::GUARD
+}
+
 pub struct Segment {
     pub size: StackSize,
     #[cfg(unix)]

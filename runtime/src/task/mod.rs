@@ -8,6 +8,7 @@ mod goroutine;
 mod join;
 mod later;
 pub(crate) mod local;
+mod os_thread;
 mod runtime;
 mod runtime_builder;
 mod shutdown;
@@ -21,6 +22,7 @@ pub use goroutine::{
 pub use join::{JoinError, JoinFuture, JoinHandle};
 pub(crate) use later::spawn_later;
 pub use local::LocalKey;
+pub use os_thread::on_os_thread;
 pub(crate) use runtime::default as default_scheduler;
 pub use runtime::{Handle, Metrics, Runtime};
 pub use runtime_builder::RuntimeBuilder;

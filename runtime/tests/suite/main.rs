@@ -15,6 +15,7 @@ mod growth;
 mod hosting;
 mod kill;
 mod locals;
+mod os_thread;
 mod resources;
 mod scheduling;
 mod settings;

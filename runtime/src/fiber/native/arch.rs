@@ -40,6 +40,48 @@ pub unsafe fn set_thread_pointer(pointer: *mut u8) {
     }
 }
 
+/// What [`call_on`] calls.
+pub trait Callee {
+    unsafe extern "C" fn call(&mut self);
+}
+
+/// Calls `callee` with another thread pointer, and then puts `own` back.
+///
+/// The compiler takes the thread pointer for a constant within a function, inlined code included. The call is inside
+/// the `asm!`, so no optimisation can merge the two sides.
+///
+/// # Safety
+/// `own` is the caller's pointer, and `other` that of a control block on which nothing else runs meanwhile. The
+/// promises of `call` are kept.
+#[inline(always)]
+pub unsafe fn call_on<C: Callee>(other: *mut u8, own: *mut u8, callee: &mut C) {
+    // SAFETY: this is a C call, which keeps the register that holds `own`.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "wrfsbase rax",
+            "call {call}",
+            "wrfsbase r12",
+            call = sym C::call,
+            in("rdi") callee,
+            in("rax") other,
+            in("r12") own,
+            clobber_abi("C"),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "msr tpidr_el0, x1",
+            "bl {call}",
+            "msr tpidr_el0, x20",
+            call = sym C::call,
+            in("x0") callee,
+            in("x1") other,
+            in("x20") own,
+            clobber_abi("C"),
+        );
+    }
+}
+
 /// Optimised, this is one jump into the `context` crate's assembly.
 extern "C" fn resume(context: Context, data: usize) -> Transfer {
     // SAFETY: `switch`, the only caller, passes a live context.

@@ -5,12 +5,14 @@
 mod arch;
 mod glibc;
 mod guard_set;
+pub mod host;
 mod self_test;
 mod stack;
 
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
 use context::{Context, Transfer};
 use glibc::ControlBlock;
+use host::Host;
 use stack::Stack;
 use std::cell::Cell;
 use std::io;
@@ -25,6 +27,8 @@ pub struct Fiber {
     thread_serial: Cell<u64>,
     /// That thread's carrier, to which a fiber that ends goes back.
     carrier: Cell<*const Carrier>,
+    /// And the thread itself.
+    host: Cell<Host>,
     /// The last fiber that this one brought to its thread. A new fiber learns its own address here.
     newcomer: Cell<*const super::Fiber>,
     /// A home has neither.
@@ -41,7 +45,7 @@ pub fn prepare(force_mprotect: bool) -> Result<(), String> {
 
 pub fn home() -> Fiber {
     static THREADS: AtomicU64 = AtomicU64::new(1);
-    Fiber::new(ControlBlock::of_this_thread(), THREADS.fetch_add(1, Relaxed), None)
+    Fiber::new(ControlBlock::of_this_thread(), THREADS.fetch_add(1, Relaxed), Host::this_thread(), None)
 }
 
 pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
@@ -52,7 +56,8 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
         let (control_block, rest) = ControlBlock::build(stack.bottom(), stack.top())?;
         let header = rest.map_addr(|address| address & !(LINE - 1)).sub(HEADER).cast::<super::Fiber>();
         let context = Context::new(&context::stack::Stack::new(header.cast(), stack.bottom().cast()), start);
-        header.write(super::Fiber::with(Kind::Native(Fiber::new(control_block, 0, Some((stack, entry)))), stack_size));
+        let fiber = Fiber::new(control_block, 0, Host::NONE, Some((stack, entry)));
+        header.write(super::Fiber::with(Kind::Native(fiber), stack_size));
         (*header).resume_point.set(transmute::<Context, NonNull<()>>(context));
         Ok(NonNull::new_unchecked(header))
     }
@@ -69,9 +74,9 @@ fn extra() -> usize {
 }
 
 impl Fiber {
-    fn new(control_block: ControlBlock, thread_serial: u64, own: Option<(Stack, Entry)>) -> Self {
+    fn new(control_block: ControlBlock, thread_serial: u64, host: Host, own: Option<(Stack, Entry)>) -> Self {
         let (carrier, newcomer) = (Cell::new(null()), Cell::new(null()));
-        Self { control_block, thread_serial: Cell::new(thread_serial), carrier, newcomer, own }
+        Self { control_block, thread_serial: Cell::new(thread_serial), carrier, host: Cell::new(host), newcomer, own }
     }
 
     /// # Safety
@@ -130,6 +135,7 @@ unsafe fn bring_over(carrier: &Carrier, old: &Fiber, to: &super::Fiber) {
         let new = native(to);
         new.thread_serial.set(old.thread_serial.get());
         new.carrier.set(carrier);
+        new.host.set(old.host.get());
         new.control_block.describe(&native(carrier.home()).control_block);
     }
     old.newcomer.set(to);
@@ -159,6 +165,7 @@ extern "C" fn start(transfer: Transfer) -> ! {
         release(transmute::<Context, *mut ()>(transfer.context), left);
         let fiber = this.as_ref();
         let (stack, entry) = native(fiber).own.as_ref().unwrap_unchecked();
+        host::begin(native(fiber));
         overflow::watch(stack.guard(), fiber.stack_size);
         segment::set_bounds(stack.bottom().addr(), this.addr().get() - stack.bottom().addr());
         glibc::begin_thread();

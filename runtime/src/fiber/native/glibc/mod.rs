@@ -68,7 +68,13 @@ pub struct ControlBlock {
 
 impl ControlBlock {
     pub fn of_this_thread() -> Self {
-        Self { thread_pointer: arch::thread_pointer(), is_ours: false }
+        Self::at(arch::thread_pointer())
+    }
+
+    /// That of the thread with this pointer.
+    #[inline(always)]
+    pub fn at(thread_pointer: *mut u8) -> Self {
+        Self { thread_pointer, is_ours: false }
     }
 
     /// Builds a block at the top of a stack. Returns it, and the top of what is left.

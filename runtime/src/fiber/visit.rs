@@ -1,0 +1,22 @@
+//! Calls that a fiber makes as the OS thread that runs it. Where a fiber is a thread, they are plain calls.
+
+use super::native::host;
+use super::segment;
+use std::panic::{self, AssertUnwindSafe};
+
+pub use host::with_thread_locals;
+
+/// Calls `f` with the thread's own thread-locals and on its own stack. The two go together: a library that has noted
+/// its thread's stack, to collect garbage or to limit recursion, takes any other for an overflow.
+pub fn as_thread<T: Send>(f: impl FnOnce() -> T + Send) -> T {
+    let Some(top) = host::free_stack() else { return f() };
+    // std counts panics in a thread-local, so a panic must end on the block that it began on.
+    let caught = || {
+        // Has the stack's bounds found, for the report of an overflow.
+        segment::remaining();
+        panic::catch_unwind(AssertUnwindSafe(f))
+    };
+    // SAFETY: nothing has switched. `caught` does not unwind, and it and its result are `Send`.
+    let result = unsafe { with_thread_locals(|| host::on_stack(top, caught)) };
+    result.unwrap_or_else(|payload| panic::resume_unwind(payload))
+}
