@@ -1,0 +1,206 @@
+//! The methods and traits that several types share. Each type has a field `io`, which is a `Watched`.
+
+/// Methods of std's type that never wait.
+macro_rules! forward {
+    ($std:ty: $($(#[$attribute:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        #[doc = concat!("As [std's](", stringify!($std), "::", stringify!($name), ").")]
+        $(#[$attribute])*
+        pub fn $name(&self, $($argument: $type),*) -> std::io::Result<$result> {
+            self.io.get().$name($($argument),*)
+        }
+    )*};
+}
+
+/// Methods of std's type that wait to `read` or to `write`.
+macro_rules! forward_waiting {
+    ($std:ty: $($direction:ident fn $name:ident($buffer:ident: $type:ty) -> $result:ty;)*) => {$(
+        #[doc = concat!("As [std's](", stringify!($std), "::", stringify!($name), "), but it parks the goroutine.")]
+        #[track_caller]
+        pub fn $name(&self, $buffer: $type) -> std::io::Result<$result> {
+            self.io.$direction(|socket| socket.$name($buffer))
+        }
+    )*};
+}
+
+macro_rules! timeouts {
+    () => {
+        timeouts!(Read, "read", set_read_timeout, read_timeout);
+        timeouts!(Write, "write", set_write_timeout, write_timeout);
+    };
+    ($direction:ident, $call:literal, $set:ident, $get:ident) => {
+        #[doc = concat!("Limits the wait of each later ", $call, ", which then fails with")]
+        /// [`WouldBlock`](std::io::ErrorKind::WouldBlock) as std's does on Unix. Setting it costs no system call.
+        ///
+        /// # Errors
+        /// [`InvalidInput`](std::io::ErrorKind::InvalidInput) if the timeout is zero.
+        #[inline]
+        pub fn $set(&self, timeout: Option<std::time::Duration>) -> std::io::Result<()> {
+            self.io.set_timeout($crate::net::source::Direction::$direction, timeout)
+        }
+
+        #[doc = concat!("How long a ", $call, " may wait. `None` is for ever.")]
+        pub fn $get(&self) -> std::io::Result<Option<std::time::Duration>> {
+            Ok(self.io.timeout($crate::net::source::Direction::$direction))
+        }
+    };
+}
+
+macro_rules! mode {
+    () => {
+        /// Whether a call that would wait fails with [`WouldBlock`](std::io::ErrorKind::WouldBlock) instead.
+        pub fn set_nonblocking(&self, nonblocking: bool) -> std::io::Result<()> {
+            self.io.set_nonblocking(nonblocking);
+            Ok(())
+        }
+    };
+}
+
+/// What all sockets have.
+macro_rules! socket {
+    ($name:ident, $std:ty, $address:ty) => {
+        const _: () = {
+            use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+            use std::{fmt, io};
+            use $crate::net::watched::Watched;
+
+            impl $name {
+                $crate::net::macros::forward! { $std:
+                    fn local_addr() -> $address;
+                    fn take_error() -> Option<io::Error>;
+                }
+                $crate::net::macros::mode!();
+
+                /// Another descriptor for the same socket. The two share their timeouts and their mode.
+                pub fn try_clone(&self) -> io::Result<Self> {
+                    Ok(Self { io: self.io.try_clone(<$std>::try_clone)? })
+                }
+            }
+
+            /// Keeps the timeouts. Calls on the result wait, whatever the mode was.
+            impl From<$std> for $name {
+                fn from(socket: $std) -> Self {
+                    Self { io: Watched::adopt(socket) }
+                }
+            }
+
+            /// Keeps the timeouts and the mode.
+            impl From<$name> for $std {
+                fn from(socket: $name) -> Self {
+                    socket.io.release()
+                }
+            }
+
+            impl From<OwnedFd> for $name {
+                fn from(fd: OwnedFd) -> Self {
+                    <$std>::from(fd).into()
+                }
+            }
+
+            impl From<$name> for OwnedFd {
+                fn from(socket: $name) -> Self {
+                    <$std>::from(socket).into()
+                }
+            }
+
+            impl FromRawFd for $name {
+                unsafe fn from_raw_fd(fd: RawFd) -> Self {
+                    // SAFETY: the caller promises that the descriptor is open, and is its to give away.
+                    unsafe { OwnedFd::from_raw_fd(fd) }.into()
+                }
+            }
+
+            impl IntoRawFd for $name {
+                fn into_raw_fd(self) -> RawFd {
+                    OwnedFd::from(self).into_raw_fd()
+                }
+            }
+
+            impl AsFd for $name {
+                fn as_fd(&self) -> BorrowedFd<'_> {
+                    self.io.get().as_fd()
+                }
+            }
+
+            impl AsRawFd for $name {
+                fn as_raw_fd(&self) -> RawFd {
+                    self.as_fd().as_raw_fd()
+                }
+            }
+
+            impl fmt::Debug for $name {
+                fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                    self.io.get().fmt(f)
+                }
+            }
+        };
+    };
+}
+
+/// `Read` and `Write` for a stream and for a reference to it, given its private method `receive`.
+macro_rules! stream {
+    ($name:ident) => {
+        stream!(for $name);
+        stream!(for &$name);
+    };
+    (for $type:ty) => {
+        impl std::io::Read for $type {
+            #[track_caller]
+            #[inline]
+            fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+                self.receive(buffer)
+            }
+
+            #[track_caller]
+            fn read_vectored(&mut self, buffers: &mut [std::io::IoSliceMut<'_>]) -> std::io::Result<usize> {
+                self.io.read(|mut socket| socket.read_vectored(buffers))
+            }
+        }
+
+        impl std::io::Write for $type {
+            #[track_caller]
+            #[inline]
+            fn write(&mut self, buffer: &[u8]) -> std::io::Result<usize> {
+                self.io.write(|mut socket| socket.write(buffer))
+            }
+
+            #[track_caller]
+            fn write_vectored(&mut self, buffers: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
+                self.io.write(|mut socket| socket.write_vectored(buffers))
+            }
+
+            fn flush(&mut self) -> std::io::Result<()> {
+                Ok(())
+            }
+        }
+    };
+}
+
+/// A listener's `incoming`, and its type.
+macro_rules! incoming {
+    ($listener:ident, $stream:ident) => {
+        impl $listener {
+            /// Calls [`accept`](Self::accept) for ever.
+            pub fn incoming(&self) -> Incoming<'_> {
+                Incoming(self)
+            }
+        }
+
+        #[doc = concat!("See [`", stringify!($listener), "::incoming`].")]
+        #[derive(Debug)]
+        #[must_use = "an iterator accepts nothing until it is used"]
+        pub struct Incoming<'a>(&'a $listener);
+
+        impl Iterator for Incoming<'_> {
+            type Item = std::io::Result<$stream>;
+
+            #[track_caller]
+            fn next(&mut self) -> Option<Self::Item> {
+                Some(self.0.accept().map(|(stream, _)| stream))
+            }
+        }
+
+        impl std::iter::FusedIterator for Incoming<'_> {}
+    };
+}
+
+pub(super) use {forward, forward_waiting, incoming, mode, socket, stream, timeouts};

@@ -1,0 +1,158 @@
+//! Descriptors other than our sockets.
+
+use super::macros::{mode, timeouts};
+use super::source::Source;
+use super::watched::Watched;
+use socket2::SockRef;
+use std::fmt;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+/// Makes a pipe, a terminal or any other pollable descriptor park the goroutine, with timeouts, kills and contexts as
+/// for a socket. A regular file is always ready, so it works as it did.
+///
+/// It reads and writes if `T` does, and by shared reference if `&T` does.
+///
+/// ```
+/// use gmp::net::Pollable;
+/// use std::process::{Command, Stdio};
+///
+/// let mut child = Command::new("echo").arg("hello").stdout(Stdio::piped()).spawn()?;
+/// let output = Pollable::new(child.stdout.take().unwrap())?;
+/// assert_eq!(std::io::read_to_string(output)?, "hello\n");
+/// assert!(gmp::blocking(|| child.wait())?.success());
+/// # std::io::Result::Ok(())
+/// ```
+///
+/// The descriptor is non-blocking until this is dropped or unwrapped. The kernel shares that mode among all duplicates,
+/// in other processes too: on a terminal, standard input and output are usually such duplicates.
+pub struct Pollable<T> {
+    io: Watched<Duplicate>,
+    inner: T,
+}
+
+/// What is polled. It is not `T`'s own descriptor, which safe code with a `&mut T` could close under the poller.
+struct Duplicate {
+    fd: OwnedFd,
+    was_nonblocking: bool,
+}
+
+impl AsFd for Duplicate {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Drop for Duplicate {
+    fn drop(&mut self) {
+        _ = SockRef::from(&self.fd).set_nonblocking(self.was_nonblocking);
+    }
+}
+
+impl<T: AsFd> Pollable<T> {
+    /// Wraps `inner`. This takes one more descriptor.
+    pub fn new(inner: T) -> io::Result<Self> {
+        Source::prepare()?;
+        let fd = inner.as_fd().try_clone_to_owned()?;
+        let was_nonblocking = SockRef::from(&fd).nonblocking()?;
+        Ok(Self { io: Watched::unblock(Duplicate { fd, was_nonblocking })?, inner })
+    }
+}
+
+impl<T> Pollable<T> {
+    /// What it wraps.
+    pub fn get_ref(&self) -> &T {
+        &self.inner
+    }
+
+    /// What it wraps. The descriptor that is waited for stays the one that `T` had at first.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+
+    /// Gives back what it wraps, in the blocking mode that it came with.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+
+    /// Calls `attempt` until it gives anything but `WouldBlock` or `Interrupted`, and between the calls waits for the
+    /// descriptor to become readable. So `WouldBlock` must come from the kernel, for this descriptor.
+    ///
+    /// ```
+    /// use std::os::unix::net::UnixDatagram;
+    ///
+    /// let (sender, receiver) = UnixDatagram::pair()?;
+    /// let receiver = gmp::net::Pollable::new(receiver)?;
+    /// gmp::spawn(move || sender.send(b"ping"));
+    /// assert_eq!(receiver.read_with(|socket| socket.recv(&mut [0; 16]))?, 4);
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn read_with<'a, R>(&'a self, mut attempt: impl FnMut(&'a T) -> io::Result<R>) -> io::Result<R> {
+        self.io.read(|_| attempt(&self.inner))
+    }
+
+    /// The same as [`read_with`](Self::read_with), for writing.
+    #[track_caller]
+    pub fn write_with<'a, R>(&'a self, mut attempt: impl FnMut(&'a T) -> io::Result<R>) -> io::Result<R> {
+        self.io.write(|_| attempt(&self.inner))
+    }
+
+    timeouts!();
+    mode!();
+}
+
+/// `$inner` is the place that implements the trait, given the wrapper as `$this`.
+macro_rules! read_and_write {
+    (<$($lifetime:lifetime)?> $wrapper:ty, $bounded:ty, |$this:ident| $inner:expr) => {
+        impl<$($lifetime,)? T> Read for $wrapper where $bounded: Read {
+            #[track_caller]
+            fn read(&mut $this, buffer: &mut [u8]) -> io::Result<usize> {
+                $this.io.read(|_| $inner.read(buffer))
+            }
+
+            #[track_caller]
+            fn read_vectored(&mut $this, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+                $this.io.read(|_| $inner.read_vectored(buffers))
+            }
+        }
+
+        impl<$($lifetime,)? T> Write for $wrapper where $bounded: Write {
+            #[track_caller]
+            fn write(&mut $this, buffer: &[u8]) -> io::Result<usize> {
+                $this.io.write(|_| $inner.write(buffer))
+            }
+
+            #[track_caller]
+            fn write_vectored(&mut $this, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
+                $this.io.write(|_| $inner.write_vectored(buffers))
+            }
+
+            #[track_caller]
+            fn flush(&mut $this) -> io::Result<()> {
+                $this.io.write(|_| $inner.flush())
+            }
+        }
+    };
+}
+
+read_and_write!(<> Pollable<T>, T, |self| self.inner);
+read_and_write!(<'a> &'a Pollable<T>, &'a T, |self| self.get_ref());
+
+impl<T: AsFd> AsFd for Pollable<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inner.as_fd()
+    }
+}
+
+impl<T: AsFd> AsRawFd for Pollable<T> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Pollable<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Pollable").field(&self.inner).finish()
+    }
+}

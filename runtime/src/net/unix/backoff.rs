@@ -1,0 +1,34 @@
+//! Waiting for room in another socket's queue.
+//!
+//! A Unix `connect` to a full backlog, and a datagram to a full receiver that is not the sender's peer, fail with
+//! `EAGAIN`. The kernel wakes only a thread that blocks in the call: the caller's own socket looks writable throughout,
+//! so the poller has nothing to wait for. Blocking would take a thread and could not be interrupted. So these two
+//! calls try again after pauses that grow.
+
+use crate::net::cancel;
+use crate::sched::Reason;
+use crate::sys::clock;
+use crate::wait::{self, Limit};
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
+/// Also how late room, or a cancelled context, may be noticed.
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+#[track_caller]
+pub fn retry<R>(mut limit: Limit, mut attempt: impl FnMut() -> io::Result<R>) -> io::Result<R> {
+    wait::enter(Reason::Io);
+    let mut pause = FIRST_PAUSE;
+    loop {
+        cancel::check()?;
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_spent() => {}
+            result => return result,
+        }
+        let until = limit.deadline().min(clock::now() + pause);
+        wait::sleep_until(until);
+        limit.reach(until);
+        pause = LONGEST_PAUSE.min(2 * pause);
+    }
+}

@@ -1,0 +1,168 @@
+//! What every socket and [`Pollable`](super::Pollable) is made of: a descriptor that the kernel never blocks on, its
+//! readiness, and the mode and timeouts that its user sees.
+//!
+//! std keeps the mode and the timeouts in the kernel. Here they are kept beside the descriptor, where setting them
+//! costs no system call, and cross over only in a conversion.
+
+use super::source::{Direction, Source};
+use crate::wait::Limit;
+use socket2::SockRef;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+pub struct Watched<T: AsFd> {
+    /// `None` only once it has been given away.
+    inner: Option<T>,
+    source: Source,
+    /// Shared with clones, as the kernel's are.
+    settings: Arc<Settings>,
+}
+
+impl<T: AsFd + UnwindSafe> UnwindSafe for Watched<T> {}
+impl<T: AsFd + RefUnwindSafe> RefUnwindSafe for Watched<T> {}
+
+#[derive(Default)]
+struct Settings {
+    is_nonblocking: AtomicBool,
+    /// For each direction, in nanoseconds. Zero is none.
+    timeouts: [AtomicU64; 2],
+}
+
+impl<T: AsFd> Watched<T> {
+    /// `inner` is non-blocking already.
+    pub fn new(inner: T) -> Self {
+        Self { inner: Some(inner), source: Source::new(), settings: Arc::default() }
+    }
+
+    /// Takes a descriptor that may be blocking.
+    pub fn unblock(inner: T) -> io::Result<Self> {
+        SockRef::from(&inner).set_nonblocking(true)?;
+        Ok(Self::new(inner))
+    }
+
+    /// For a constructor of std's that does not wait.
+    pub fn open(make: impl FnOnce() -> io::Result<T>) -> io::Result<Self> {
+        Source::prepare()?;
+        Self::unblock(make()?)
+    }
+
+    pub fn open_pair(make: impl FnOnce() -> io::Result<(T, T)>) -> io::Result<(Self, Self)> {
+        Source::prepare()?;
+        let (first, second) = make()?;
+        Ok((Self::unblock(first)?, Self::unblock(second)?))
+    }
+
+    /// Takes over a socket and its timeouts. Not its mode: a clone of it may have been converted before.
+    ///
+    /// The calls fail only on what is no socket, and as in std that is for the first use to report.
+    pub fn adopt(inner: T) -> Self {
+        let this = Self::new(inner);
+        let socket = SockRef::from(this.get());
+        _ = socket.set_nonblocking(true);
+        _ = socket.read_timeout().and_then(|timeout| this.set_timeout(Direction::Read, timeout));
+        _ = socket.write_timeout().and_then(|timeout| this.set_timeout(Direction::Write, timeout));
+        this
+    }
+
+    /// The reverse of [`adopt`](Self::adopt).
+    pub fn release(mut self) -> T {
+        let inner = self.take().expect("it is given away once");
+        let socket = SockRef::from(&inner);
+        // Less than the kernel's unit would mean no timeout.
+        let timeout = |direction| self.timeout(direction).map(|timeout| timeout.max(Duration::from_micros(1)));
+        _ = socket.set_nonblocking(self.settings.is_nonblocking.load(Relaxed));
+        _ = socket.set_read_timeout(timeout(Direction::Read));
+        _ = socket.set_write_timeout(timeout(Direction::Write));
+        inner
+    }
+
+    fn take(&mut self) -> Option<T> {
+        self.inner.take().inspect(|inner| self.source.forget(inner.as_fd()))
+    }
+
+    pub fn try_clone(&self, duplicate: impl FnOnce(&T) -> io::Result<T>) -> io::Result<Self> {
+        Source::prepare()?;
+        Ok(Self { inner: Some(duplicate(self.get())?), source: Source::new(), settings: self.settings.clone() })
+    }
+
+    #[inline]
+    pub fn get(&self) -> &T {
+        self.inner.as_ref().expect("it is not used once given away")
+    }
+
+    pub fn set_nonblocking(&self, is_nonblocking: bool) {
+        self.settings.is_nonblocking.store(is_nonblocking, Relaxed);
+    }
+
+    #[inline]
+    pub fn set_timeout(&self, direction: Direction, timeout: Option<Duration>) -> io::Result<()> {
+        let nanoseconds = timeout.map(refuse_zero).transpose()?.unwrap_or_default().as_nanos();
+        self.settings.timeouts[direction as usize].store(nanoseconds.try_into().unwrap_or(u64::MAX), Relaxed);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn timeout(&self, direction: Direction) -> Option<Duration> {
+        let nanoseconds = self.settings.timeouts[direction as usize].load(Relaxed);
+        (nanoseconds != 0).then(|| Duration::from_nanos(nanoseconds))
+    }
+
+    /// How long a call may wait.
+    #[inline]
+    pub fn limit(&self, direction: Direction) -> Limit {
+        if self.settings.is_nonblocking.load(Relaxed) {
+            return Limit::Spent;
+        }
+        self.timeout(direction).map_or(Limit::NONE, Limit::After)
+    }
+
+    #[track_caller]
+    #[inline]
+    pub fn perform<R>(
+        &self,
+        direction: Direction,
+        limit: Limit,
+        mut attempt: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        let inner = self.get();
+        self.source.perform(inner.as_fd(), direction, limit, || attempt(inner))
+    }
+
+    #[track_caller]
+    #[inline]
+    pub fn read<R>(&self, attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.perform(Direction::Read, self.limit(Direction::Read), attempt)
+    }
+
+    #[track_caller]
+    #[inline]
+    pub fn write<R>(&self, attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.perform(Direction::Write, self.limit(Direction::Write), attempt)
+    }
+
+    /// See [`Source::read_stream`].
+    #[track_caller]
+    #[inline]
+    pub fn read_stream(&self, wanted: usize, mut attempt: impl FnMut(&T) -> io::Result<usize>) -> io::Result<usize> {
+        let inner = self.get();
+        self.source.read_stream(inner.as_fd(), self.limit(Direction::Read), wanted, || attempt(inner))
+    }
+}
+
+impl<T: AsFd> Drop for Watched<T> {
+    fn drop(&mut self) {
+        self.take();
+    }
+}
+
+#[inline]
+pub fn refuse_zero(timeout: Duration) -> io::Result<Duration> {
+    if timeout.is_zero() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "a timeout cannot be zero"));
+    }
+    Ok(timeout)
+}
