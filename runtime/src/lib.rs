@@ -66,6 +66,9 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../../docs/coming-from-go.md")]
     struct ComingFromGo;
+    #[cfg(unix)]
+    #[doc = include_str!("../../docs/networking.md")]
+    struct Networking;
 }
 
 /// For the macros.

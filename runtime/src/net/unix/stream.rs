@@ -20,7 +20,8 @@ use std::path::Path;
 /// let listener = UnixListener::bind(&path)?;
 /// gmp::spawn(move || listener.accept()?.0.write_all(b"hello"));
 /// assert_eq!(io::read_to_string(UnixStream::connect(&path)?)?, "hello");
-/// std::fs::remove_file(path)
+/// std::fs::remove_file(path)?;
+/// # io::Result::Ok(())
 /// ```
 pub struct UnixListener {
     io: Watched<std::os::unix::net::UnixListener>,
