@@ -1,10 +1,12 @@
 // This program measures one workload on Go's runtime, and prints the figure or "n/a".
-// The runner builds it, and passes the constants of src/workload.rs as flags.
+// The runner builds it, and passes the constants of src/shape.rs as flags.
 package main
 
 import (
 	"flag"
 	"fmt"
+	"math"
+	"time"
 )
 
 var (
@@ -21,6 +23,15 @@ var (
 	nap                = flag.Duration("nap", 0, "the sleep whose lateness is measured")
 	latenessPercentile = flag.Int("lateness-percentile", 0, "the percentile of lateness to report")
 	hogs               = flag.Int("hogs", 0, "spinning goroutines in late_hogs")
+	sortCutoff         = flag.Int("sort-cutoff", 0, "quicksort forks for longer slices")
+	unevenRounds       = flag.Int("uneven-rounds", 0, "rounds of arithmetic in the smallest tasks of uneven")
+	unevenDoublings    = flag.Int("uneven-doublings", 0, "how often that is doubled for the largest")
+	fanWorkers         = flag.Int("fan-workers", 0, "workers in fan_in")
+	writePeriod        = flag.Int("write-period", 0, "operations for each write in rwlock_mixed")
+	crowd              = flag.Int("crowd", 0, "goroutines in condvar_100 and the blocking workloads")
+	farOff             = flag.Duration("far-off", 0, "the earliest deadline of the timers that never fire")
+	timerGap           = flag.Duration("timer-gap", 0, "between the deadlines of neighbouring timers")
+	tricklePeriod      = flag.Duration("trickle-period", 0, "between messages in trickle")
 )
 
 // A measurement gives the figure for size operations, or false if it cannot be taken here.
@@ -44,6 +55,29 @@ var workloads = map[string]measurement{
 	"park_bytes": weighed(park),
 	"late_idle":  func(size int) (float64, bool) { return lateness(size, 0), true },
 	"late_hogs":  func(size int) (float64, bool) { return lateness(size, *hogs), true },
+
+	"fib":             timed(func(size int) { check(fib(fibDepth(size)) == size) }),
+	"quicksort":       sorting,
+	"uneven":          timed(uneven),
+	"scope":           timed(scopes),
+	"message_256":     timed(message256),
+	"message_4k":      timed(message4k),
+	"fan_in":          timed(fanIn),
+	"select_100":      timed(func(size int) { selectAmong(100, size) }),
+	"select_1000":     timed(func(size int) { selectAmong(1000, size) }),
+	"rwlock_read":     timed(func(size int) { rwlock(size, math.MaxInt) }),
+	"rwlock_mixed":    timed(func(size int) { rwlock(size, *writePeriod) }),
+	"condvar":         timed(func(size int) { barrier(size, 2) }),
+	"condvar_100":     timed(func(size int) { barrier(size, *crowd) }),
+	"timers_stop":     timed(func(size int) { stopTimers(farTimers(size)) }),
+	"timers_fire":     cpuTimed(fireTimers),
+	"timeout_crowded": timeoutCrowded,
+	"context_tree":    func(size int) (float64, bool) { made, _ := contexts(size); return made, true },
+	"context_cancel":  func(size int) (float64, bool) { _, cancelled := contexts(size); return cancelled, true },
+	"blocking_short":  blocking(func() { check(getppid() >= 0) }),
+	"blocking_100us":  blocking(func() { sleepInKernel(100 * time.Microsecond) }),
+	"blocking_10ms":   blocking(func() { sleepInKernel(10 * time.Millisecond) }),
+	"trickle":         cpuTimed(trickle),
 }
 
 func main() {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -17,6 +18,21 @@ func timed(workload func(size int)) measurement {
 		workload(size)
 		return float64(time.Since(start)) / float64(size), true
 	}
+}
+
+// cpuTimed measures nanoseconds of the whole process's CPU time for each operation.
+func cpuTimed(workload func(size int)) measurement {
+	return func(size int) (float64, bool) {
+		before := cpuNanos()
+		workload(size)
+		return float64(cpuNanos()-before) / float64(size), true
+	}
+}
+
+func cpuNanos() int64 {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage) == nil)
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }
 
 // weighed measures bytes for each operation.

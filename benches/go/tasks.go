@@ -5,7 +5,11 @@ package main
 import "sync/atomic"
 
 func crunch(x uint64) uint64 {
-	for range *crunchRounds {
+	return xorshift(x, *crunchRounds)
+}
+
+func xorshift(x uint64, rounds int) uint64 {
+	for range rounds {
 		x ^= x << 13
 		x ^= x >> 7
 		x ^= x << 17

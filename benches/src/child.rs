@@ -19,6 +19,7 @@ pub const UNSUPPORTED: &str = "n/a";
 pub fn command(program: &Path, runtime: Runtime, workload: Workload, procs: usize, size: u64) -> Command {
     let mut command = Command::new(program);
     command.args([SUBCOMMAND, runtime.name(), workload.name(), &procs.to_string(), &size.to_string()]);
+    command.envs(runtime.setting());
     command
 }
 

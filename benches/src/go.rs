@@ -42,6 +42,15 @@ impl GoProgram {
             format!("-nap={}ns", workload::NAP.as_nanos()),
             format!("-lateness-percentile={}", workload::LATENESS_PERCENTILE),
             format!("-hogs={}", workload::HOGS),
+            format!("-sort-cutoff={}", workload::SORT_CUTOFF),
+            format!("-uneven-rounds={}", workload::UNEVEN_ROUNDS),
+            format!("-uneven-doublings={}", workload::UNEVEN_DOUBLINGS),
+            format!("-fan-workers={}", workload::FAN_WORKERS),
+            format!("-write-period={}", workload::WRITE_PERIOD),
+            format!("-crowd={}", workload::CROWD),
+            format!("-far-off={}ns", workload::FAR_OFF.as_nanos()),
+            format!("-timer-gap={}ns", workload::TIMER_GAP.as_nanos()),
+            format!("-trickle-period={}ns", workload::TRICKLE_PERIOD.as_nanos()),
         ]);
         command.arg(workload.name());
         command

@@ -5,8 +5,11 @@
 //!
 //! It needs Unix. The byte counts and the memory limit read `/proc`, so they need Linux.
 
+mod catalogue;
 mod child;
+mod flatness;
 mod go;
+mod markdown;
 mod measure;
 mod memory;
 mod options;
@@ -15,10 +18,13 @@ mod results;
 mod runner;
 mod runtimes;
 mod script;
+mod shape;
+mod sorting;
 mod stats;
 mod supervisor;
 mod tasks;
 mod workload;
+mod wrappers;
 
 use std::process::ExitCode;
 
@@ -51,8 +57,8 @@ fn compare(arguments: lexopt::Parser) -> Result<()> {
         eprintln!("warning: without --release the figures mean nothing");
     }
     let rows = runner::run(&options)?;
-    print!("{}", Report { rows: &rows, runs: options.runs });
-    if rows.iter().any(results::Row::ours_broke) {
+    print!("{}", Report { rows: &rows, options: &options });
+    if rows.iter().any(|row| row.broke(runtimes::Runtime::Gmp)) {
         return Err("gmp hung or failed".into());
     }
     Ok(())

@@ -1,14 +1,15 @@
 //! Turns a running workload into its figure. `go/measure.go` is the same in Go.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::workload::{LATENESS_PERCENTILE, NAP, Unit, Workload};
 use crate::{memory, stats};
 
 /// Measures the time or the memory that a workload takes, whichever its unit is. Setting up and checking are inside
-/// the measurement on every runtime; starting the runtime is not.
+/// the measurement unless they would be much of it; starting the runtime is not.
 pub enum Meter {
     Time(Instant),
+    Cpu(Duration),
     Memory(Option<u64>),
 }
 
@@ -16,6 +17,7 @@ impl Meter {
     pub fn start(workload: Workload) -> Meter {
         match workload.spec().unit {
             Unit::Bytes => Meter::Memory(memory::footprint(std::process::id())),
+            Unit::CpuNanos => Meter::Cpu(cpu_time()),
             Unit::Nanos | Unit::MicrosLate => Meter::Time(Instant::now()),
         }
     }
@@ -24,10 +26,25 @@ impl Meter {
     pub fn per_operation(self, size: u64) -> Option<f64> {
         let total = match self {
             Meter::Time(start) => start.elapsed().as_nanos() as f64,
+            Meter::Cpu(before) => (cpu_time() - before).as_nanos() as f64,
             Meter::Memory(before) => memory::footprint(std::process::id())?.saturating_sub(before?) as f64,
         };
         Some(total / size as f64)
     }
+}
+
+/// The figure of `work` alone, for workloads that have much to set up or check.
+pub fn only(workload: Workload, size: u64, work: impl FnOnce()) -> Option<f64> {
+    let meter = Meter::start(workload);
+    work();
+    meter.per_operation(size)
+}
+
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`, to the one that it is lent.
+    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Collects how late a task wakes from its sleeps of [`NAP`].

@@ -6,6 +6,12 @@ pub fn footprint(pid: u32) -> Option<u64> {
     Some(field(&status, "VmRSS:")? + field(&status, "VmPTE:")?)
 }
 
+/// The same with that of its descendants, or zero.
+pub fn family_footprint(pid: u32) -> u64 {
+    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    footprint(pid).unwrap_or(0) + children.split_whitespace().flat_map(str::parse).map(family_footprint).sum::<u64>()
+}
+
 /// What the machine can give out without swapping.
 pub fn available() -> Option<u64> {
     field(&std::fs::read_to_string("/proc/meminfo").ok()?, "MemAvailable:")

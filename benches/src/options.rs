@@ -6,29 +6,38 @@ use std::time::Duration;
 use lexopt::prelude::*;
 
 use crate::runtimes::Runtime;
-use crate::workload::Workload;
+use crate::workload::{Group, Workload};
 use crate::{Result, memory};
 
 const USAGE: &str = "\
-Usage: cargo run --release -p benches -- [OPTIONS] [WORKLOAD]...
+Usage: cargo run --release -p benches -- [OPTIONS] [WORKLOAD | GROUP | SET | all]...
 
-Prints progress on stderr and a Markdown report on stdout. Fails if gmp hangs or fails.
+Prints progress on stderr and a Markdown report on stdout. Fails if gmp hangs or fails. The default is the set `core`.
 
 Options:
   --runs N           Runs of each cell [default: 5]
-  --procs N,...      P counts [default: 1 and all cores]
-  --runtimes R,...   Any of gmp, go, tokio, may, crossbeam [default: all]
-  --scale F          Multiplies the size of each workload [default: 1]
+  --procs N,...      P counts; crossbeam and std have a thread for each task at every count [default: 1 and all cores]
+  --cores LIST       Confines each run to these cores, as `taskset -c` does
+  --runtimes R,...   Any of gmp, go, tokio, may, rayon, crossbeam, std, gmp-mprotect, gmp-threads [default: all but the
+                     last two, which are gmp with GMP_GUARDS=mprotect and with GMP_BACKEND=threads]
+  --fallbacks        Adds those two
+  --scale F,...      Multiplies the size of each workload; several add a table of how flat the cost stays [default: 1]
+  --count EVENT      Counts an event of `perf stat` over each whole process, for each operation, instead of timing:
+                     raw_syscalls:sys_enter, syscalls:sys_enter_futex, page-faults, context-switches...
   --timeout SECONDS  A longer run counts as a hang [default: 15, times the scale if that is above 1]
   --memory MIB       A larger run is killed and fails [default: half of what is available]
   -h, --help         Prints this
-
-Workloads [default: all]:
 ";
 
 pub fn help() -> String {
-    let lines = Workload::ALL.iter().map(|workload| format!("  {:<18} {}\n", workload.name(), workload.spec().about));
-    USAGE.to_owned() + &lines.collect::<String>()
+    let mut help = USAGE.to_owned();
+    for &group in Group::ALL {
+        help += &format!("\nGroup `{}`, in the set `{}`:\n", group.spec().name, group.spec().set);
+        for spec in Workload::ALL.iter().map(|workload| workload.spec()).filter(|spec| spec.group == group) {
+            help += &format!("  {:<18} {}\n", spec.name, spec.about);
+        }
+    }
+    help
 }
 
 pub struct Options {
@@ -38,7 +47,11 @@ pub struct Options {
     /// Ascending, without repeats.
     pub procs: Vec<usize>,
     pub runs: usize,
-    pub scale: f64,
+    /// Ascending, without repeats.
+    pub scales: Vec<f64>,
+    pub cores: Option<String>,
+    /// The event to count.
+    pub count: Option<String>,
     pub timeout: Duration,
     /// In bytes.
     pub memory: Option<u64>,
@@ -49,18 +62,23 @@ impl Options {
     pub fn parse(mut parser: lexopt::Parser) -> Result<Option<Options>> {
         let mut named = Vec::new();
         let mut runtimes = Runtime::ALL.to_vec();
+        runtimes.retain(|runtime| !Runtime::FALLBACKS.contains(runtime));
+        let (mut fallbacks, mut cores, mut event) = (false, None, None);
         let mut procs = vec![1, std::thread::available_parallelism().map_or(1, NonZero::get)];
         let mut runs = 5;
-        let mut scale = 1.0;
+        let mut scales = vec![1.0];
         let mut timeout = None;
         let mut memory = memory::available().map(|bytes| bytes / 2);
         while let Some(argument) = parser.next()? {
             match argument {
-                Value(name) => named.push(name.parse()?),
+                Value(name) => named.extend(name.parse_with(workloads_called)?),
                 Long("runtimes") => runtimes = parser.value()?.parse_with(|text| list(text, str::parse))?,
                 Long("procs") => procs = parser.value()?.parse_with(|text| list(text, count))?,
                 Long("runs") => runs = parser.value()?.parse_with(count)?,
-                Long("scale") => scale = parser.value()?.parse_with(positive)?,
+                Long("scale") => scales = parser.value()?.parse_with(|text| list(text, positive))?,
+                Long("fallbacks") => fallbacks = true,
+                Long("cores") => cores = Some(parser.value()?.string()?),
+                Long("count") => event = Some(parser.value()?.string()?),
                 Long("timeout") => timeout = Some(parser.value()?.parse_with(positive)?),
                 Long("memory") => memory = Some((parser.value()?.parse_with(count)? as u64).saturating_mul(1 << 20)),
                 Short('h') | Long("help") => return Ok(None),
@@ -68,20 +86,24 @@ impl Options {
             }
         }
 
+        if named.is_empty() {
+            named = workloads_called("core")?;
+        }
         if named.contains(&Workload::Syscall) {
             named.push(Workload::SyscallBare);
         }
-        if named.contains(&Workload::Script) {
-            named.push(Workload::ScriptUnchecked);
-        }
         let mut workloads = Workload::ALL.to_vec();
-        workloads.retain(|workload| named.is_empty() || named.contains(workload));
+        workloads.retain(|workload| named.contains(workload));
         // The floor is no rival, so it stays whoever is left out.
         runtimes.push(Runtime::Bare);
+        runtimes.extend(Runtime::FALLBACKS.iter().filter(|_| fallbacks));
+        scales.sort_by(f64::total_cmp);
+        scales.dedup();
         procs.sort_unstable();
         procs.dedup();
-        let timeout = Duration::try_from_secs_f64(timeout.unwrap_or(15.0 * f64::max(scale, 1.0)))?;
-        Ok(Some(Options { workloads, runtimes, procs, runs, scale, timeout, memory }))
+        let timeout =
+            Duration::try_from_secs_f64(timeout.unwrap_or(15.0 * scales.iter().copied().fold(1.0, f64::max)))?;
+        Ok(Some(Options { workloads, runtimes, procs, runs, scales, cores, count: event, timeout, memory }))
     }
 }
 
@@ -89,6 +111,11 @@ type Parsed<T> = std::result::Result<T, String>;
 
 fn list<T>(text: &str, item: fn(&str) -> Parsed<T>) -> Parsed<Vec<T>> {
     text.split(',').map(item).collect()
+}
+
+fn workloads_called(name: &str) -> Parsed<Vec<Workload>> {
+    let found: Vec<_> = Workload::ALL.iter().copied().filter(|workload| workload.answers_to(name)).collect();
+    if found.is_empty() { Err("no such workload, group or set; --help lists them".to_owned()) } else { Ok(found) }
 }
 
 fn count(text: &str) -> Parsed<usize> {
@@ -113,6 +140,14 @@ mod tests {
         let options = parse("syscall spawn --procs 2,1,2").unwrap().unwrap();
         assert_eq!(options.workloads, [Workload::Spawn, Workload::Syscall, Workload::SyscallBare]);
         assert_eq!(options.procs, [1, 2]);
+    }
+
+    #[test]
+    fn a_group_or_a_set_selects_its_workloads() {
+        let workloads = |line| parse(line).unwrap().unwrap().workloads;
+        assert_eq!(workloads("idle"), [Workload::Trickle, Workload::TrickleOutside]);
+        assert!(workloads("wide").contains(&Workload::Fib) && !workloads("").contains(&Workload::Fib));
+        assert_eq!(workloads("all"), Workload::ALL);
     }
 
     #[test]

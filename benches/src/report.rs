@@ -2,41 +2,79 @@
 
 use std::fmt::{self, Formatter};
 
-use crate::results::{Cell, Rival, Row};
-use crate::runtimes::Runtime;
-use crate::stats;
+use crate::markdown::{self, cell_text};
+use crate::options::Options;
+use crate::results::{Rival, Row};
+use crate::runtimes::Runtime::{self, Gmp};
+use crate::runtimes::THREAD_BACKEND_DIVISOR;
 use crate::workload::{Group, Workload};
+use crate::{flatness, stats};
 
 pub struct Report<'a> {
     pub rows: &'a [Row],
-    pub runs: usize,
+    pub options: &'a Options,
 }
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "Medians of {} ± half the range; lower is better. ", counted(self.runs, "run"))?;
+        let Options { runs, scales, cores, count, runtimes, .. } = self.options;
+        write!(f, "Medians of {} ± half the range; lower is better. ", counted(*runs, "run"))?;
         writeln!(f, "A ratio above 1 means that gmp is ahead.")?;
-        let in_tasks = self.rows_in(&[Group::Scheduler, Group::Other, Group::SingleProc]);
-        table(f, &in_tasks, &[Rival::FastestPeer, Rival::Only(Runtime::Go)])?;
-        self.syscall_floor(f)?;
-        table(f, &self.rows_in(&[Group::Threads]), &[Rival::Only(Runtime::Crossbeam)])?;
-        table(f, &self.rows_in(&[Group::Script]), &[])?;
-        self.script_figures(f)?;
-        score(f, &self.rows_in(&[Group::Scheduler]))
+        if let Some(cores) = cores {
+            writeln!(f, "Each run is confined to core {cores}.")?;
+        }
+        if runtimes.contains(&Runtime::GmpThreads) {
+            writeln!(f, "gmp-threads runs each workload at 1/{THREAD_BACKEND_DIVISOR} of the others' size.")?;
+        }
+        for &scale in scales {
+            if scales[..] != [1.0] {
+                writeln!(f, "\nAt {scale} times the usual size:")?;
+            }
+            let rows = self.rows.iter().filter(|row| row.scale == scale).collect();
+            Section { rows, event: count.as_deref() }.write(f)?;
+        }
+        if scales.len() > 1 { flatness::table(f, self.rows, scales) } else { Ok(()) }
     }
 }
 
-impl Report<'_> {
+/// The results at one scale.
+struct Section<'a> {
+    rows: Vec<&'a Row>,
+    /// What was counted, in place of each workload's own unit.
+    event: Option<&'a str>,
+}
+
+impl Section<'_> {
+    fn write(&self, f: &mut Formatter) -> fmt::Result {
+        let both = [Rival::FastestPeer, Rival::Only(Runtime::Go)];
+        let core = [Group::Scheduler, Group::Basics];
+        table(f, &self.rows_in(&core), &both, self.event)?;
+        self.syscall_floor(f)?;
+        for &group in Group::ALL.iter().filter(|&group| !core.contains(group) && *group != Group::Floor) {
+            let rivals = match *group.spec().runtimes {
+                [Gmp, only] => &[Rival::Only(only)][..],
+                _ => &both,
+            };
+            table(f, &self.rows_in(&[group]), rivals, self.event)?;
+        }
+        if self.event.is_some() {
+            return Ok(());
+        }
+        self.script_figures(f)?;
+        let scored = self.rows_in(&[Group::Scheduler]);
+        [Gmp].iter().chain(Runtime::FALLBACKS).try_for_each(|&ours| score(f, &scored, ours))
+    }
+
     fn rows_in(&self, groups: &[Group]) -> Vec<&Row> {
-        self.rows.iter().filter(|row| groups.contains(&row.workload.spec().group)).collect()
+        self.rows.iter().copied().filter(|row| groups.contains(&row.workload.spec().group)).collect()
     }
 
     /// How the script scales, and what its checkpoints cost.
     fn script_figures(&self, f: &mut Formatter) -> fmt::Result {
         let median =
-            |workload, procs| self.rows.iter().find(|row| (row.workload, row.procs) == (workload, procs))?.ours();
+            |workload, procs| self.rows.iter().find(|row| (row.workload, row.procs) == (workload, procs))?.ours(Gmp);
         for row in self.rows.iter().filter(|row| row.workload == Workload::Script) {
-            let Some(ours) = row.ours() else { continue };
+            let Some(ours) = row.ours(Gmp) else { continue };
             let alone = median(Workload::Script, Some(1)).filter(|_| row.procs != Some(1));
             let unchecked = median(Workload::ScriptUnchecked, row.procs);
             let speed = alone.map(|alone| format!("{:.2} times as fast as at 1 P", alone / ours));
@@ -53,7 +91,7 @@ impl Report<'_> {
         let Some(bare) = self.rows.iter().find_map(|row| row.cell(Runtime::Bare)) else { return Ok(()) };
         write!(f, "\nA bare `getppid`, in ns: {}.", cell_text(bare))?;
         for row in self.rows.iter().filter(|row| row.workload == Workload::Syscall) {
-            if let (Some(ours), Some(floor)) = (row.ours(), bare.median()) {
+            if let (Some(ours), Some(floor)) = (row.ours(Gmp), bare.median()) {
                 write!(f, " gmp's {row}: {:+.1}%.", (ours / floor - 1.0) * 100.0)?;
             }
         }
@@ -61,84 +99,56 @@ impl Report<'_> {
     }
 }
 
-/// All of `rows` have the same runtimes, and either all have a P count or none has.
-fn table(f: &mut Formatter, rows: &[&Row], rivals: &[Rival]) -> fmt::Result {
+/// All of `rows` have the same runtimes.
+fn table(f: &mut Formatter, rows: &[&Row], rivals: &[Rival], event: Option<&str>) -> fmt::Result {
     let Some(first) = rows.first() else { return Ok(()) };
     let mut rivals = rivals.to_vec();
-    rivals.retain(|&rival| rows.iter().any(|row| row.ratio(rival).is_some()));
+    rivals.retain(|&rival| rows.iter().any(|row| row.ratio(rival, Gmp).is_some()));
 
     let mut header = vec!["Workload".to_owned()];
-    header.extend(first.procs.map(|_| "Ps".to_owned()));
+    let has_procs = rows.iter().any(|row| row.procs.is_some());
+    header.extend(has_procs.then(|| "Ps".to_owned()));
     header.push("Unit".to_owned());
     header.extend(first.cells.iter().map(|cell| cell.runtime.name().to_owned()));
-    header.extend(rivals.iter().map(|&rival| ratio_name(rival)));
+    header.extend(rivals.iter().map(|&rival| ratio_name(rival, Gmp)));
 
     let mut lines = vec![header];
     for row in rows {
         let mut line = vec![row.workload.name().to_owned()];
-        line.extend(row.procs.map(|procs| procs.to_string()));
-        line.push(row.workload.spec().unit.symbol().to_owned());
+        line.extend(has_procs.then(|| row.procs.map_or(String::new(), |procs| procs.to_string())));
+        line.push(event.unwrap_or(row.workload.spec().unit.symbol()).to_owned());
         line.extend(row.cells.iter().map(cell_text));
-        line.extend(rivals.iter().map(|&rival| row.ratio(rival).map_or(String::new(), |ratio| format!("{ratio:.2}"))));
+        line.extend(
+            rivals.iter().map(|&rival| row.ratio(rival, Gmp).map_or(String::new(), |ratio| format!("{ratio:.2}"))),
+        );
         lines.push(line);
     }
-    writeln!(f)?;
-    markdown(f, &lines)
+    markdown::table(f, &lines)
 }
 
-/// Pads the columns so that the table also reads well in a terminal: the first to the left, the rest to the right.
-fn markdown(f: &mut Formatter, lines: &[Vec<String>]) -> fmt::Result {
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..lines[0].len()).map(width).collect();
-    for (index, line) in lines.iter().enumerate() {
-        write!(f, "| {:<1$} |", line[0], widths[0])?;
-        for (text, width) in line.iter().zip(&widths).skip(1) {
-            write!(f, " {text:>width$} |")?;
-        }
-        if index == 0 {
-            write!(f, "\n|-{}-|", "-".repeat(widths[0]))?;
-            widths[1..].iter().try_for_each(|&width| write!(f, "-{}:|", "-".repeat(width)))?;
-        }
-        writeln!(f)?;
-    }
-    Ok(())
-}
-
-fn score(f: &mut Formatter, rows: &[&Row]) -> fmt::Result {
+fn score(f: &mut Formatter, rows: &[&Row], ours: Runtime) -> fmt::Result {
     for rival in [Rival::FastestPeer, Rival::Only(Runtime::Go)] {
-        let compared: Vec<(&Row, f64)> = rows.iter().filter_map(|&row| Some((row, row.ratio(rival)?))).collect();
+        let compared: Vec<(&Row, f64)> = rows.iter().filter_map(|&row| Some((row, row.ratio(rival, ours)?))).collect();
         let ratios: Vec<f64> = compared.iter().map(|&(_, ratio)| ratio).collect();
         let worst = compared.iter().min_by(|a, b| a.1.total_cmp(&b.1));
         if let (Some(mean), Some((worst_row, worst_ratio))) = (stats::geometric_mean(&ratios), worst) {
-            let (name, cells) = (ratio_name(rival), counted(ratios.len(), "scheduler cell"));
+            let (name, cells) = (ratio_name(rival, ours), counted(ratios.len(), "scheduler cell"));
             write!(f, "\nScore, {name}: **{mean:.2}** (geometric mean of {cells}). ")?;
             writeln!(f, "Worst: {worst_row}, {worst_ratio:.2}.")?;
         }
     }
-    let broken: Vec<String> = rows.iter().filter(|row| row.ours_broke()).map(|row| row.to_string()).collect();
+    let broken: Vec<String> = rows.iter().filter(|row| row.broke(ours)).map(|row| row.to_string()).collect();
     if !broken.is_empty() {
-        writeln!(f, "\n**Left out of the score because gmp hung or failed:** {}.", broken.join(", "))?;
+        writeln!(f, "\n**Left out of the score because {} hung or failed:** {}.", ours.name(), broken.join(", "))?;
     }
     Ok(())
 }
 
-fn ratio_name(rival: Rival) -> String {
+fn ratio_name(rival: Rival, ours: Runtime) -> String {
     match rival {
-        Rival::FastestPeer => "fastest peer / gmp".to_owned(),
-        Rival::Only(runtime) => format!("{} / gmp", runtime.name()),
+        Rival::FastestPeer => format!("fastest peer / {}", ours.name()),
+        Rival::Only(runtime) => format!("{} / {}", runtime.name(), ours.name()),
     }
-}
-
-fn cell_text(cell: &Cell) -> String {
-    let spread = stats::spread(&cell.samples).map_or(String::new(), |spread| format!(" ±{:.0}%", spread * 100.0));
-    let measured = cell.median().map(|median| figure(median) + &spread);
-    let parts: Vec<String> = measured.into_iter().chain(cell.gap.map(|gap| gap.to_string())).collect();
-    parts.join(", then ")
-}
-
-/// A figure with no more digits than the noise allows.
-pub fn figure(value: f64) -> String {
-    format!("{value:.*}", usize::from(value < 99.95))
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -148,8 +158,9 @@ fn counted(count: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::results::Cell;
     use crate::results::Gap::{self, Fails, Hangs, NoGo};
-    use Runtime::{Bare, Crossbeam, Gmp, Go, May};
+    use Runtime::{Bare, Crossbeam, Gmp, GmpThreads, Go, May};
 
     fn row(workload: Workload, procs: Option<usize>, runs: &[(Runtime, &[Result<f64, Gap>])]) -> Row {
         let cells = runs.iter().map(|&(runtime, outcomes)| {
@@ -157,11 +168,16 @@ mod tests {
             outcomes.iter().for_each(|&outcome| cell.record(outcome));
             cell
         });
-        Row { workload, procs, cells: cells.collect() }
+        Row { workload, procs, scale: 1.0, cells: cells.collect() }
     }
 
     fn render(rows: &[Row]) -> String {
-        Report { rows, runs: 2 }.to_string()
+        render_with(rows, "1")
+    }
+
+    fn render_with(rows: &[Row], scales: &str) -> String {
+        let options = Options::parse(lexopt::Parser::from_args(["--runs", "2", "--scale", scales])).unwrap().unwrap();
+        Report { rows, options: &options }.to_string()
     }
 
     #[test]
@@ -211,6 +227,21 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
         ]);
         assert!(report.contains("The script at 1 P: checkpoints cost +2.0%."), "{report}");
         assert!(report.contains("The script at 2 P: 1.70 times as fast as at 1 P."), "{report}");
+    }
+
+    #[test]
+    fn a_fallback_has_a_score_of_its_own_and_is_no_peer() {
+        let cells: [(_, &[_]); 3] = [(Gmp, &[Ok(100.0)]), (GmpThreads, &[Ok(50.0)]), (May, &[Ok(200.0)])];
+        let report = render(&[row(Workload::Ring, Some(1), &cells)]);
+        assert!(report.contains("fastest peer / gmp: **2.00**"), "{report}");
+        assert!(report.contains("fastest peer / gmp-threads: **4.00**"), "{report}");
+    }
+
+    #[test]
+    fn several_scales_show_the_growth_of_each_side() {
+        let at = |scale, ours| Row { scale, ..row(Workload::Fib, Some(1), &[(Gmp, &[Ok(ours)]), (Go, &[Ok(9.0)])]) };
+        let report = render_with(&[at(0.1, 10.0), at(10.0, 30.0)], "10,0.1");
+        assert!(report.replace(' ', "").ends_with("|fibat1P|10.0|30.0|3.00|1.00|\n"), "{report}");
     }
 
     #[test]

@@ -51,11 +51,12 @@ impl Cell {
     }
 }
 
-/// One workload at one P count.
+/// One workload at one P count and one scale.
 pub struct Row {
     pub workload: Workload,
     /// `None` where no scheduler takes part.
     pub procs: Option<usize>,
+    pub scale: f64,
     pub cells: Vec<Cell>,
 }
 
@@ -71,26 +72,28 @@ impl Row {
         self.cells.iter().find(|cell| cell.runtime == runtime)
     }
 
-    pub fn ours_broke(&self) -> bool {
-        self.cell(Runtime::Gmp).is_some_and(|cell| matches!(cell.gap, Some(Gap::Hangs | Gap::Fails)))
+    pub fn broke(&self, runtime: Runtime) -> bool {
+        self.cell(runtime).is_some_and(|cell| matches!(cell.gap, Some(Gap::Hangs | Gap::Fails)))
     }
 
-    /// The median of gmp, if every run of it succeeded.
-    pub fn ours(&self) -> Option<f64> {
-        self.cell(Runtime::Gmp).filter(|cell| cell.gap.is_none())?.median()
+    /// The median of gmp, or of a fallback of it, if every run of that succeeded.
+    pub fn ours(&self, ours: Runtime) -> Option<f64> {
+        self.cell(ours).filter(|cell| cell.gap.is_none())?.median()
     }
 
-    /// The rival's median over ours: above 1, gmp is ahead. A peer that broke on a later run still counts with the runs
-    /// it finished, since dropping it would flatter gmp.
-    pub fn ratio(&self, rival: Rival) -> Option<f64> {
-        let theirs = match rival {
+    /// A peer that broke on a later run still counts with the runs it finished, since dropping it would flatter gmp.
+    pub fn theirs(&self, rival: Rival) -> Option<f64> {
+        match rival {
             Rival::Only(runtime) => self.cell(runtime)?.median(),
             Rival::FastestPeer => {
-                let peers = self.cells.iter().filter(|cell| cell.runtime != Runtime::Gmp);
-                peers.filter_map(Cell::median).min_by(f64::total_cmp)
+                self.cells.iter().filter(|cell| cell.runtime.is_peer()).filter_map(Cell::median).min_by(f64::total_cmp)
             }
-        };
-        Some(theirs? / self.ours()?).filter(|ratio| ratio.is_finite())
+        }
+    }
+
+    /// The rival's median over ours: above 1, gmp is ahead.
+    pub fn ratio(&self, rival: Rival, ours: Runtime) -> Option<f64> {
+        Some(self.theirs(rival)? / self.ours(ours)?).filter(|ratio| ratio.is_finite())
     }
 }
 

@@ -4,8 +4,8 @@ use crate::go::GoProgram;
 use crate::options::Options;
 use crate::results::{Cell, Gap, Row};
 use crate::runtimes::Runtime;
-use crate::workload::Group;
-use crate::{Result, child, report, supervisor};
+use crate::workload::Procs;
+use crate::{Result, child, markdown, supervisor};
 
 pub fn run(options: &Options) -> Result<Vec<Row>> {
     let mut rows = plan(options);
@@ -18,19 +18,20 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
 
     for row in &mut rows {
         let (label, workload, procs) = (row.to_string(), row.workload, row.procs.unwrap_or(1));
-        let size = workload.size(options.scale);
+        let label = if options.scales.len() > 1 { format!("{label} × {}", row.scale) } else { label };
         // The runtimes take turns, so that a slow spell of the machine falls on all of them.
         for run in 1..=options.runs {
             for cell in row.cells.iter_mut().filter(|cell| cell.gap.is_none()) {
+                let size = cell.runtime.size(workload, procs, row.scale);
                 let command = match cell.runtime {
                     Runtime::Go => go.as_ref().map(|go| go.command(workload, procs, size)),
                     runtime => Some(child::command(&runner, runtime, workload, procs, size)),
                 };
                 let outcome = match command {
-                    Some(command) => supervisor::measure(command, options)?,
+                    Some(command) => supervisor::measure(command, size, options)?,
                     None => Err(Gap::NoGo),
                 };
-                let shown = outcome.map_or_else(|gap| gap.to_string(), report::figure);
+                let shown = outcome.map_or_else(|gap| gap.to_string(), markdown::figure);
                 eprintln!("{label}, run {run}/{}, {}: {shown}", options.runs, cell.runtime.name());
                 cell.record(outcome);
             }
@@ -43,15 +44,21 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
 fn plan(options: &Options) -> Vec<Row> {
     let mut rows = Vec::new();
     for &workload in &options.workloads {
-        let group = workload.spec().group;
-        let proc_counts = match group {
-            Group::Scheduler | Group::Other | Group::Script => options.procs.iter().copied().map(Some).collect(),
-            Group::SingleProc => vec![Some(1)],
-            Group::Threads | Group::Floor => vec![None],
+        let spec = workload.spec();
+        let proc_counts = match spec.procs {
+            Procs::Each => options.procs.iter().copied().map(Some).collect(),
+            Procs::One => vec![Some(1)],
+            Procs::Unused => vec![None],
+        };
+        let entered = |runtime: &Runtime| {
+            let entrant = if runtime.is_peer() { *runtime } else { Runtime::Gmp };
+            options.runtimes.contains(runtime) && spec.group.spec().runtimes.contains(&entrant)
         };
         for procs in proc_counts {
-            let runtimes = Runtime::entered_in(group).iter().filter(|runtime| options.runtimes.contains(runtime));
-            rows.push(Row { workload, procs, cells: runtimes.copied().map(Cell::new).collect() });
+            for &scale in &options.scales {
+                let cells = Runtime::ALL.iter().copied().filter(entered).map(Cell::new).collect();
+                rows.push(Row { workload, procs, scale, cells });
+            }
         }
     }
     rows.retain(|row| !row.cells.is_empty());

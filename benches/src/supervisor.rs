@@ -9,16 +9,21 @@ use std::time::{Duration, Instant};
 
 use crate::options::Options;
 use crate::results::Gap;
-use crate::{child, memory};
+use crate::{child, memory, wrappers};
 
 /// Seldom enough not to disturb the child, often enough that it cannot touch much memory in between.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The child's figure, or why there is none. The outer error is the runner's own trouble.
-pub fn measure(mut command: Command, options: &Options) -> io::Result<Result<f64, Gap>> {
+/// The child's figure for `size` operations, or why there is none. The outer error is the runner's own trouble.
+pub fn measure(command: Command, size: u64, options: &Options) -> io::Result<Result<f64, Gap>> {
+    let mut command = wrappers::wrap(command, options);
     #[cfg(target_os = "linux")]
     die_with_parent(&mut command);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot start {}: {error}", command.get_program().display())))?;
     if let Some(gap) = watch(&mut child, options)? {
         child.kill()?;
         child.wait()?;
@@ -30,8 +35,12 @@ pub fn measure(mut command: Command, options: &Options) -> io::Result<Result<f64
         eprintln!("the child ended with {}", output.status);
         return Ok(Err(Gap::Fails));
     }
-    Ok(match String::from_utf8_lossy(&output.stdout).trim() {
+    let output = String::from_utf8_lossy(&output.stdout);
+    Ok(match output.lines().next().unwrap_or_default() {
         child::UNSUPPORTED => Err(Gap::Unsupported),
+        figure if options.count.is_some() && figure.parse::<f64>().is_ok() => {
+            wrappers::count(&output).map(|count| count / size as f64).ok_or(Gap::Unsupported)
+        }
         figure => figure.parse().map_err(|_| Gap::Fails),
     })
 }
@@ -44,7 +53,7 @@ fn watch(child: &mut Child, options: &Options) -> io::Result<Option<Gap>> {
             return Ok(Some(Gap::Hangs));
         }
         if let Some(limit) = options.memory
-            && memory::footprint(child.id()).is_some_and(|bytes| bytes > limit)
+            && memory::family_footprint(child.id()) > limit
         {
             eprintln!("the child took more than {} MiB", limit >> 20);
             return Ok(Some(Gap::Fails));

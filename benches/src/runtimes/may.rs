@@ -17,8 +17,6 @@ use crate::workload::*;
 
 pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     may::config().set_workers(procs);
-    // With several workers each of these takes tens of microseconds, so that the full count would pass for a hang.
-    let size = if workload == Workload::SpawnJoin && procs > 1 { size.div_ceil(40) } else { size };
     join(go(move || measure(workload, size)))
 }
 

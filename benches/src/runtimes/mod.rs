@@ -8,57 +8,93 @@ mod bare;
 mod crossbeam;
 mod gmp;
 mod may;
-mod threads;
+mod rayon;
+mod std_threads;
 mod tokio;
+mod two_threads;
 
 use std::str::FromStr;
 
-use crate::workload::{Group, Workload};
+use crate::workload::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Runtime {
     Gmp,
+    /// gmp with the stack guards that it has on kernels before 6.13.
+    GmpMprotect,
+    /// gmp with an OS thread for each goroutine.
+    GmpThreads,
     Go,
     Tokio,
     May,
+    Rayon,
+    /// crossbeam-channel, with a plain thread for each task.
     Crossbeam,
+    /// A plain thread for each task.
+    Std,
     /// No runtime at all.
     Bare,
 }
 
-use Runtime::{Bare, Crossbeam, Gmp, Go, May, Tokio};
+use Runtime::*;
+
+/// The thread backend does this much less work in a run. At full size it would take minutes, or run out of threads.
+pub const THREAD_BACKEND_DIVISOR: f64 = 20.0;
 
 impl Runtime {
-    pub const ALL: &[Runtime] = &[Gmp, Go, Tokio, May, Crossbeam, Bare];
-
-    pub fn entered_in(group: Group) -> &'static [Runtime] {
-        match group {
-            Group::Scheduler | Group::Other | Group::SingleProc => &[Gmp, Go, Tokio, May],
-            Group::Script => &[Gmp],
-            Group::Threads => &[Gmp, Crossbeam],
-            Group::Floor => &[Bare],
-        }
-    }
+    pub const ALL: &[Runtime] = &[Gmp, GmpMprotect, GmpThreads, Go, Tokio, May, Rayon, Crossbeam, Std, Bare];
+    /// These run wherever gmp does, but only when asked.
+    pub const FALLBACKS: &[Runtime] = &[GmpMprotect, GmpThreads];
 
     pub fn name(self) -> &'static str {
         match self {
             Gmp => "gmp",
+            GmpMprotect => "gmp-mprotect",
+            GmpThreads => "gmp-threads",
             Go => "go",
             Tokio => "tokio",
             May => "may",
+            Rayon => "rayon",
             Crossbeam => "crossbeam",
+            Std => "std",
             Bare => "bare",
         }
+    }
+
+    pub fn is_peer(self) -> bool {
+        self != Gmp && !Runtime::FALLBACKS.contains(&self)
+    }
+
+    /// The environment variable that makes gmp take this fallback.
+    pub fn setting(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            GmpMprotect => Some(("GMP_GUARDS", "mprotect")),
+            GmpThreads => Some(("GMP_BACKEND", "threads")),
+            _ => None,
+        }
+    }
+
+    /// The operations in one run. They are fewer where each is so slow that the full count would take seconds.
+    pub fn size(self, workload: Workload, procs: usize, scale: f64) -> u64 {
+        let divisor = match (self, workload) {
+            (GmpThreads, _) => THREAD_BACKEND_DIVISOR,
+            (May, Workload::SpawnJoin) if procs > 1 => 40.0,
+            (Tokio, Workload::BlockingShort) => 40.0,
+            (Crossbeam, Workload::FanIn) | (Std, Workload::Condvar | Workload::Condvar100) => 20.0,
+            _ => 1.0,
+        };
+        workload.size(scale / divisor)
     }
 
     /// The figure for `size` operations of `workload` on `procs` Ps, in the workload's unit.
     pub fn run(self, workload: Workload, procs: usize, size: u64) -> Option<f64> {
         match self {
-            Gmp if workload.spec().group == Group::Script => crate::script::run(workload, procs, size),
-            Gmp => gmp::run(workload, procs, size),
+            Gmp | GmpMprotect | GmpThreads => gmp::run(workload, procs, size),
             Tokio => tokio::run(workload, procs, size),
             May => may::run(workload, procs, size),
+            Rayon => rayon::run(workload, procs, size),
             Crossbeam => crossbeam::run(workload, size),
+            Std => std_threads::run(workload, size),
             Bare => bare::run(workload, size),
             // Go has a program of its own.
             Go => None,

@@ -1,29 +1,18 @@
-//! The workloads on tokio's multi-thread runtime.
-//!
-//! tokio has no unbuffered channel, so capacity 1 stands in, and none with several receivers, so async-channel does.
+//! The groups `scheduler` and `basics`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use tokio::sync::Mutex;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
-use tokio::sync::{Mutex, Notify};
-use tokio::task::{self, JoinHandle};
-use tokio::time;
+use tokio::{task, time};
 
+use super::{Countdown, join_all, spawn_each};
 use crate::measure::{Lateness, Meter};
 use crate::tasks::{self, check_crunched, check_sum, crunch};
 use crate::workload::*;
 
-pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(procs).enable_all().build().unwrap();
-    // The future of `block_on` runs outside the workers, where every wake-up would cross threads.
-    let figure = runtime.block_on(runtime.spawn(measure(workload, size))).unwrap();
-    runtime.shutdown_background();
-    figure
-}
-
-async fn measure(workload: Workload, size: u64) -> Option<f64> {
+pub async fn run(workload: Workload, size: u64) -> Option<f64> {
     let meter = Meter::start(workload);
     match workload {
         Workload::Spawn => spawn(size).await,
@@ -45,45 +34,6 @@ async fn measure(workload: Workload, size: u64) -> Option<f64> {
         _ => return None,
     }
     meter.per_operation(size)
-}
-
-/// Go's `WaitGroup`, for one use and one waiter.
-struct Countdown {
-    left: AtomicU64,
-    zero: Notify,
-}
-
-impl Countdown {
-    /// Leaked, so that tasks share it without counting references.
-    fn new(count: u64) -> &'static Countdown {
-        Box::leak(Box::new(Countdown { left: AtomicU64::new(count), zero: Notify::new() }))
-    }
-
-    fn done(&self) {
-        // Relaxed: the waiter reads nothing that the tasks wrote.
-        if self.left.fetch_sub(1, Ordering::Relaxed) == 1 {
-            self.zero.notify_one();
-        }
-    }
-
-    async fn wait(&self) {
-        self.zero.notified().await;
-    }
-}
-
-fn spawn_each<F>(count: u64, task: impl Fn(u64) -> F) -> Vec<JoinHandle<F::Output>>
-where
-    F: Future<Output: Send> + Send + 'static,
-{
-    (0..count).map(|index| task::spawn(task(index))).collect()
-}
-
-async fn join_all<T>(handles: Vec<JoinHandle<T>>) -> Vec<T> {
-    let mut values = Vec::with_capacity(handles.len());
-    for handle in handles {
-        values.push(handle.await.unwrap());
-    }
-    values
 }
 
 async fn spawn(size: u64) {
@@ -135,7 +85,7 @@ async fn yields(size: u64) {
 }
 
 /// The two ends of a chain of `length` tasks that each add one.
-fn relays(length: u64) -> (Sender<u64>, Receiver<u64>) {
+pub fn relays(length: u64) -> (Sender<u64>, Receiver<u64>) {
     let (head, mut tail) = channel(1);
     for _ in 0..length {
         let (tx, next) = channel(1);
@@ -157,7 +107,7 @@ async fn ring(tasks: u64, laps: u64) {
     }
 }
 
-async fn timeout(size: u64) {
+pub async fn timeout(size: u64) {
     let (tx, mut rx) = relays(1);
     for n in 0..size {
         tx.send(n).await.unwrap();

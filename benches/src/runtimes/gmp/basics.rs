@@ -1,28 +1,18 @@
-//! The workloads on gmp.
+//! The groups `scheduler` and `basics`.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use gmp::chan::{Receiver, bounded};
 use gmp::sync::Mutex;
-use gmp::{JoinHandle, Runtime, go, select};
+use gmp::{Runtime, go, select};
 
-use super::threads;
+use super::{join, spawn_each, together};
 use crate::measure::{Lateness, Meter};
 use crate::tasks::{self, check_crunched, check_sum, crunch};
 use crate::workload::*;
 
-pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
-    if workload.spec().group == Group::Threads {
-        return threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap());
-    }
-    let runtime = Runtime::builder().procs(procs).build().unwrap();
-    let figure = runtime.run(|| measure(workload, size));
-    std::mem::forget(runtime);
-    figure
-}
-
-fn measure(workload: Workload, size: u64) -> Option<f64> {
+pub fn run(workload: Workload, size: u64) -> Option<f64> {
     let meter = Meter::start(workload);
     match workload {
         Workload::Spawn => spawn_then(size, || ()),
@@ -30,7 +20,7 @@ fn measure(workload: Workload, size: u64) -> Option<f64> {
         Workload::Skynet => check_sum(skynet(0, size), size, 1),
         Workload::Yield => yields(size),
         Workload::Pingpong => ring(2, size, |rx| rx.recv().unwrap()),
-        Workload::Timeout => ring(2, size, |rx| rx.recv_timeout(REPLY_TIMEOUT).unwrap()),
+        Workload::Timeout => timeout(size),
         Workload::Ring => ring(RING_TASKS, size / RING_TASKS, |rx| rx.recv().unwrap()),
         Workload::Mpmc => mpmc(size),
         Workload::Select => select(size),
@@ -46,16 +36,6 @@ fn measure(workload: Workload, size: u64) -> Option<f64> {
         _ => return None,
     }
     meter.per_operation(size)
-}
-
-fn join<T>(handle: JoinHandle<T>) -> T {
-    handle.join().unwrap()
-}
-
-/// Starts `count` goroutines at once, and gives their values in order.
-fn spawn_each<T: Send + 'static>(count: u64, task: impl Fn(u64) -> T + Clone + Send + 'static) -> Vec<T> {
-    let handles: Vec<_> = (0..count).map(|index| go!(task.clone()(index))).collect();
-    handles.into_iter().map(join).collect()
 }
 
 /// Waits until `size` new goroutines have started; each goes on with `rest`.
@@ -118,6 +98,10 @@ fn ring(tasks: u64, laps: u64, await_lap: impl Fn(&Receiver<u64>) -> u64) {
     }
 }
 
+pub fn timeout(size: u64) {
+    ring(2, size, |rx| rx.recv_timeout(REPLY_TIMEOUT).unwrap());
+}
+
 fn mpmc(size: u64) {
     let (tx, rx) = bounded(STREAM_CAPACITY);
     for tx in vec![tx; MPMC_PAIRS as usize] {
@@ -148,11 +132,7 @@ fn select(size: u64) {
 
 fn mutex(size: u64) {
     let counter = Mutex::new(0);
-    gmp::scope(|scope| {
-        for _ in 0..LOCKERS {
-            scope.spawn(|| (0..size / LOCKERS).for_each(|_| *counter.lock() += 1));
-        }
-    });
+    together(LOCKERS, || (0..size / LOCKERS).for_each(|_| *counter.lock() += 1));
     assert_eq!(counter.into_inner(), size);
 }
 

@@ -178,11 +178,7 @@ func mutex(size int) {
 func fanout(size int) {
 	crunched := make([]uint64, size)
 	spawnEach(size, func(index int) { crunched[index] = crunch(uint64(index) + 1) })
-	var xor uint64
-	for _, x := range crunched {
-		xor ^= x
-	}
-	checkCrunched(xor, size, 1)
+	checkCrunched(xorOf(crunched), size, 1)
 }
 
 func pipeline(size int) {
@@ -203,10 +199,14 @@ func pipeline(size int) {
 func syscalls(size int) {
 	parent := os.Getppid()
 	for range size {
-		// Unlike os.Getppid, this tells the scheduler that the call may block.
-		pid, _, _ := syscall.Syscall(syscall.SYS_GETPPID, 0, 0, 0)
-		check(int(pid) == parent)
+		check(getppid() == parent)
 	}
+}
+
+// Unlike os.Getppid, this tells the scheduler that the call may block.
+func getppid() int {
+	pid, _, _ := syscall.Syscall(syscall.SYS_GETPPID, 0, 0, 0)
+	return int(pid)
 }
 
 func park(size int) {

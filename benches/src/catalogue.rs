@@ -1,0 +1,133 @@
+//! Every workload: its group, who runs it, at which P counts, in what unit, how big, and what one operation is.
+
+use crate::runtimes::Runtime;
+use crate::workload::{GroupSpec, Procs, Spec, Unit};
+
+macro_rules! catalogue {
+    ($($group:ident: $group_name:literal in $set:literal, [$($runtime:ident),*] {
+        $($variant:ident: $name:literal, $procs:ident, $unit:ident, $size:literal, $about:literal;)*
+    })*) => {
+        /// Workloads that the same runtimes run, and that share a table.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Group {
+            $($group,)*
+        }
+
+        impl Group {
+            pub const ALL: &[Group] = &[$(Group::$group),*];
+
+            pub fn spec(self) -> GroupSpec {
+                match self {
+                    $(Group::$group => GroupSpec { name: $group_name, set: $set, runtimes: &[$(Runtime::$runtime),*] },)*
+                }
+            }
+        }
+
+        /// Something to measure; each variant says what one operation is.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Workload {
+            $($(#[doc = $about] $variant,)*)*
+        }
+
+        impl Workload {
+            pub const ALL: &[Workload] = &[$($(Workload::$variant,)*)*];
+
+            pub fn spec(self) -> Spec {
+                match self {
+                    $($(Workload::$variant => Spec {
+                        name: $name,
+                        group: Group::$group,
+                        procs: Procs::$procs,
+                        unit: Unit::$unit,
+                        size: $size,
+                        about: $about,
+                    },)*)*
+                }
+            }
+        }
+    };
+}
+
+catalogue! {
+    Scheduler: "scheduler" in "core", [Gmp, Go, Tokio, May] {
+        Spawn: "spawn", Each, Nanos, 1_000_000, "one of many empty tasks that one task starts, then waits for";
+        SpawnJoin: "spawn_join", Each, Nanos, 1_000_000, "starting a task and waiting for its value";
+        Skynet: "skynet", Each, Nanos, 1_000_000, "one leaf of a ten-way tree of tasks, summed over channels";
+        Yield: "yield", Each, Nanos, 3_000_000, "one yield among 100 tasks";
+        Pingpong: "pingpong", Each, Nanos, 1_000_000, "one round trip over two unbuffered channels";
+        Timeout: "timeout", Each, Nanos, 500_000, "the same, the reply awaited with a 10 s timeout";
+        Ring: "ring", Each, Nanos, 2_000_000, "one hop of a token through 500 tasks";
+        Mpmc: "mpmc", Each, Nanos, 5_000_000, "one message: 4 senders, 4 receivers, capacity 128";
+        Select: "select", Each, Nanos, 2_000_000, "one message, selected from 4 channels of capacity 16";
+        Mutex: "mutex", Each, Nanos, 8_000_000, "one increment under the runtime's own mutex, among 8 tasks";
+    }
+    Basics: "basics" in "core", [Gmp, Go, Tokio, May] {
+        Fanout: "fanout", Each, Nanos, 10_000, "one of many tasks of about 44 µs of arithmetic";
+        Pipeline: "pipeline", Each, Nanos, 5_000, "one item through two such stages and an unbuffered channel";
+        Syscall: "syscall", Each, Nanos, 2_000_000, "one `getppid` announced as blocking";
+        Checkpoint: "checkpoint", One, Nanos, 200_000_000, "one `checkpoint` of which nothing is asked";
+        Park: "park", Each, Nanos, 200_000, "starting one of many tasks that wait for ever, until all have started";
+        ParkBytes: "park_bytes", Each, Bytes, 200_000, "the memory of one of those";
+        UnstartedBytes: "unstarted_bytes", One, Bytes, 1_000_000, "the memory of a task that has yet to start";
+        LateIdle: "late_idle", Each, MicrosLate, 500, "p99 lateness of a 1 ms sleep";
+        LateHogs: "late_hogs", Each, MicrosLate, 100, "the same beside 4 tasks that spin without calling the runtime";
+    }
+    Floor: "floor" in "core", [Bare] {
+        SyscallBare: "syscall_bare", Unused, Nanos, 2_000_000, "one `getppid` with no runtime; runs with `syscall`";
+    }
+    Threads: "threads" in "core", [Gmp, Crossbeam] {
+        ThreadsPingpong: "threads_pingpong", Unused, Nanos, 20_000, "`pingpong` between two plain threads";
+        ThreadsStream: "threads_stream", Unused, Nanos, 10_000_000, "one message between them, capacity 128";
+    }
+    Script: "script" in "core", [Gmp] {
+        Script: "script", Each, Nanos, 100_000, "one Collatz sequence in the `dsl` example, with a worker for each P";
+        ScriptUnchecked: "script_unchecked", Each, Nanos, 100_000, "the same with no checkpoints";
+    }
+    Forks: "forks" in "wide", [Gmp, Go, Tokio, Rayon] {
+        Fib: "fib", Each, Nanos, 317_811, "one leaf of Fibonacci's recursion, which forks at every call";
+        Quicksort: "quicksort", Each, Nanos, 2_000_000, "one element, sorted in place with forks down to 1,000";
+        Uneven: "uneven", Each, Nanos, 30_000, "one of many tasks of 1 µs to 1 ms, twice as long being half as common";
+        Scope: "scope", Each, Nanos, 1_000_000, "one of the ten tasks of a scope, which each write to a borrow";
+    }
+    Messages: "messages" in "wide", [Gmp, Go, Tokio, Crossbeam] {
+        Message256: "message_256", Each, Nanos, 2_000_000, "one message of 256 bytes by value, capacity 128";
+        Message4k: "message_4k", Each, Nanos, 300_000, "the same of 4,096 bytes";
+        Unbounded: "unbounded", Each, Nanos, 4_000_000, "one message: 4 senders, 1 receiver, no bound";
+        FanIn: "fan_in", Each, Nanos, 500_000, "one job out to any of 1,000 workers and back, over two channels";
+        Select100: "select_100", Each, Nanos, 30_000, "a round trip, selected from 100 channels of which one is ready";
+        Select1000: "select_1000", Each, Nanos, 3_000, "the same from 1,000";
+    }
+    Locks: "locks" in "wide", [Gmp, Go, Tokio, Std] {
+        RwlockRead: "rwlock_read", Each, Nanos, 8_000_000, "one read under a read-write lock, among 8 tasks";
+        RwlockMixed: "rwlock_mixed", Each, Nanos, 4_000_000, "the same, but one in 100 is a write";
+        Condvar: "condvar", Each, Nanos, 1_000_000, "one arrival of 2 at a barrier made of a condition variable";
+        Condvar100: "condvar_100", Each, Nanos, 1_000_000, "the same with 100 tasks";
+    }
+    Timers: "timers" in "wide", [Gmp, Go, Tokio] {
+        TimersStop: "timers_stop", Each, Nanos, 1_000_000, "setting one of many timers, and later stopping it";
+        TimersFire: "timers_fire", Each, CpuNanos, 1_000_000, "setting one of many timers, and running its function";
+        TimeoutCrowded: "timeout_crowded", Each, Nanos, 1_000_000, "`timeout` beside as many live timers as trips";
+        ContextTree: "context_tree", Each, Nanos, 100_000, "making one context of a ten-way tree";
+        ContextCancel: "context_cancel", Each, Nanos, 100_000, "one of those, cancelled from the root";
+    }
+    Blocking: "blocking" in "wide", [Gmp, Go, Tokio] {
+        BlockingShort: "blocking_short", Each, Nanos, 1_000_000, "one `getppid` as a blocking call, among 100 tasks";
+        Blocking100us: "blocking_100us", Each, Nanos, 10_000, "the same for a sleep of 100 µs in the kernel";
+        Blocking10ms: "blocking_10ms", Each, Nanos, 1_000, "the same for 10 ms";
+    }
+    Outside: "outside" in "wide", [Gmp, Tokio, Rayon] {
+        OutsideSpawn: "outside_spawn", Each, Nanos, 500_000, "`spawn` from a plain thread";
+        OutsideJoin: "outside_join", Each, Nanos, 10_000, "`spawn_join` from a plain thread";
+        OutsideSend: "outside_send", Each, Nanos, 1_000_000, "one message from a plain thread to a task, capacity 128";
+        OutsidePingpong: "outside_pingpong", Each, Nanos, 10_000, "`pingpong` between a plain thread and a task";
+    }
+    Idle: "idle" in "wide", [Gmp, Go, Tokio] {
+        Trickle: "trickle", Each, CpuNanos, 300, "one message between two tasks, at 1,000 a second";
+        TrickleOutside: "trickle_outside", Each, CpuNanos, 300, "the same from a plain thread";
+    }
+    Life: "life" in "wide", [Gmp, Tokio, Rayon] {
+        FirstStart: "first_start", Each, Nanos, 1, "building a process's first runtime and running one task";
+        StartStop: "start_stop", Each, Nanos, 500, "building a runtime, running one task and shutting down";
+        StopParked: "stop_parked", Each, Nanos, 10_000, "one parked task that a shutdown ends, running its destructor";
+    }
+}

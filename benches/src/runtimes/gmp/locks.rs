@@ -1,0 +1,46 @@
+//! The group `locks`.
+
+use gmp::sync::{Condvar, Mutex, RwLock};
+
+use super::together;
+use crate::measure::Meter;
+use crate::workload::*;
+
+pub fn run(workload: Workload, size: u64) -> Option<f64> {
+    let meter = Meter::start(workload);
+    match workload {
+        Workload::RwlockRead => rwlock(size, u64::MAX),
+        Workload::RwlockMixed => rwlock(size, WRITE_PERIOD),
+        Workload::Condvar => barrier(size, 2),
+        Workload::Condvar100 => barrier(size, CROWD),
+        _ => return None,
+    }
+    meter.per_operation(size)
+}
+
+fn rwlock(size: u64, write_period: u64) {
+    let (lock, each) = (RwLock::new(1), size / LOCKERS);
+    together(LOCKERS, || {
+        for _ in 0..each / write_period {
+            (1..write_period).for_each(|_| assert_ne!(*lock.read(), 0));
+            *lock.write() += 1;
+        }
+        (0..each % write_period).for_each(|_| assert_ne!(*lock.read(), 0));
+    });
+    assert_eq!(lock.into_inner(), 1 + each / write_period * LOCKERS);
+}
+
+fn barrier(size: u64, tasks: u64) {
+    let (arrivals, all_there) = (Mutex::new(0), Condvar::new());
+    together(tasks, || {
+        for round in 1..=size / tasks {
+            let mut arrivals = arrivals.lock();
+            *arrivals += 1;
+            if *arrivals == round * tasks {
+                all_there.notify_all();
+            }
+            all_there.wait_while(&mut arrivals, |arrivals| *arrivals < round * tasks);
+        }
+    });
+    assert_eq!(arrivals.into_inner(), size);
+}

@@ -1,0 +1,61 @@
+//! The workloads on gmp.
+
+mod basics;
+mod forks;
+mod life;
+mod locks;
+mod messages;
+mod outside;
+mod timers;
+
+use gmp::chan::{Select, bounded, unbounded};
+use gmp::{JoinHandle, Runtime, go, spawn};
+
+use super::two_threads;
+use crate::workload::*;
+use crate::{measure, script, tasks};
+
+pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
+    // Leaked, since shutting down is no part of these workloads.
+    let runtime = || &*Box::leak(Box::new(start(procs)));
+    let inside = |run: fn(Workload, u64) -> Option<f64>| runtime().run(|| run(workload, size));
+    match workload.spec().group {
+        Group::Scheduler | Group::Basics => inside(basics::run),
+        Group::Floor => None,
+        Group::Threads => {
+            two_threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap())
+        }
+        Group::Script => script::run(workload, procs, size),
+        Group::Forks => inside(forks::run),
+        Group::Messages => inside(messages::run),
+        Group::Locks => inside(locks::run),
+        Group::Timers => inside(timers::run),
+        Group::Blocking => inside(blocking),
+        Group::Outside | Group::Idle => outside::run(runtime(), workload, size),
+        Group::Life => life::run(workload, procs, size),
+    }
+}
+
+fn start(procs: usize) -> Runtime {
+    Runtime::builder().procs(procs).build().unwrap()
+}
+
+fn blocking(workload: Workload, size: u64) -> Option<f64> {
+    let call = tasks::blocking_call(workload);
+    measure::only(workload, size, || together(CROWD, || (0..size / CROWD).for_each(|_| assert!(gmp::blocking(call)))))
+}
+
+fn join<T>(handle: JoinHandle<T>) -> T {
+    handle.join().unwrap()
+}
+
+/// Starts `count` goroutines at once, and gives their values in order.
+fn spawn_each<T: Send + 'static>(count: u64, task: impl Fn(u64) -> T + Clone + Send + 'static) -> Vec<T> {
+    let handles: Vec<_> = (0..count).map(|index| go!(task.clone()(index))).collect();
+    handles.into_iter().map(join).collect()
+}
+
+/// Runs `task` in `count` goroutines at once.
+fn together(count: u64, task: impl Fn() + Sync) {
+    gmp::scope(|scope| (0..count).for_each(|_| drop(scope.spawn(&task))));
+}

@@ -1,0 +1,48 @@
+//! The constants that give the workloads their shape. The Go program is told them by its flags.
+
+use std::time::Duration;
+
+/// Children of each inner node in `skynet` and the trees of contexts, and tasks in each `scope`.
+pub const BRANCHES: u64 = 10;
+/// Tasks in `yield`.
+pub const YIELDERS: u64 = 100;
+/// How long `timeout` would wait for a reply.
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Tasks in `ring`, the one that counts the laps included.
+pub const RING_TASKS: u64 = 500;
+/// Senders in `mpmc` and `unbounded`, and receivers in `mpmc`.
+pub const MPMC_PAIRS: u64 = 4;
+/// Capacity of a channel that carries a stream of messages.
+pub const STREAM_CAPACITY: usize = 128;
+/// Channels in `select`, each with one sender. Every `select` statement spells out this many cases.
+pub const SELECT_CHANNELS: u64 = 4;
+/// Capacity of each channel in `select`.
+pub const SELECT_CAPACITY: usize = 16;
+/// Tasks in `mutex` and the `rwlock` workloads.
+pub const LOCKERS: u64 = 8;
+/// Rounds of [`crate::tasks::crunch`]: about 44 µs on an AMD EPYC.
+pub const CRUNCH_ROUNDS: u64 = 31_000;
+/// The sleep whose lateness `late_idle` and `late_hogs` measure.
+pub const NAP: Duration = Duration::from_millis(1);
+/// The percentile of lateness that they report.
+pub const LATENESS_PERCENTILE: usize = 99;
+/// Spinning tasks in `late_hogs`.
+pub const HOGS: u64 = 4;
+/// `quicksort` forks for slices longer than this.
+pub const SORT_CUTOFF: usize = 1000;
+/// Rounds of arithmetic in the smallest tasks of `uneven`: about 1 µs.
+pub const UNEVEN_ROUNDS: u64 = 700;
+/// How often that is doubled for the largest.
+pub const UNEVEN_DOUBLINGS: u32 = 10;
+/// Workers in `fan_in`.
+pub const FAN_WORKERS: u64 = 1000;
+/// Reads for each write in `rwlock_mixed`, the write included.
+pub const WRITE_PERIOD: u64 = 100;
+/// Tasks in `condvar_100` and the `blocking` workloads.
+pub const CROWD: u64 = 100;
+/// The earliest deadline of the timers that never fire.
+pub const FAR_OFF: Duration = Duration::from_secs(600);
+/// Between the deadlines of neighbouring timers.
+pub const TIMER_GAP: Duration = Duration::from_nanos(500);
+/// Between messages in the `trickle` workloads.
+pub const TRICKLE_PERIOD: Duration = Duration::from_millis(1);
