@@ -32,6 +32,9 @@ var (
 	farOff             = flag.Duration("far-off", 0, "the earliest deadline of the timers that never fire")
 	timerGap           = flag.Duration("timer-gap", 0, "between the deadlines of neighbouring timers")
 	tricklePeriod      = flag.Duration("trickle-period", 0, "between messages in trickle")
+	connections        = flag.Int("connections", 0, "connections in echo")
+	echoBytes          = flag.Int("echo-bytes", 0, "bytes in each message of echo")
+	serve              = flag.String("serve", "", "serve HTTP at this address instead of measuring")
 )
 
 // A measurement gives the figure for size operations, or false if it cannot be taken here.
@@ -78,10 +81,14 @@ var workloads = map[string]measurement{
 	"blocking_100us":  blocking(func() { sleepInKernel(100 * time.Microsecond) }),
 	"blocking_10ms":   blocking(func() { sleepInKernel(10 * time.Millisecond) }),
 	"trickle":         cpuTimed(trickle),
+	"echo":            echo,
 }
 
 func main() {
 	flag.Parse()
+	if *serve != "" {
+		serveHTTP(*serve)
+	}
 	if measure, known := workloads[flag.Arg(0)]; known {
 		if figure, taken := measure(*operations); taken {
 			fmt.Println(figure)

@@ -18,7 +18,9 @@ macro_rules! catalogue {
 
             pub fn spec(self) -> GroupSpec {
                 match self {
-                    $(Group::$group => GroupSpec { name: $group_name, set: $set, runtimes: &[$(Runtime::$runtime),*] },)*
+                    $(Group::$group => {
+                        GroupSpec { name: $group_name, set: $set, runtimes: &[$(Runtime::$runtime),*] }
+                    })*
                 }
             }
         }
@@ -129,5 +131,15 @@ catalogue! {
         FirstStart: "first_start", Each, Nanos, 1, "building a process's first runtime and running one task";
         StartStop: "start_stop", Each, Nanos, 500, "building a runtime, running one task and shutting down";
         StopParked: "stop_parked", Each, Nanos, 10_000, "one parked task that a shutdown ends, running its destructor";
+    }
+    Sockets: "sockets" in "net", [Gmp, Go, Tokio, May] {
+        Echo: "echo", Each, Nanos, 50_000, "one 64-byte round trip, 50 loopback connections, both ends in the process";
+    }
+    ThreadSockets: "thread_sockets" in "net", [Gmp, Std] {
+        ThreadsEcho: "threads_echo", Unused, Nanos, 30_000, "`echo` with a plain thread at each end";
+    }
+    Http: "http" in "net", [Gmp, Go, Hyper] {
+        HttpRate: "http_rate", Each, PerSecond, 2, "requests a second under wrk, 64 connections; the size is seconds";
+        HttpP99: "http_p99", Each, MicrosLate, 2, "their p99 latency, in runs of its own";
     }
 }

@@ -12,9 +12,13 @@ pub struct GoProgram {
 }
 
 impl GoProgram {
+    pub fn path(runner: &Path) -> PathBuf {
+        runner.with_file_name("benches-go")
+    }
+
     /// Builds it beside `runner`, which is in the target directory. `None` if `go` is not on the `PATH`.
     pub fn build(runner: &Path) -> Result<Option<GoProgram>> {
-        let path = runner.with_file_name("benches-go");
+        let path = GoProgram::path(runner);
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("go");
         let mut build = Command::new("go");
         build.args(["build", "-C"]).arg(source).args(["-buildvcs=false", "-o"]).arg(&path);
@@ -51,6 +55,8 @@ impl GoProgram {
             format!("-far-off={}ns", workload::FAR_OFF.as_nanos()),
             format!("-timer-gap={}ns", workload::TIMER_GAP.as_nanos()),
             format!("-trickle-period={}ns", workload::TRICKLE_PERIOD.as_nanos()),
+            format!("-connections={}", workload::CONNECTIONS),
+            format!("-echo-bytes={}", workload::ECHO_BYTES),
         ]);
         command.arg(workload.name());
         command

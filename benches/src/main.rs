@@ -6,9 +6,12 @@
 //! It needs Unix. The byte counts and the memory limit read `/proc`, so they need Linux.
 
 mod catalogue;
+mod chart;
 mod child;
+mod echo;
 mod flatness;
 mod go;
+mod http;
 mod markdown;
 mod measure;
 mod memory;
@@ -58,6 +61,10 @@ fn compare(arguments: lexopt::Parser) -> Result<()> {
     }
     let rows = runner::run(&options)?;
     print!("{}", Report { rows: &rows, options: &options });
+    if let Some(path) = &options.chart {
+        let chart = chart::Chart::of(&rows).ok_or("--chart needs a scheduler cell with figures for gmp and a peer")?;
+        std::fs::write(path, chart.to_string()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
     if rows.iter().any(|row| row.broke(runtimes::Runtime::Gmp)) {
         return Err("gmp hung or failed".into());
     }

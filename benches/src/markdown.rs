@@ -35,3 +35,8 @@ pub fn cell_text(cell: &Cell) -> String {
 pub fn figure(value: f64) -> String {
     format!("{value:.*}", usize::from(value < 99.95) + usize::from(value < 9.995))
 }
+
+/// A ratio, with another decimal where it is small.
+pub fn ratio(value: f64) -> String {
+    format!("{value:.*}", 2 + usize::from(value < 0.0995))
+}

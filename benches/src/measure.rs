@@ -18,7 +18,7 @@ impl Meter {
         match workload.spec().unit {
             Unit::Bytes => Meter::Memory(memory::footprint(std::process::id())),
             Unit::CpuNanos => Meter::Cpu(cpu_time()),
-            Unit::Nanos | Unit::MicrosLate => Meter::Time(Instant::now()),
+            Unit::Nanos | Unit::MicrosLate | Unit::PerSecond => Meter::Time(Instant::now()),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use lexopt::prelude::*;
@@ -18,12 +19,13 @@ Options:
   --runs N           Runs of each cell [default: 5]
   --procs N,...      P counts; crossbeam and std have a thread for each task at every count [default: 1 and all cores]
   --cores LIST       Confines each run to these cores, as `taskset -c` does
-  --runtimes R,...   Any of gmp, go, tokio, may, rayon, crossbeam, std, gmp-mprotect, gmp-threads [default: all but the
-                     last two, which are gmp with GMP_GUARDS=mprotect and with GMP_BACKEND=threads]
+  --runtimes R,...   Any of gmp, go, tokio, may, rayon, hyper, crossbeam, std, gmp-mprotect, gmp-threads [default: all
+                     but the last two, which are gmp with GMP_GUARDS=mprotect and with GMP_BACKEND=threads]
   --fallbacks        Adds those two
   --scale F,...      Multiplies the size of each workload; several add a table of how flat the cost stays [default: 1]
   --count EVENT      Counts an event of `perf stat` over each whole process, for each operation, instead of timing:
                      raw_syscalls:sys_enter, syscalls:sys_enter_futex, page-faults, context-switches...
+  --chart FILE       Draws the scheduler cells as SVG
   --timeout SECONDS  A longer run counts as a hang [default: 15, times the scale if that is above 1]
   --memory MIB       A larger run is killed and fails [default: half of what is available]
   -h, --help         Prints this
@@ -52,6 +54,7 @@ pub struct Options {
     pub cores: Option<String>,
     /// The event to count.
     pub count: Option<String>,
+    pub chart: Option<PathBuf>,
     pub timeout: Duration,
     /// In bytes.
     pub memory: Option<u64>,
@@ -63,7 +66,7 @@ impl Options {
         let mut named = Vec::new();
         let mut runtimes = Runtime::ALL.to_vec();
         runtimes.retain(|runtime| !Runtime::FALLBACKS.contains(runtime));
-        let (mut fallbacks, mut cores, mut event) = (false, None, None);
+        let (mut fallbacks, mut cores, mut event, mut chart) = (false, None, None, None);
         let mut procs = vec![1, std::thread::available_parallelism().map_or(1, NonZero::get)];
         let mut runs = 5;
         let mut scales = vec![1.0];
@@ -77,6 +80,7 @@ impl Options {
                 Long("runs") => runs = parser.value()?.parse_with(count)?,
                 Long("scale") => scales = parser.value()?.parse_with(|text| list(text, positive))?,
                 Long("fallbacks") => fallbacks = true,
+                Long("chart") => chart = Some(parser.value()?.into()),
                 Long("cores") => cores = Some(parser.value()?.string()?),
                 Long("count") => event = Some(parser.value()?.string()?),
                 Long("timeout") => timeout = Some(parser.value()?.parse_with(positive)?),
@@ -94,6 +98,12 @@ impl Options {
         }
         let mut workloads = Workload::ALL.to_vec();
         workloads.retain(|workload| named.contains(workload));
+        if event.is_some() && workloads.iter().any(|workload| workload.spec().group == Group::Http) {
+            return Err("--count cannot tell an HTTP server's events from wrk's; leave out the group `http`".into());
+        }
+        if chart.is_some() && (event.is_some() || scales.len() > 1) {
+            return Err("--chart draws times at one scale, so it goes with neither --count nor several scales".into());
+        }
         // The floor is no rival, so it stays whoever is left out.
         runtimes.push(Runtime::Bare);
         runtimes.extend(Runtime::FALLBACKS.iter().filter(|_| fallbacks));
@@ -103,7 +113,7 @@ impl Options {
         procs.dedup();
         let timeout =
             Duration::try_from_secs_f64(timeout.unwrap_or(15.0 * scales.iter().copied().fold(1.0, f64::max)))?;
-        Ok(Some(Options { workloads, runtimes, procs, runs, scales, cores, count: event, timeout, memory }))
+        Ok(Some(Options { workloads, runtimes, procs, runs, scales, cores, count: event, chart, timeout, memory }))
     }
 }
 

@@ -118,9 +118,7 @@ fn table(f: &mut Formatter, rows: &[&Row], rivals: &[Rival], event: Option<&str>
         line.extend(has_procs.then(|| row.procs.map_or(String::new(), |procs| procs.to_string())));
         line.push(event.unwrap_or(row.workload.spec().unit.symbol()).to_owned());
         line.extend(row.cells.iter().map(cell_text));
-        line.extend(
-            rivals.iter().map(|&rival| row.ratio(rival, Gmp).map_or(String::new(), |ratio| format!("{ratio:.2}"))),
-        );
+        line.extend(rivals.iter().map(|&rival| row.ratio(rival, Gmp).map_or(String::new(), markdown::ratio)));
         lines.push(line);
     }
     markdown::table(f, &lines)
@@ -133,8 +131,8 @@ fn score(f: &mut Formatter, rows: &[&Row], ours: Runtime) -> fmt::Result {
         let worst = compared.iter().min_by(|a, b| a.1.total_cmp(&b.1));
         if let (Some(mean), Some((worst_row, worst_ratio))) = (stats::geometric_mean(&ratios), worst) {
             let (name, cells) = (ratio_name(rival, ours), counted(ratios.len(), "scheduler cell"));
-            write!(f, "\nScore, {name}: **{mean:.2}** (geometric mean of {cells}). ")?;
-            writeln!(f, "Worst: {worst_row}, {worst_ratio:.2}.")?;
+            write!(f, "\nScore, {name}: **{}** (geometric mean of {cells}). ", markdown::ratio(mean))?;
+            writeln!(f, "Worst: {worst_row}, {}.", markdown::ratio(*worst_ratio))?;
         }
     }
     let broken: Vec<String> = rows.iter().filter(|row| row.broke(ours)).map(|row| row.to_string()).collect();
@@ -242,6 +240,12 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
         let at = |scale, ours| Row { scale, ..row(Workload::Fib, Some(1), &[(Gmp, &[Ok(ours)]), (Go, &[Ok(9.0)])]) };
         let report = render_with(&[at(0.1, 10.0), at(10.0, 30.0)], "10,0.1");
         assert!(report.replace(' ', "").ends_with("|fibat1P|10.0|30.0|3.00|1.00|\n"), "{report}");
+    }
+
+    #[test]
+    fn of_two_rates_the_higher_is_ahead() {
+        let cells: [(_, &[_]); 3] = [(Gmp, &[Ok(300.0)]), (Go, &[Ok(100.0)]), (Runtime::Hyper, &[Ok(200.0)])];
+        assert_eq!(row(Workload::HttpRate, Some(1), &cells).ratio(Rival::FastestPeer, Gmp), Some(1.5));
     }
 
     #[test]

@@ -76,22 +76,29 @@ impl Row {
         self.cell(runtime).is_some_and(|cell| matches!(cell.gap, Some(Gap::Hangs | Gap::Fails)))
     }
 
-    /// The median of gmp, or of a fallback of it, if every run of that succeeded.
+    fn cost(&self, cell: &Cell) -> Option<f64> {
+        Some(self.workload.spec().unit.cost(cell.median()?))
+    }
+
+    /// The median cost of gmp, or of a fallback of it, if every run of that succeeded.
     pub fn ours(&self, ours: Runtime) -> Option<f64> {
-        self.cell(ours).filter(|cell| cell.gap.is_none())?.median()
+        self.cost(self.cell(ours).filter(|cell| cell.gap.is_none())?)
     }
 
     /// A peer that broke on a later run still counts with the runs it finished, since dropping it would flatter gmp.
     pub fn theirs(&self, rival: Rival) -> Option<f64> {
-        match rival {
-            Rival::Only(runtime) => self.cell(runtime)?.median(),
-            Rival::FastestPeer => {
-                self.cells.iter().filter(|cell| cell.runtime.is_peer()).filter_map(Cell::median).min_by(f64::total_cmp)
-            }
-        }
+        self.cost(match rival {
+            Rival::Only(runtime) => self.cell(runtime)?,
+            Rival::FastestPeer => self.fastest_peer()?,
+        })
     }
 
-    /// The rival's median over ours: above 1, gmp is ahead.
+    pub fn fastest_peer(&self) -> Option<&Cell> {
+        let peers = self.cells.iter().filter(|cell| cell.runtime.is_peer());
+        Some(peers.filter_map(|cell| Some((cell, self.cost(cell)?))).min_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    }
+
+    /// The rival's cost over ours: above 1, gmp is ahead.
     pub fn ratio(&self, rival: Rival, ours: Runtime) -> Option<f64> {
         Some(self.theirs(rival)? / self.ours(ours)?).filter(|ratio| ratio.is_finite())
     }

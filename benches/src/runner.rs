@@ -4,8 +4,8 @@ use crate::go::GoProgram;
 use crate::options::Options;
 use crate::results::{Cell, Gap, Row};
 use crate::runtimes::Runtime;
-use crate::workload::Procs;
-use crate::{Result, child, markdown, supervisor};
+use crate::workload::{Group, Procs};
+use crate::{Result, child, http, markdown, supervisor};
 
 pub fn run(options: &Options) -> Result<Vec<Row>> {
     let mut rows = plan(options);
@@ -15,6 +15,9 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
     let runner = std::env::current_exe()?;
     let needs_go = rows.iter().any(|row| row.cell(Runtime::Go).is_some());
     let go = if needs_go { GoProgram::build(&runner)? } else { None };
+    if rows.iter().any(|row| row.workload.spec().group == Group::Http) {
+        http::build(&runner)?;
+    }
 
     for row in &mut rows {
         let (label, workload, procs) = (row.to_string(), row.workload, row.procs.unwrap_or(1));
@@ -24,7 +27,9 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
             for cell in row.cells.iter_mut().filter(|cell| cell.gap.is_none()) {
                 let size = cell.runtime.size(workload, procs, row.scale);
                 let command = match cell.runtime {
-                    Runtime::Go => go.as_ref().map(|go| go.command(workload, procs, size)),
+                    Runtime::Go if go.is_none() || workload.spec().group != Group::Http => {
+                        go.as_ref().map(|go| go.command(workload, procs, size))
+                    }
                     runtime => Some(child::command(&runner, runtime, workload, procs, size)),
                 };
                 let outcome = match command {

@@ -46,3 +46,9 @@ pub const FAR_OFF: Duration = Duration::from_secs(600);
 pub const TIMER_GAP: Duration = Duration::from_nanos(500);
 /// Between messages in the `trickle` workloads.
 pub const TRICKLE_PERIOD: Duration = Duration::from_millis(1);
+/// Connections in the `echo` workloads.
+pub const CONNECTIONS: u64 = 50;
+/// Bytes in each of their messages.
+pub const ECHO_BYTES: usize = 64;
+/// Connections that wrk keeps open in the `http` workloads.
+pub const HTTP_CONNECTIONS: u64 = 64;

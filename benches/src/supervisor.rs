@@ -17,7 +17,6 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 /// The child's figure for `size` operations, or why there is none. The outer error is the runner's own trouble.
 pub fn measure(command: Command, size: u64, options: &Options) -> io::Result<Result<f64, Gap>> {
     let mut command = wrappers::wrap(command, options);
-    #[cfg(target_os = "linux")]
     die_with_parent(&mut command);
     let mut child = command
         .stdin(Stdio::null())
@@ -65,7 +64,7 @@ fn watch(child: &mut Child, options: &Options) -> io::Result<Option<Gap>> {
 
 /// Without this, a hung child would spin for ever once the runner is killed.
 #[cfg(target_os = "linux")]
-fn die_with_parent(command: &mut Command) {
+pub fn die_with_parent(command: &mut Command) {
     use std::os::unix::process::CommandExt;
 
     let request = || {
@@ -78,3 +77,6 @@ fn die_with_parent(command: &mut Command) {
     // SAFETY: `request` is one system call; it neither allocates nor locks, so it may run between fork and exec.
     unsafe { command.pre_exec(request) };
 }
+
+#[cfg(not(target_os = "linux"))]
+pub fn die_with_parent(_: &mut Command) {}

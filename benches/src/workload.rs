@@ -6,7 +6,7 @@ pub use crate::catalogue::{Group, Workload};
 use crate::runtimes::Runtime;
 pub use crate::shape::*;
 
-/// What a workload's figure is. Lower is always better.
+/// What a workload's figure is. Lower is better, except for a rate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
     /// Wall time for each operation.
@@ -15,8 +15,10 @@ pub enum Unit {
     CpuNanos,
     /// Growth of resident memory and page tables for each operation.
     Bytes,
-    /// How much longer than [`NAP`] a sleep takes, at [`LATENESS_PERCENTILE`].
+    /// A delay, at [`LATENESS_PERCENTILE`].
     MicrosLate,
+    /// Operations a second.
+    PerSecond,
 }
 
 impl Unit {
@@ -26,7 +28,13 @@ impl Unit {
             Unit::CpuNanos => "CPU ns",
             Unit::Bytes => "bytes",
             Unit::MicrosLate => "µs",
+            Unit::PerSecond => "per s, higher is better",
         }
+    }
+
+    /// A figure in this unit as one of which lower is better.
+    pub fn cost(self, figure: f64) -> f64 {
+        if self == Unit::PerSecond { figure.recip() } else { figure }
     }
 }
 
@@ -77,6 +85,7 @@ impl Workload {
             Workload::Skynet => return BRANCHES.saturating_pow(wanted.log(BRANCHES as f64).round() as u32),
             Workload::Fib => return crate::tasks::fib_leaves(crate::tasks::fib_depth(wanted as u64)),
             Workload::FirstStart => return 1,
+            Workload::Echo | Workload::ThreadsEcho => CONNECTIONS,
             Workload::Scope => BRANCHES,
             Workload::Condvar => 2,
             Workload::Condvar100 | Workload::BlockingShort | Workload::Blocking100us | Workload::Blocking10ms => CROWD,

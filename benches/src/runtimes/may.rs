@@ -5,12 +5,14 @@
 //! to announce a blocking call. It fails where many coroutines are alive at once, because each stack takes two of the
 //! process's `vm.max_map_count` mappings.
 
+use std::os::fd::{FromRawFd, IntoRawFd};
 use std::sync::Arc;
 use std::time::Instant;
 
 use may::coroutine::{self, JoinHandle};
 use may::sync::{Mutex, WaitGroup, mpsc, spsc};
 
+use crate::echo;
 use crate::measure::{Lateness, Meter};
 use crate::tasks::{self, check_crunched, check_sum, crunch};
 use crate::workload::*;
@@ -36,15 +38,21 @@ fn measure(workload: Workload, size: u64) -> Option<f64> {
         Workload::Park | Workload::ParkBytes => spawn_then(size, park_for_ever),
         Workload::LateIdle => return lateness(size, 0),
         Workload::LateHogs => return lateness(size, HOGS),
+        Workload::Echo => return echo::run(size, adopt, go, join),
         _ => return None,
     }
     meter.per_operation(size)
 }
 
 fn go<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    // SAFETY: may asks that a coroutine keep within its stack and hold no thread-local across a switch. The tasks in
-    // this file are a few small frames deep, and have no thread-locals.
+    // SAFETY: may asks that a coroutine keep within its stack and hold no thread-local across a switch. The tasks that
+    // come here are a few frames deep, use at most about 1 KiB of buffer, and have no thread-locals.
     unsafe { coroutine::spawn(task) }
+}
+
+fn adopt(socket: std::net::TcpStream) -> may::net::TcpStream {
+    // SAFETY: the descriptor is an open TCP socket, and `into_raw_fd` gives up its ownership.
+    unsafe { may::net::TcpStream::from_raw_fd(socket.into_raw_fd()) }
 }
 
 fn join<T>(handle: JoinHandle<T>) -> T {

@@ -15,7 +15,7 @@ mod two_threads;
 
 use std::str::FromStr;
 
-use crate::workload::Workload;
+use crate::workload::{Group, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Runtime {
@@ -28,6 +28,8 @@ pub enum Runtime {
     Tokio,
     May,
     Rayon,
+    /// On tokio.
+    Hyper,
     /// crossbeam-channel, with a plain thread for each task.
     Crossbeam,
     /// A plain thread for each task.
@@ -42,7 +44,7 @@ use Runtime::*;
 pub const THREAD_BACKEND_DIVISOR: f64 = 20.0;
 
 impl Runtime {
-    pub const ALL: &[Runtime] = &[Gmp, GmpMprotect, GmpThreads, Go, Tokio, May, Rayon, Crossbeam, Std, Bare];
+    pub const ALL: &[Runtime] = &[Gmp, GmpMprotect, GmpThreads, Go, Tokio, May, Rayon, Hyper, Crossbeam, Std, Bare];
     /// These run wherever gmp does, but only when asked.
     pub const FALLBACKS: &[Runtime] = &[GmpMprotect, GmpThreads];
 
@@ -55,6 +57,7 @@ impl Runtime {
             Tokio => "tokio",
             May => "may",
             Rayon => "rayon",
+            Hyper => "hyper",
             Crossbeam => "crossbeam",
             Std => "std",
             Bare => "bare",
@@ -89,6 +92,7 @@ impl Runtime {
     /// The figure for `size` operations of `workload` on `procs` Ps, in the workload's unit.
     pub fn run(self, workload: Workload, procs: usize, size: u64) -> Option<f64> {
         match self {
+            _ if workload.spec().group == Group::Http => Some(crate::http::run(self, workload, procs, size)),
             Gmp | GmpMprotect | GmpThreads => gmp::run(workload, procs, size),
             Tokio => tokio::run(workload, procs, size),
             May => may::run(workload, procs, size),
@@ -96,8 +100,8 @@ impl Runtime {
             Crossbeam => crossbeam::run(workload, size),
             Std => std_threads::run(workload, size),
             Bare => bare::run(workload, size),
-            // Go has a program of its own.
-            Go => None,
+            // These have programs of their own.
+            Go | Hyper => None,
         }
     }
 }

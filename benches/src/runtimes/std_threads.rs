@@ -3,6 +3,7 @@
 use std::sync::{Condvar, Mutex, RwLock};
 use std::thread;
 
+use crate::echo;
 use crate::measure::Meter;
 use crate::workload::*;
 
@@ -13,6 +14,9 @@ pub fn run(workload: Workload, size: u64) -> Option<f64> {
         Workload::RwlockMixed => rwlock(size, WRITE_PERIOD),
         Workload::Condvar => barrier(size, 2),
         Workload::Condvar100 => barrier(size, CROWD),
+        Workload::ThreadsEcho => {
+            return echo::run(size, |socket| socket, thread::spawn, |client| client.join().unwrap());
+        }
         _ => return None,
     }
     meter.per_operation(size)

@@ -8,12 +8,15 @@ mod messages;
 mod outside;
 mod timers;
 
+use std::thread;
+
 use gmp::chan::{Select, bounded, unbounded};
+use gmp::net::TcpStream;
 use gmp::{JoinHandle, Runtime, go, spawn};
 
 use super::two_threads;
 use crate::workload::*;
-use crate::{measure, script, tasks};
+use crate::{echo, measure, script, tasks};
 
 pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     // Leaked, since shutting down is no part of these workloads.
@@ -21,7 +24,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     let inside = |run: fn(Workload, u64) -> Option<f64>| runtime().run(|| run(workload, size));
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(basics::run),
-        Group::Floor => None,
+        Group::Floor | Group::Http => None,
         Group::Threads => {
             two_threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap())
         }
@@ -32,6 +35,8 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Timers => inside(timers::run),
         Group::Blocking => inside(blocking),
         Group::Outside | Group::Idle => outside::run(runtime(), workload, size),
+        Group::Sockets => inside(|_, size| echo::run(size, TcpStream::from, spawn, join)),
+        Group::ThreadSockets => echo::run(size, TcpStream::from, thread::spawn, |client| client.join().unwrap()),
         Group::Life => life::run(workload, procs, size),
     }
 }

@@ -8,6 +8,7 @@ mod life;
 mod locks;
 mod messages;
 mod outside;
+mod sockets;
 mod timers;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -31,6 +32,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Timers => inside(runtime(), timers::run(workload, size)),
         Group::Blocking => inside(runtime(), blocking(workload, size)),
         Group::Outside | Group::Idle => outside::run(runtime(), workload, size),
+        Group::Sockets => inside(runtime(), sockets::run(size)),
         Group::Life => life::run(workload, procs, size),
         _ => None,
     }

@@ -1,0 +1,67 @@
+//! The `echo` workloads on any socket that blocks. `go/net.go` is the same in Go.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use crate::measure;
+use crate::workload::*;
+
+pub type Task = Box<dyn FnOnce() + Send>;
+
+/// The two ends of each connection.
+pub fn connections() -> Vec<[TcpStream; 2]> {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = |_| {
+        let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
+        ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
+        ends
+    };
+    (0..CONNECTIONS).map(connect).collect()
+}
+
+/// Measures the sockets that `adopt` makes, with a task at each end.
+pub fn run<Socket: Read + Write + Send + 'static, Handle>(
+    size: u64,
+    adopt: impl Fn(TcpStream) -> Socket,
+    spawn: impl Fn(Task) -> Handle,
+    join: impl Fn(Handle),
+) -> Option<f64> {
+    let connections: Vec<_> = connections().into_iter().map(|ends| ends.map(&adopt)).collect();
+    let start = |[client, server]: [Socket; 2]| {
+        spawn(Box::new(move || serve(server)));
+        spawn(Box::new(move || call(client, size / CONNECTIONS)))
+    };
+    measure::only(Workload::Echo, size, || {
+        let clients: Vec<Handle> = connections.into_iter().map(start).collect();
+        clients.into_iter().for_each(join);
+    })
+}
+
+/// Larger than a message, as a server's is, so that a short read can tell a runtime that the socket is empty.
+pub fn buffer() -> [u8; 1024] {
+    [0; _]
+}
+
+fn serve(mut socket: impl Read + Write) {
+    let mut buffer = buffer();
+    while let length @ 1.. = socket.read(&mut buffer).unwrap() {
+        socket.write_all(&buffer[..length]).unwrap();
+    }
+}
+
+fn call(mut socket: impl Read + Write, trips: u64) {
+    let mut buffer = buffer();
+    for n in 0..trips {
+        let (message, mut length) = ([n as u8; ECHO_BYTES], 0);
+        socket.write_all(&message).unwrap();
+        while length < ECHO_BYTES {
+            length += nonzero(socket.read(&mut buffer[length..]).unwrap());
+        }
+        assert_eq!(buffer[..length], message);
+    }
+}
+
+pub fn nonzero(length: usize) -> usize {
+    assert_ne!(length, 0, "the server hung up");
+    length
+}
