@@ -89,7 +89,7 @@ impl Connection {
     }
 
     /// Closing with input unread would send a reset, which can overtake the last answer. So this reads on for a moment.
-    pub fn close(mut self) -> io::Result<()> {
+    pub fn close_gently(mut self) -> io::Result<()> {
         self.flush()?;
         self.stream.shutdown(Shutdown::Write)?;
         self.reading = Deadline::after(LINGER);

@@ -87,14 +87,16 @@ fn serve(stream: TcpStream, timeout: Duration) -> io::Result<()> {
         // Between requests a kill ends the connection. From here it waits until the answers are out.
         let _busy = gmp::defer_kill();
         while !connection.unread().is_empty() {
-            let (response, goes_on) = match request.read(&mut connection) {
-                Ok(()) => (route(&request), request.keeps_alive && !me.is_killed()),
+            let (response, is_understood) = match request.read(&mut connection) {
+                Ok(()) => (route(&request), true),
                 Err(Failure::Refused(status)) => (Response::of(status), false),
                 Err(Failure::Broken(error)) => return Err(error),
             };
+            let goes_on = is_understood && request.keeps_alive && !me.is_killed();
             response.write(connection.output(), &request, goes_on, date.now())?;
             if !goes_on {
-                return connection.close();
+                let has_said_all = is_understood && !request.keeps_alive && connection.unread().is_empty();
+                return if has_said_all { connection.flush() } else { connection.close_gently() };
             }
             connection.flush_if_full()?;
         }
