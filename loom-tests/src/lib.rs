@@ -14,6 +14,10 @@ mod sched;
 mod sync;
 #[allow(dead_code, unused_imports)]
 mod sys;
+/// Where the runtime has it.
+mod task {
+    pub use crate::sched::spawn_later;
+}
 #[allow(dead_code, unused_imports)]
 #[path = "../../runtime/src/wait/mod.rs"]
 mod wait;

@@ -56,6 +56,7 @@ pub use fiber::Backend;
 pub use sched::{Reason, State};
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use task::*;
+pub use wait::block_on;
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
@@ -69,6 +70,8 @@ mod manual {
     #[cfg(unix)]
     #[doc = include_str!("../../docs/networking.md")]
     struct Networking;
+    #[doc = include_str!("../../docs/async.md")]
+    struct Async;
 }
 
 /// For the macros.

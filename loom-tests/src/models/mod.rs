@@ -1,4 +1,5 @@
 mod bell;
+mod bridge;
 mod chan;
 mod dormant;
 mod guard_set;

@@ -98,6 +98,11 @@ pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
     access(None)
 }
 
+/// Only a shutdown leads here.
+pub fn as_plain_thread<R>(f: impl FnOnce() -> R) -> R {
+    f()
+}
+
 /// The stand-in for the biased lock has no bias.
 pub fn seat() -> Option<()> {
     None

@@ -3,10 +3,14 @@
 
 #[path = "../../../runtime/src/sched/bell.rs"]
 pub mod bell;
+#[path = "../../../runtime/src/sched/contain.rs"]
+mod contain;
 #[path = "../../../runtime/src/sched/global_queue.rs"]
 pub mod global_queue;
 #[path = "../../../runtime/src/sched/idle.rs"]
 pub mod idle;
+#[path = "../../../runtime/src/sched/joiner.rs"]
+mod joiner;
 #[path = "../../../runtime/src/sched/lease.rs"]
 pub mod lease;
 #[path = "../../../runtime/src/sched/life.rs"]
@@ -23,10 +27,14 @@ pub mod timers;
 pub mod waiter;
 
 pub mod current;
+mod later;
 mod record;
 pub mod running;
 mod spawn;
 
+pub use contain::contain;
+pub use joiner::Enlistment;
+pub use later::{Dormant, spawn_later};
 pub use payload::Payload;
 pub use reason::Reason;
 pub use record::{Record, Shared, Wakeup};

@@ -7,6 +7,7 @@ use super::waiter::{Outcome, Waiter};
 use crate::model::{Freeable, Ghost};
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 
 #[derive(Default)]
 pub struct Record {
@@ -14,6 +15,8 @@ pub struct Record {
     pub waiter: Waiter,
     bell: OnceLock<Bell>,
     is_goroutine: bool,
+    is_relay: bool,
+    relayed: Ghost<Option<Waker>>,
     /// A wake-up has been sent and not yet taken.
     pub(super) is_woken: Ghost<bool>,
 }
@@ -29,6 +32,20 @@ impl Record {
             record.life.begin_done()
         }
         Arc::new(Freeable::new(record))
+    }
+
+    pub fn relay(waker: Waker) -> Self {
+        let relay = Self { is_relay: true, ..Self::default() };
+        relay.relayed.set(Some(waker));
+        relay
+    }
+
+    pub fn is_relay(&self) -> bool {
+        self.is_relay
+    }
+
+    pub unsafe fn retire_relay(&self) -> Waker {
+        self.relayed.take().expect("a relay has one winner")
     }
 
     /// For the record's own thread, before it waits.
@@ -77,6 +94,9 @@ impl Wakeup {
     pub fn send(self) {
         // SAFETY: the waiter stays until its bell is rung.
         unsafe {
+            if self.0.as_ref().is_relay {
+                return self.0.as_ref().retire_relay().wake();
+            }
             assert!(!self.0.as_ref().is_woken.replace(true), "woken twice");
             Bell::ring(self.0.as_ref().bell());
         }

@@ -65,6 +65,9 @@ pub fn expire_timers(now: Time) {
 /// No monitor asks anything here.
 pub fn heed_monitor() {}
 
+/// Loom may switch threads at any step anyway.
+pub fn yield_now() {}
+
 /// A spin only repeats the attempt that came before it.
 pub fn is_spinning_worthwhile() -> bool {
     false

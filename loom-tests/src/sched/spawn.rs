@@ -1,12 +1,11 @@
 //! A goroutine's start and end.
 
 use super::current;
+use super::joiner::Joiner;
 use super::life::{Ended, Life};
 use super::record::{Record, Shared};
-use super::waiter::Outcome;
 use crate::wait::Killed;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::ptr::NonNull;
 
 pub struct Goroutine<T> {
     pub record: Shared,
@@ -20,12 +19,11 @@ pub fn go<T: 'static>(body: impl FnOnce() -> T + 'static) -> Goroutine<T> {
         let me = current::adopt(|| own);
         let result = catch_kill(body);
         assert!(!me.is_woken.get(), "a wake-up is left over");
-        // SAFETY: a joiner enlists its own record, and `me` keeps this one's memory.
-        unsafe {
-            let claim_joiner = |joiner: NonNull<()>| joiner.cast::<Record>().as_ref().claim(Outcome::WOKEN);
-            if let Ended::Joined(Some(wakeup)) = Life::end(&me.life, claim_joiner) {
-                wakeup.send();
-            }
+        // SAFETY: the address is the one that `Life::end` shows, and `me` keeps this one's memory.
+        match unsafe { Life::end(&me.life, |address| Joiner::claim(address)) } {
+            Ended::Joined(Joiner::Waiter(Some(wakeup))) => wakeup.send(),
+            Ended::Joined(Joiner::Future(waker)) => waker.wake(),
+            _ => {}
         }
         result
     });

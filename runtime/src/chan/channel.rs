@@ -7,13 +7,13 @@
 use super::post::{Grant, Post, Side};
 use super::state::{State, Taken};
 use crate::sched::current::{self, Shield};
-use crate::sched::{Outcome, Record, running};
+use crate::sched::{Record, running};
 use crate::sys::biased_lock::BiasedLock;
 use crate::sys::spin_lock::SpinGuard;
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed, pause};
 use crate::sys::time::Time;
 use crate::wait::queue::{Claimed, Claims, End, Line, Lock, Node, Queue};
-use crate::wait::{self, Limit, Wait};
+use crate::wait::{Limit, Relay, Wait};
 use std::collections::VecDeque;
 
 pub struct Channel<T> {
@@ -31,7 +31,7 @@ pub enum Failure {
     Closed,
 }
 
-type Guard<'a, T> = SpinGuard<'a, State<T>>;
+pub type Guard<'a, T> = SpinGuard<'a, State<T>>;
 
 /// For one end of a stream whose other end is on another processor, and has fallen behind. Were this end to wait, it
 /// would be woken for one message, and wait again. Given a moment, the other end gets through a batch undisturbed.
@@ -40,6 +40,13 @@ fn linger<T>(state: Guard<T>) {
     let steps = (state.places / 8).clamp(4, 32);
     drop(state);
     pause(steps as u32);
+}
+
+#[cold]
+fn tell_observers<T>(mut state: Guard<T>) {
+    let observers = state.claim_ready_observers();
+    state.review_audience();
+    drop((state, observers));
 }
 
 impl<T> Lock for Channel<T> {
@@ -57,16 +64,26 @@ impl<T> Channel<T> {
         Self { state: BiasedLock::new(state), is_dry: AtomicBool::new(false) }
     }
 
-    /// Releases the lock after a change that may have made an operation ready.
+    /// Releases the lock after a change that may have made an operation ready. `claimed` holds the waiters whom
+    /// the caller has served. It is dropped before any waker runs, since that may wait for one of them.
     #[inline(always)]
-    fn publish(&self, state: Guard<T>) {
+    pub fn publish<C>(&self, state: Guard<T>, claimed: C) {
         #[cold]
-        fn tell_observers<T>(mut state: Guard<T>) {
-            let observers = state.claim_ready_observers();
-            drop((state, observers));
+        fn tell_audience<T, C>(mut state: Guard<T>, claimed: C) {
+            let futures = state.notify_futures();
+            tell_observers(state);
+            drop(claimed);
+            futures.wake();
         }
         self.is_dry.store(false, Relaxed);
-        if !state.observers.is_empty() {
+        if state.has_audience { tell_audience(state, claimed) } else { drop((state, claimed)) }
+    }
+
+    /// The same for one who has begun a wait, and so may run no waker. It has seen that it faces no future.
+    #[inline(always)]
+    fn publish_waiter(&self, state: Guard<T>) {
+        self.is_dry.store(false, Relaxed);
+        if state.has_audience {
             tell_observers(state);
         }
     }
@@ -88,7 +105,7 @@ impl<T> Channel<T> {
             unsafe { receiver.put(value) };
         } else if state.has_room() && !state.is_closed {
             state.buffer.push_back(value);
-            self.publish(state);
+            self.publish(state, ());
         } else {
             return Err((value, state));
         }
@@ -97,6 +114,12 @@ impl<T> Channel<T> {
 
     #[inline(never)]
     fn send_slowly<'a>(&'a self, mut state: Guard<'a, T>, mut value: T, mut limit: Limit) -> Result<(), (T, Failure)> {
+        // A sender who can wait does, so that it learns whether the future has taken the message.
+        if limit.is_spent() && !state.is_closed && state.has_lent_place() {
+            state.buffer.push_back(value);
+            self.publish(state, ());
+            return Ok(());
+        }
         loop {
             if state.is_closed || limit.is_spent() {
                 return Err((value, if state.is_closed { Failure::Closed } else { Failure::WouldWait }));
@@ -118,8 +141,7 @@ impl<T> Channel<T> {
             let mut state = self.lock();
             match state.take() {
                 Taken::Value(value, sender) => {
-                    self.publish(state);
-                    drop(sender);
+                    self.publish(state, sender);
                     return Ok(value);
                 }
                 Taken::Closed => return Err(Failure::Closed),
@@ -148,7 +170,7 @@ impl<T> Channel<T> {
             senders.add(state.admit_sender());
         }
         state.shrink();
-        self.publish(state);
+        self.publish(state, senders);
     }
 
     /// It may return with nothing done, and the caller then tries again.
@@ -157,18 +179,33 @@ impl<T> Channel<T> {
         if std::mem::take(&mut state.run) > 1 && running::is_spinning_worthwhile() {
             return linger(state);
         }
+        if state.faces_future(post.side) {
+            return self.wait_for_future(state, post, limit);
+        }
         let mut deadline = state.due();
         let outcome = Line { lock: self, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
             // On an unbuffered channel, a waiter is what makes the other side ready.
-            self.publish(state);
+            self.publish_waiter(state);
             deadline = deadline.min(limit.deadline());
             wait.block(deadline)
         });
-        match outcome {
-            Outcome::TIMED_OUT => limit.reach(deadline),
-            Outcome::KILLED => wait::unwind(),
-            _ => {}
+        limit.heed(outcome, deadline);
+    }
+
+    /// The future must find the caller waiting, so its waker runs after the wait has begun.
+    #[cold]
+    fn wait_for_future(&self, mut state: Guard<T>, post: Post, limit: &mut Limit) {
+        let (relay, node) = (Relay::begin(), Node::new(post));
+        // SAFETY: both stay here, and nothing unwinds, until the node is out of the queue.
+        unsafe { state.queue(&node.data).push(End::Back, &relay.record, &node) };
+        let deadline = limit.deadline();
+        self.publish(state, ());
+        let outcome = relay.end(Some(deadline));
+        if !node.take_claimed() {
+            // SAFETY: it has been in no other channel's queue.
+            unsafe { self.delist(&node) };
         }
+        limit.heed(outcome, deadline);
     }
 
     /// Completes a send arm that has won.
@@ -177,9 +214,9 @@ impl<T> Channel<T> {
             // SAFETY: it waited on this channel, so for a `T`.
             Grant::Receiver(receiver) => unsafe { receiver.put(value) },
             Grant::Closed => return Err(value),
-            Grant::Place => {
+            Grant::Place | Grant::LentPlace => {
                 let mut state = self.lock();
-                state.places += 1;
+                state.end_promise(&grant);
                 if state.is_closed {
                     return Err(value);
                 }
@@ -187,14 +224,13 @@ impl<T> Channel<T> {
                     None => state.buffer.push_back(value),
                     Some(receiver) => {
                         let sender = state.admit_sender();
-                        self.publish(state);
                         // SAFETY: as above.
                         unsafe { receiver.put(value) };
-                        drop((sender, receiver));
+                        self.publish(state, (sender, receiver));
                         return Ok(());
                     }
                 }
-                self.publish(state);
+                self.publish(state, ());
             }
         }
         Ok(())
@@ -217,8 +253,7 @@ impl<T> Channel<T> {
     pub fn change<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
         let mut state = self.lock();
         let (result, everyone) = (change(&mut state), state.claim_everyone());
-        self.publish(state);
-        drop(everyone);
+        self.publish(state, everyone);
         result
     }
 }
@@ -246,11 +281,15 @@ pub trait Port {
     /// A typed slot is of this channel's type.
     unsafe fn attempt(&self, post: &Post) -> bool;
 
-    /// Links the node, and returns when its waiter should look again; or `None` if there is no need to wait.
+    /// Links the node, and returns when its waiter should look again; or `None` if there is no need to wait, or
+    /// the wait needs a relay and `me` is none.
     ///
     /// # Safety
     /// As for `attempt` and for [`Queue::push`].
     unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time>;
+
+    /// Whether a wait with this post must be a [`Relay`]'s, as things stand.
+    fn needs_relay(&self, post: &Post) -> bool;
 
     /// # Safety
     /// The node is in this channel's queues or in none.
@@ -263,7 +302,7 @@ pub trait Port {
     unsafe fn is_served(&self, post: &Post) -> bool;
 
     /// Takes back the place that was granted to a select which has not sent.
-    fn return_place(&self);
+    fn return_place(&self, grant: &Grant);
 }
 
 impl<T> Port for Channel<T> {
@@ -282,9 +321,12 @@ impl<T> Port for Channel<T> {
                     Grant::Closed
                 } else if state.has_room() {
                     state.promise_place()
-                } else {
-                    let Some(receiver) = state.receivers.claim_first() else { return false };
+                } else if let Some(receiver) = state.receivers.claim_first() {
                     Grant::Receiver(receiver)
+                } else if state.has_lent_place() {
+                    state.promise_lent_place()
+                } else {
+                    return false;
                 };
                 post.grant(grant);
                 return true;
@@ -293,8 +335,7 @@ impl<T> Port for Channel<T> {
             unsafe {
                 match state.take() {
                     Taken::Value(value, sender) => {
-                        self.publish(state);
-                        drop(sender);
+                        self.publish(state, sender);
                         post.put(value);
                     }
                     Taken::Promise(sender) => {
@@ -317,16 +358,25 @@ impl<T> Port for Channel<T> {
 
     unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time> {
         let mut state = self.lock();
-        if state.is_ready(node.data.side, Some(me)) {
+        let faces_future = !node.data.is_observer() && state.faces_future(node.data.side);
+        if state.is_ready(node.data.side, Some(me)) || faces_future && !me.is_relay() {
             return None;
         }
         // SAFETY: the caller's promise.
         unsafe { state.queue(&node.data).push(End::Back, me, node) };
         let due = state.due();
-        if !node.data.is_observer() {
-            self.publish(state);
+        if node.data.is_observer() {
+            state.has_audience = true;
+        } else if faces_future {
+            self.publish(state, ());
+        } else {
+            self.publish_waiter(state);
         }
         Some(due)
+    }
+
+    fn needs_relay(&self, post: &Post) -> bool {
+        !post.is_observer() && self.lock().faces_future(post.side)
     }
 
     unsafe fn delist(&self, node: &Node<Post>) {
@@ -339,11 +389,10 @@ impl<T> Port for Channel<T> {
         post.has_grant() || post.side == Side::Receive && unsafe { post.is_filled::<T>() }
     }
 
-    fn return_place(&self) {
+    fn return_place(&self, grant: &Grant) {
         let mut state = self.lock();
-        state.places += 1;
+        state.end_promise(grant);
         let sender = state.admit_sender();
-        self.publish(state);
-        drop(sender);
+        self.publish(state, sender);
     }
 }

@@ -9,10 +9,10 @@
 
 use super::channel::{Channel, Port};
 use super::post::{Grant, Post, Side, Slot};
-use crate::sched::{Outcome, current};
+use crate::sched::{Outcome, Record, current};
 use crate::sys::{self, time::Time};
 use crate::wait::queue::Node;
-use crate::wait::{self, Limit, Wait};
+use crate::wait::{Limit, Relay, Wait};
 
 /// One operation of a select.
 pub struct Arm<'a> {
@@ -72,8 +72,8 @@ impl Choice<'_> {
 impl Drop for Choice<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(Grant::Place) = self.grant {
-            self.port.return_place();
+        if let Some(grant @ (Grant::Place | Grant::LentPlace)) = &self.grant {
+            self.port.return_place(grant);
         }
     }
 }
@@ -119,17 +119,38 @@ fn attempt(arms: &mut [Arm], is_biased: bool) -> Option<usize> {
 #[inline(never)]
 fn wait_for_any(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
     let me = current::me();
+    let (wait, mut has_withdrawn) = (Wait::begin(&me), false);
+    let choice = wait_as(&me, arms, limit, |deadline| match deadline {
+        Some(deadline) => wait.block(deadline),
+        None => {
+            has_withdrawn = true;
+            wait.withdraw()
+        }
+    });
+    if has_withdrawn && choice.is_none() { wait_for_futures(arms, limit) } else { choice }
+}
+
+/// If a future on the other side is why the select has withdrawn, it waits in a way that lets it run the waker.
+#[cold]
+fn wait_for_futures(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
+    arms.iter().find(|arm| arm.port.is_some_and(|port| port.needs_relay(&arm.node.data)))?;
+    let relay = Relay::begin();
+    wait_as(&relay.record, arms, limit, |deadline| relay.end(deadline))
+}
+
+/// For one who has begun a wait as `me`. `end` blocks until a deadline, or without one withdraws.
+#[inline(always)]
+fn wait_as(me: &Record, arms: &[Arm], limit: &mut Limit, end: impl FnOnce(Option<Time>) -> Outcome) -> Option<usize> {
     // In the order of the attempt that has just failed, since of two arms in one queue the first is served.
     let shuffled = || arms.iter().enumerate().map(|(step, arm)| step.wrapping_add_signed(arm.order));
     let live = || shuffled().filter_map(|position| Some((position, arms[position].port?, &arms[position].node)));
     let (mut deadline, mut enlisted) = (limit.deadline(), 0);
-    let wait = Wait::begin(&me);
     // SAFETY: `Arm::new`'s promise. Nothing unwinds before every node is out of its queue again.
     let must_wait = live().all(|(_, port, node)| unsafe {
-        let due: Option<Time> = port.enlist(&me, node);
+        let due: Option<Time> = port.enlist(me, node);
         due.inspect(|&due| (deadline, enlisted) = (deadline.min(due), enlisted + 1)).is_some()
     });
-    let outcome = if must_wait { wait.block(deadline) } else { wait.withdraw() };
+    let outcome = end(must_wait.then_some(deadline));
 
     let mut choice = None;
     for (position, port, node) in live().take(enlisted) {
@@ -142,10 +163,6 @@ fn wait_for_any(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
             }
         }
     }
-    match outcome {
-        Outcome::TIMED_OUT => limit.reach(deadline),
-        Outcome::KILLED => wait::unwind(),
-        _ => {}
-    }
+    limit.heed(outcome, deadline);
     choice
 }

@@ -73,8 +73,7 @@ impl<T, const SENDS: bool> End<T, SENDS> {
     }
 
     pub fn is_closed(&self) -> bool {
-        let state = self.lock();
-        state.is_closed || state.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
+        self.lock().is_disconnected()
     }
 }
 

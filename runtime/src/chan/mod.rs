@@ -1,8 +1,9 @@
 //! Channels with many senders and many receivers, for goroutines and plain threads in any mix.
 //!
 //! The names, signatures, errors and behaviour are those of `crossbeam-channel` 0.5, so such code moves here by its
-//! `use` line. On top of that there are [`close`](Sender::close), [`recv_batch`](Receiver::recv_batch) and guards in
-//! [`select!`]. Unlike crossbeam's, [`tick`] panics if its period is zero.
+//! `use` line. On top of that there are [`close`](Sender::close), [`recv_batch`](Receiver::recv_batch), guards in
+//! [`select!`], and the futures [`send_async`](Sender::send_async) and [`recv_async`](Receiver::recv_async). Unlike
+//! crossbeam's, [`tick`] panics if its period is zero.
 //!
 //! ```
 //! use gmp::{chan, go};
@@ -19,10 +20,13 @@
 //! A channel is *disconnected* once it has been closed, or all its senders or all its receivers are gone. Sending
 //! then fails and gives the value back; receiving drains what is buffered and then fails.
 
+mod alarm;
 mod channel;
 mod choice;
 mod end;
 mod error;
+mod future;
+mod pending;
 mod post;
 mod receiver;
 mod schedule;
@@ -36,6 +40,7 @@ pub(crate) mod watch;
 
 pub use crate::{select, select_biased};
 pub use error::*;
+pub use future::{RecvFuture, SendFuture};
 pub use receiver::{IntoIter, Iter, Receiver, TryIter};
 pub use select::{Select, SelectedOperation};
 pub use sender::Sender;
@@ -113,12 +118,12 @@ pub(crate) fn due_after(delay: Duration) -> Instant {
 }
 
 fn timer(due: Instant, period: Option<Duration>) -> Receiver<Instant> {
-    scheduled(Some(Schedule { due: Some(due), period, message: Some(|due| due) }))
+    scheduled(Some(Schedule { due: Some(due), period, message: Some(|due| due), spawn_alarm: alarm::spawn }))
 }
 
 /// A channel without senders that disconnects when it is closed, or at `deadline`.
 pub(crate) fn closing_at(deadline: Option<Instant>) -> Receiver<()> {
-    scheduled(deadline.map(|due| Schedule { due: Some(due), period: None, message: None }))
+    scheduled(deadline.map(|due| Schedule { due: Some(due), period: None, message: None, spawn_alarm: alarm::spawn }))
 }
 
 fn scheduled<T>(schedule: Option<Schedule<T>>) -> Receiver<T> {

@@ -14,6 +14,12 @@ pub enum Side {
     Receive,
 }
 
+impl Side {
+    pub fn other(self) -> Self {
+        if self == Self::Send { Self::Receive } else { Self::Send }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Slot {
     /// An `Option<T>`: full for a sender, empty for a receiver.
@@ -29,6 +35,8 @@ pub enum Slot {
 pub enum Grant {
     /// A place in the buffer.
     Place,
+    /// A place that a future has lent to an unbuffered channel.
+    LentPlace,
     /// A receiver, who waits until the value comes or this is dropped.
     Receiver(Claimed<Post>),
     Closed,
@@ -56,6 +64,10 @@ impl Post {
     #[inline(always)]
     pub fn is_observer(&self) -> bool {
         matches!(self.slot, Slot::Observer)
+    }
+
+    pub fn is_send_arm(&self) -> bool {
+        matches!(self.slot, Slot::Later)
     }
 
     /// Gives a receiver its value.

@@ -129,14 +129,14 @@ impl<T> Receiver<T> {
         self.0.as_ref().map_or(0, End::len)
     }
 
-    /// Whether no message is buffered, as is always so without a buffer.
+    /// Whether no message is buffered. Without a buffer there is none, unless it was left for a future.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// Whether the buffer is full, as is always so without one.
     pub fn is_full(&self) -> bool {
-        self.capacity() == Some(self.len())
+        self.capacity().is_some_and(|capacity| self.len() >= capacity)
     }
 
     /// `None` if the channel is unbounded.

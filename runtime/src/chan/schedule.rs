@@ -2,8 +2,9 @@
 //!
 //! Nothing runs when the time comes. A receiver compares the schedule with the clock, and if it must wait, makes
 //! that time its own deadline. So a timer that nobody awaits costs nothing and belongs to no runtime, and once a
-//! schedule has been changed nothing of the old one can arrive.
+//! schedule has been changed nothing of the old one can arrive. Only futures need something to run: see `alarm.rs`.
 
+use super::alarm::Spawn;
 use super::state::Taken;
 use crate::sys::clock;
 use crate::sys::time::Time;
@@ -15,6 +16,7 @@ pub struct Schedule<T> {
     pub period: Option<Duration>,
     /// Makes the message. Without it, the channel closes instead.
     pub message: Option<fn(Instant) -> T>,
+    pub spawn_alarm: Spawn<T>,
 }
 
 impl<T> Schedule<T> {

@@ -7,8 +7,10 @@
 //! - if a sender waits, there is no room, so a receiver that makes room gives it to the first of them;
 //! - nobody waits on a closed channel.
 //!
-//! A waiter that is woken with nothing to show for it, as by a close, simply tries again.
+//! A waiter that is woken with nothing to show for it, as by a close, simply tries again. Futures are in none of
+//! these queues, and can make an unbuffered channel hold messages: see `pending.rs`.
 
+use super::pending::{Notified, Pending};
 use super::post::{Grant, Post, Side};
 use super::schedule::Schedule;
 use crate::sched::Record;
@@ -21,6 +23,8 @@ pub const UNBOUNDED: usize = usize::MAX;
 #[repr(C)]
 pub struct State<T> {
     pub is_closed: bool,
+    /// An observer or a future may be waiting. One flag for both keeps them off the fast path.
+    pub has_audience: bool,
     pub receivers: Queue<Post>,
     pub senders: Queue<Post>,
     /// They want to know when an operation would succeed, and take part in none.
@@ -31,6 +35,8 @@ pub struct State<T> {
     /// Messages that have left the buffer since someone last had to wait. Many show a stream.
     pub run: usize,
     pub schedule: Option<Box<Schedule<T>>>,
+    /// `None` until a future has had to wait.
+    pub pending: Option<Box<Pending>>,
 }
 
 /// What a receiver finds.
@@ -46,12 +52,27 @@ pub enum Taken<T> {
 impl<T> State<T> {
     pub fn new(buffer: VecDeque<T>, places: usize, schedule: Option<Box<Schedule<T>>>) -> Self {
         let (receivers, senders, observers) = (Queue::new(), Queue::new(), Queue::new());
-        Self { is_closed: false, receivers, senders, observers, buffer, places, run: 0, schedule }
+        Self {
+            is_closed: false,
+            has_audience: false,
+            receivers,
+            senders,
+            observers,
+            buffer,
+            places,
+            run: 0,
+            schedule,
+            pending: None,
+        }
     }
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
         self.buffer.len() < self.places
+    }
+
+    pub fn has_lent_place(&self) -> bool {
+        self.pending.as_ref().is_some_and(|pending| self.buffer.len() < pending.lent_places())
     }
 
     #[inline(always)]
@@ -75,9 +96,33 @@ impl<T> State<T> {
         }
     }
 
-    /// Gives one free place to the first sender who waits.
+    /// For a future, which cannot stay for a select's value.
+    pub fn take_without_promise(&mut self) -> Taken<T> {
+        if self.buffer.is_empty() {
+            if let Some(sender) = self.senders.claim_first_if(|post| !post.is_send_arm()) {
+                // SAFETY: it waits on this channel, so with a `T`.
+                return Taken::Value(unsafe { sender.take() }.expect("only a send arm has no value"), Some(sender));
+            }
+            if !self.senders.is_empty() {
+                return Taken::Nothing;
+            }
+        }
+        self.take()
+    }
+
+    /// Promises a lent place to the first sender, if that is a select.
+    pub fn lend_to_select(&mut self) -> Option<Claimed<Post>> {
+        let select = if self.has_lent_place() { self.senders.claim_first_if(Post::is_send_arm)? } else { return None };
+        select.grant(self.promise_lent_place());
+        Some(select)
+    }
+
+    /// Gives a free place, if there is one, to the first sender who waits.
     #[inline(always)]
     pub fn admit_sender(&mut self) -> Option<Claimed<Post>> {
+        if self.senders.is_empty() || !self.has_room() {
+            return None;
+        }
         let sender = self.senders.claim_first()?;
         // SAFETY: it waits on this channel, so with a `T`.
         match unsafe { sender.take() } {
@@ -92,6 +137,19 @@ impl<T> State<T> {
         Grant::Place
     }
 
+    pub fn promise_lent_place(&mut self) -> Grant {
+        self.pending.get_or_insert_default().promised += 1;
+        Grant::LentPlace
+    }
+
+    /// Undoes either promise.
+    pub fn end_promise(&mut self, grant: &Grant) {
+        match grant {
+            Grant::LentPlace => self.pending.get_or_insert_default().promised -= 1,
+            _ => self.places += 1,
+        }
+    }
+
     /// An unbounded channel gives back what a burst took.
     #[inline]
     pub fn shrink(&mut self) {
@@ -102,11 +160,11 @@ impl<T> State<T> {
         }
     }
 
-    /// Whether an operation by `me` would not have to wait.
+    /// Whether an operation by `me`, a select or a future, would not have to wait.
     pub fn is_ready(&self, side: Side, me: Option<&Record>) -> bool {
         self.is_closed
             || match side {
-                Side::Send => self.has_room() || self.receivers.has_waiter(me),
+                Side::Send => self.has_room() || self.receivers.has_waiter(me) || self.has_lent_place(),
                 Side::Receive => !self.buffer.is_empty() || self.senders.has_waiter(me) || self.is_due(),
             }
     }
@@ -135,6 +193,36 @@ impl<T> State<T> {
         let mut claims = Claims::new();
         self.observers.claim_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
         claims
+    }
+
+    /// Whether a waiter on this side must notify a future once it is in its queue.
+    #[inline(always)]
+    pub fn faces_future(&self, side: Side) -> bool {
+        self.has_audience && self.has_future(side.other())
+    }
+
+    fn has_future(&self, side: Side) -> bool {
+        self.pending.as_ref().is_some_and(|pending| pending.has_waker(side))
+    }
+
+    pub fn notify_futures(&mut self) -> Notified {
+        let can_go_on = |side| self.has_future(side) && self.is_ready(side, None);
+        let (can_send, can_receive, due) = (can_go_on(Side::Send), can_go_on(Side::Receive), self.due());
+        let is_closed = self.is_disconnected();
+        match &mut self.pending {
+            Some(pending) if is_closed => pending.notify_all(),
+            Some(pending) => pending.notify_oldest(can_send, can_receive || !pending.alarm.is_set_for(due)),
+            None => Notified::NOBODY,
+        }
+    }
+
+    /// Lowers the flag if nobody is left.
+    pub fn review_audience(&mut self) {
+        self.has_audience = !self.observers.is_empty() || self.has_future(Side::Send) || self.has_future(Side::Receive);
+    }
+
+    pub fn is_disconnected(&self) -> bool {
+        self.is_closed || self.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
     }
 
     pub fn claim_everyone(&mut self) -> Claims<Post> {

@@ -1,5 +1,6 @@
 //! How long a call may wait. The clock is read only if it does have to.
 
+use crate::sched::Outcome;
 use crate::sys::clock;
 use crate::sys::time::Time;
 use std::time::{Duration, Instant};
@@ -41,6 +42,16 @@ impl Limit {
                 deadline
             }
             Self::Spent => Time(0),
+        }
+    }
+
+    /// After a wait until `deadline` that has left every queue: notes a timeout, and unwinds for a kill.
+    #[inline(always)]
+    pub fn heed(&mut self, outcome: Outcome, deadline: Time) {
+        match outcome {
+            Outcome::TIMED_OUT => self.reach(deadline),
+            Outcome::KILLED => super::unwind(),
+            _ => {}
         }
     }
 

@@ -1,0 +1,96 @@
+//! The futures that wait on a channel.
+//!
+//! A future may be dropped or forgotten between any two polls. So it leaves only a waker here, and is never handed a
+//! message or relieved of one: it is *notified*, and does its operation in its own `poll`.
+//!
+//! Each change that leaves a side ready notifies that side's oldest future, and a disconnection notifies all. A future
+//! that finishes or is dropped counts as such a change, so the turn passes on for as long as there is something to do.
+//! One that finds nothing takes its old place again and notifies nobody, so notifications cannot go in circles.
+//!
+//! Without a buffer, a sender or receiver who waits joins its queue and then notifies a future, which finds it there.
+//! Two futures cannot meet so, for one must finish first. That is the sender: each receiving future *lends* the channel
+//! a place in its buffer, and a message that is left there outlasts the future. `try_send` and a select's send arm,
+//! which cannot stay for the future's next poll, use those places too.
+
+use super::alarm::Alarm;
+use super::post::Side;
+use crate::sched::contain;
+use std::collections::BTreeMap;
+use std::task::Waker;
+
+/// A future's place in line, which it keeps however often it is notified.
+pub type Ticket = u64;
+
+#[derive(Default)]
+pub struct Pending {
+    /// By side, those that have not been notified.
+    wakers: [BTreeMap<Ticket, Waker>; 2],
+    next_ticket: Ticket,
+    /// How many receiving futures have a ticket.
+    pub receivers: usize,
+    pub is_unbuffered: bool,
+    /// Lent places that are promised to selects whose values are still to come.
+    pub promised: usize,
+    pub alarm: Alarm,
+}
+
+impl Pending {
+    /// How many messages an unbuffered channel may hold.
+    pub fn lent_places(&self) -> usize {
+        if self.is_unbuffered { self.receivers.saturating_sub(self.promised) } else { 0 }
+    }
+
+    pub fn has_waker(&self, side: Side) -> bool {
+        !self.wakers[side as usize].is_empty()
+    }
+
+    pub fn issue_ticket(&mut self, side: Side) -> Ticket {
+        self.receivers += usize::from(side == Side::Receive);
+        self.next_ticket += 1;
+        self.next_ticket
+    }
+
+    pub fn will_wake(&self, side: Side, ticket: Ticket, waker: &Waker) -> bool {
+        self.wakers[side as usize].get(&ticket).is_some_and(|own| own.will_wake(waker))
+    }
+
+    /// Returns the earlier waker, which must not be dropped under the lock.
+    pub fn set_waker(&mut self, side: Side, ticket: Ticket, waker: Waker) -> Option<Waker> {
+        self.wakers[side as usize].insert(ticket, waker)
+    }
+
+    /// Returns the waker, likewise.
+    pub fn return_ticket(&mut self, side: Side, ticket: Ticket) -> Option<Waker> {
+        self.receivers -= usize::from(side == Side::Receive);
+        self.wakers[side as usize].remove(&ticket)
+    }
+
+    pub fn notify_oldest(&mut self, can_send: bool, can_receive: bool) -> Notified {
+        let mut oldest = |side| Some(self.wakers[side as usize].pop_first()?.1);
+        let sender = if can_send { oldest(Side::Send) } else { None };
+        Notified::Oldest([if can_receive { oldest(Side::Receive) } else { None }, sender])
+    }
+
+    pub fn notify_all(&mut self) -> Notified {
+        Notified::All(std::mem::take(&mut self.wakers))
+    }
+}
+
+#[must_use]
+pub enum Notified {
+    Oldest([Option<Waker>; 2]),
+    All([BTreeMap<Ticket, Waker>; 2]),
+}
+
+impl Notified {
+    pub const NOBODY: Self = Self::Oldest([None, None]);
+
+    /// For a caller who holds no lock, owes no wake-up, and has not begun a wait other than by a relay.
+    pub fn wake(self) {
+        let wake = |waker: Waker| contain(|| waker.wake());
+        match self {
+            Self::Oldest(wakers) => wakers.into_iter().flatten().for_each(wake),
+            Self::All(wakers) => wakers.into_iter().flat_map(BTreeMap::into_values).for_each(wake),
+        }
+    }
+}
