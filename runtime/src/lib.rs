@@ -45,6 +45,8 @@ pub mod sync;
 
 mod context;
 pub mod time;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 
 mod scope;
 
