@@ -2,7 +2,8 @@
 //!
 //! A goroutine's stack has a fixed size. A recursive function that calls itself through [`grow`] goes on in a further
 //! segment whenever little is left. Thread-locals stay the same, the goroutine may wait there, and panics, kills and
-//! backtraces cross from one segment to the next. It works on plain threads too.
+//! backtraces cross from one segment to the next. It works on plain threads too, and in one call chain with the
+//! `stacker` crate.
 //!
 //! ```
 //! fn depth(n: u64) -> u64 {
@@ -32,7 +33,7 @@ crate::goroutine_local! {
 }
 
 /// About how many bytes are left on the caller's present stack or segment. `None` if the platform does not tell, or
-/// on a stack that another library has switched to.
+/// on a stack that another library than `stacker` has switched to.
 pub fn remaining() -> Option<usize> {
     segment::remaining()
 }
@@ -75,8 +76,7 @@ fn on_next_segment<T>(f: impl FnOnce() -> T) -> Result<T, Exhausted> {
         }
     }
 
-    // On a thread, the first call is what finds the stack's bounds.
-    if remaining().is_some() && segment::has_room() {
+    if segment::finds_room() {
         return Ok(f());
     }
     let mut in_use = InUse(Some(take_segment()?));
@@ -89,7 +89,9 @@ fn take_segment() -> Result<Segment, Exhausted> {
     if left < SEGMENT.0 {
         return Err(Exhausted(Box::new(Why::Limit(limit))));
     }
-    let bytes = 1 << IN_USE.get().clamp(2 * SEGMENT.0, SEGMENT.1).min(left).ilog2();
+    // `stacker` leaves each of our segments at once, so taking turns with it says nothing of what is needed.
+    let filled = if segment::is_on_own_stack() { IN_USE.get() } else { 0 };
+    let bytes = 1 << filled.clamp(2 * SEGMENT.0, SEGMENT.1).min(left).ilog2();
     let segment = match SPARE.try_with(Cell::take).flatten().filter(|spare| spare.size.bytes() == bytes) {
         Some(spare) => spare,
         None => {

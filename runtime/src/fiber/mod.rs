@@ -48,6 +48,7 @@ static BACKEND: OnceLock<Backend> = OnceLock::new();
 /// Chooses the backend, once. Must precede every other use of this room.
 pub fn prepare(describe: Describe) -> io::Result<Backend> {
     static CHOOSING: Mutex<()> = Mutex::new(());
+    sys::fork::check("start a runtime")?;
     let _alone = CHOOSING.lock();
     match BACKEND.get() {
         Some(&backend) => Ok(backend),
@@ -58,6 +59,7 @@ pub fn prepare(describe: Describe) -> io::Result<Backend> {
 fn choose(describe: Describe) -> io::Result<Backend> {
     let guards = setting("GMP_GUARDS", ["markers", "mprotect"])?;
     let asked = setting("GMP_BACKEND", ["fibers", "threads"])?;
+    sys::fork::watch()?;
     overflow::install(describe);
     if asked == Some("threads") {
         return Ok(Backend::Threads);

@@ -25,8 +25,14 @@ pub mod host {
         unreachable!()
     }
 
+    pub unsafe fn return_from_fork() {}
+
     #[cfg(unix)]
     pub unsafe fn with_visitor(_: impl FnOnce()) {}
+}
+
+pub fn own_stack() -> Option<std::ops::Range<usize>> {
+    None
 }
 
 pub fn prepare(_: bool) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 use super::native::host;
 use super::segment;
+use crate::sys::fork;
 use std::panic::{self, AssertUnwindSafe};
 
 pub use host::with_thread_locals;
@@ -18,5 +19,9 @@ pub fn as_thread<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     };
     // SAFETY: nothing has switched. `caught` does not unwind, and it and its result are `Send`.
     let result = unsafe { with_thread_locals(|| host::on_stack(top, caught)) };
+    if fork::is_child() {
+        // SAFETY: a fiber that forks has no host afterwards, and this one had. So it was `f` that forked.
+        unsafe { host::return_from_fork() };
+    }
     result.unwrap_or_else(|payload| panic::resume_unwind(payload))
 }

@@ -6,6 +6,7 @@
 pub mod barrier;
 pub mod biased_lock;
 pub mod clock;
+pub mod fork;
 pub mod late_local;
 pub mod os_thread;
 pub mod poller;

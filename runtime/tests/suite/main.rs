@@ -8,6 +8,8 @@
 mod support;
 
 mod blocking;
+mod discovery;
+mod fork;
 mod glibc;
 mod go_macro;
 mod goroutines;

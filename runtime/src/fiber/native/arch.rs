@@ -10,7 +10,23 @@ pub fn check() -> Result<(), String> {
     if cfg!(target_arch = "x86_64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE == 0 {
         return Err("the kernel does not allow the wrfsbase instruction, which needs Linux 5.9".into());
     }
+    if has_shadow_stack() {
+        return Err("the process has hardware shadow stacks, which a switch would violate".into());
+    }
     Ok(())
+}
+
+fn has_shadow_stack() -> bool {
+    let answer: usize;
+    // SAFETY: each only sets the register, and does nothing where the feature is absent or off. The second is
+    // `chkfeat x16`, which clears the bit of the guarded control stack if that is on.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("rdsspq {}", inout(reg) 0usize => answer, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("hint #40", "eor x16, x16, #1", inout("x16") 1usize => answer, options(nomem, nostack, preserves_flags));
+    }
+    answer != 0
 }
 
 /// The address from which thread-locals are found.

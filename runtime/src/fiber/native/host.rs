@@ -84,6 +84,29 @@ pub fn free_stack() -> Option<*mut u8> {
     Some(home.resume_point.peek().cast::<u8>().wrapping_sub(RED_ZONE).map_addr(|address| address & !15))
 }
 
+/// The handler for the child of a `fork`. A fiber that has called that is the only thread there, and has no host.
+pub(super) extern "C" fn after_fork() {
+    if let Some((own, thread)) = leave_host() {
+        // SAFETY: this is that handler.
+        unsafe { own.succeed(&thread) }
+    }
+}
+
+/// # Safety
+/// The caller is the fiber whose visit has forked, in the child.
+pub unsafe fn return_from_fork() {
+    if let Some((own, thread)) = leave_host() {
+        // SAFETY: the caller's promise.
+        unsafe { own.outlive_fork(&thread) }
+    }
+}
+
+fn leave_host() -> Option<(&'static ControlBlock, ControlBlock)> {
+    let fiber = this()?;
+    THIS.set(None);
+    Some((&fiber.control_block, ControlBlock::at(fiber.host.get().thread_pointer)))
+}
+
 /// For a signal handler: calls `f` with the thread-locals of the fiber that is visiting the caller, if one is.
 ///
 /// # Safety

@@ -9,6 +9,8 @@ pub mod host;
 mod self_test;
 mod stack;
 
+pub use glibc::own_stack;
+
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
 use context::{Context, Transfer};
 use glibc::ControlBlock;
@@ -40,7 +42,8 @@ pub fn prepare(force_mprotect: bool) -> Result<(), String> {
     arch::check()?;
     glibc::prepare()?;
     stack::prepare(force_mprotect).map_err(|error| format!("cannot map memory: {error}"))?;
-    self_test::run()
+    self_test::run()?;
+    crate::sys::fork::in_each_child(host::after_fork).map_err(|error| error.to_string())
 }
 
 pub fn home() -> Fiber {

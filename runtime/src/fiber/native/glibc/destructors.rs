@@ -44,6 +44,9 @@ pub unsafe fn end_thread() {
         for block in 1..KEY_BLOCKS {
             libc::free((&raw mut (*blocks)[block]).replace(null_mut()).cast());
         }
+        for buffer in &layout.message_buffers {
+            libc::free(buffer.of(arch::thread_pointer()).replace(null_mut()));
+        }
         // The first call hands out a pending message, and the second frees it.
         libc::dlerror();
         libc::dlerror();

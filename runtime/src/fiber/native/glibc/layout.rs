@@ -5,6 +5,7 @@
 
 use super::super::arch;
 use super::thread_list::{Link, ThreadList};
+use crate::sys::sync::Patience;
 use libc::{c_int, c_void};
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -75,6 +76,8 @@ pub struct Layout {
     /// The stack's bottom and size.
     pub stack_block: Field<[usize; 2]>,
     pub key_blocks: Field<[*mut KeyValue; KEY_BLOCKS]>,
+    /// What `strerror` and `strsignal` allocate for an unknown number.
+    pub message_buffers: Vec<Field<*mut c_void>>,
 
     /// The block's extent on each side of the thread pointer, and the pointer's alignment.
     pub below: usize,
@@ -113,6 +116,7 @@ pub fn discover() -> Found<Layout> {
     let size = if cfg!(target_arch = "x86_64") { described_size } else { pthread.0.unsigned_abs() };
     check((pthread.0 == 0) == cfg!(target_arch = "x86_64") && (512..=8192).contains(&size), "struct pthread")?;
     let (pthread, libc_block) = (Words::new(pthread.0, size), libc_block()?);
+    let malloc = Malloc::find()?;
 
     let mut fresh = (vec![0; pthread.count], vec![0; libc_block.count]);
     let mut layout = Err(String::new());
@@ -120,7 +124,8 @@ pub fn discover() -> Found<Layout> {
         // Before any call that could leave something in them, such as the first allocation.
         pthread.copy_to(&mut fresh.0);
         libc_block.copy_to(&mut fresh.1);
-        layout = examine(pthread, &fresh.0, libc_block, &fresh.1);
+        layout =
+            malloc_words(malloc, libc_block, &fresh.1).and_then(|words| examine(pthread, &fresh.0, libc_block, &words));
     })?;
     let layout = layout?;
     check(prove_lock(layout.threads)?, "the lock of the list of threads")?;
@@ -128,9 +133,8 @@ pub fn discover() -> Found<Layout> {
 }
 
 /// On the new thread.
-fn examine(pthread: Words, fresh: &[usize], libc_block: Words, fresh_libc: &[usize]) -> Found<Layout> {
+fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<usize>]) -> Found<Layout> {
     let own = arch::thread_pointer();
-    let malloc = malloc_words(libc_block, fresh_libc)?;
     let (mut static_size, mut alignment) = (0, 0);
     // SAFETY: each symbol is given the type that glibc declares for it, and the first is called accordingly.
     let (allocate_tls, deallocate_tls, call_tls_destructors, keys, resolver, rseq) = unsafe {
@@ -176,7 +180,12 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, fresh_libc: &[usi
     pthread.copy_to(&mut before);
     // SAFETY: the buffer is as long as is said.
     unsafe { libc::getrandom([0u8; 8].as_mut_ptr().cast(), 8, libc::GRND_NONBLOCK) };
-    let getrandom: Vec<_> = pthread.changed_since(&before).filter(|field| !in_rseq(field)).collect();
+    // Other threads write here too: to the link as they come and go, and small numbers to halves of words in
+    // `setuid`. The state is an address where there was none.
+    let is_state = |&(field, old, new): &(Field<usize>, usize, usize)| {
+        old == 0 && new & !0xff_0000_00ff != 0 && !in_rseq(&field) && !link.extent().contains(&field.0)
+    };
+    let getrandom: Vec<_> = pthread.changed_since(&before).filter(is_state).map(|(field, ..)| field).collect();
     check(getrandom.len() <= 1, "getrandom's state")?;
 
     // `allocate_tls` fills in the vector of thread-locals, which on x86-64 is the structure's second word.
@@ -197,7 +206,7 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, fresh_libc: &[usi
     }
 
     Ok(Layout {
-        // Without such words, as under another malloc, one that is the same in both blocks is copied instead.
+        // Without such words, one that is the same in both blocks is copied instead.
         malloc: [0, 1].map(|index| malloc.get(index).or(malloc.first()).copied().unwrap_or(resolver)),
         getrandom: getrandom.first().copied(),
         tid,
@@ -208,6 +217,7 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, fresh_libc: &[usi
         rseq_cpu: rseq.map(|rseq| Field::at(rseq.0 + 4)),
         stack_block: Field::at(stack_words.0),
         key_blocks,
+        message_buffers: message_buffers(pthread),
         below,
         above,
         alignment: alignment.max(64),
@@ -223,15 +233,45 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, fresh_libc: &[usi
 }
 
 /// The words that a thread's first allocations change.
-fn malloc_words(libc_block: Words, fresh: &[usize]) -> Found<Vec<Field<usize>>> {
+fn malloc_words(malloc: Malloc, libc_block: Words, fresh: &[usize]) -> Found<Vec<Field<usize>>> {
     for _ in 0..2 {
         // SAFETY: what is freed was just allocated.
-        unsafe { libc::free(std::hint::black_box(libc::malloc(32))) };
+        unsafe { (malloc.free)((malloc.allocate)(32)) };
     }
     // SAFETY: the call has no precondition.
     let errno = Field::<i32>::here(unsafe { libc::__errno_location() }.addr());
-    let words: Vec<_> = libc_block.changed_since(fresh).filter(|word| !word.extent().contains(&errno.0)).collect();
-    check(words.len() <= 2, "malloc's state").map(|()| words)
+    let mut words = [Field::at(0); 3];
+    let changed = libc_block.changed_since(fresh).filter(|(word, ..)| !word.extent().contains(&errno.0));
+    // Counted before anything else allocates.
+    let count = words.iter_mut().zip(changed).map(|(slot, (word, ..))| *slot = word).count();
+    check(count <= 2, "malloc's state").map(|()| words[..count].to_vec())
+}
+
+/// glibc's own, whichever has replaced it. Another one's first call may change other words of libc's block, such as
+/// the list of destructors, and those must not pass from fiber to fiber.
+#[derive(Clone, Copy)]
+struct Malloc {
+    allocate: unsafe extern "C" fn(usize) -> *mut c_void,
+    free: unsafe extern "C" fn(*mut c_void),
+}
+
+impl Malloc {
+    fn find() -> Found<Self> {
+        // SAFETY: the library is loaded already and for good, and the symbols have these types.
+        unsafe {
+            let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            check(!libc.is_null(), "its name")?;
+            Ok(Self { allocate: symbol_in(libc, c"malloc")?, free: symbol_in(libc, c"free")? })
+        }
+    }
+}
+
+/// Each is the word that holds the address which the function returns.
+fn message_buffers(pthread: Words) -> Vec<Field<*mut c_void>> {
+    // SAFETY: both take any number.
+    let messages = unsafe { [libc::strerror(-1), libc::strsignal(-1)] };
+    let holds_one = |&index: &usize| messages.iter().any(|text| !text.is_null() && text.addr() == pthread.read(index));
+    (0..pthread.count).filter(holds_one).map(|index| Field::at(pthread.word(index).0)).collect()
 }
 
 /// Sets a key and finds it in the tables. Returns where the block of the first keys' values lies.
@@ -324,8 +364,10 @@ impl Words {
         copy.iter_mut().enumerate().for_each(|(index, word)| *word = self.read(index));
     }
 
-    fn changed_since(self, copy: &[usize]) -> impl Iterator<Item = Field<usize>> {
-        (0..self.count).filter(move |&index| self.read(index) != copy[index]).map(move |index| self.word(index))
+    /// Each with its old value and its new one.
+    fn changed_since(self, copy: &[usize]) -> impl Iterator<Item = (Field<usize>, usize, usize)> {
+        let words = copy.iter().enumerate().map(move |(index, &old)| (self.word(index), old, self.read(index)));
+        words.filter(|(_, old, new)| old != new)
     }
 
     /// A field that starts with the described one.
@@ -342,9 +384,16 @@ fn covers(outer: &Range<isize>, inner: &Range<isize>) -> bool {
 /// # Safety
 /// `T` is a pointer, or an address, of the symbol's type.
 unsafe fn symbol<T: Copy>(name: &CStr) -> Found<T> {
+    // SAFETY: the caller's promise.
+    unsafe { symbol_in(libc::RTLD_DEFAULT, name) }
+}
+
+/// # Safety
+/// The same, and `library` is a handle.
+unsafe fn symbol_in<T: Copy>(library: *mut c_void, name: &CStr) -> Found<T> {
     // SAFETY: the name is a C string, and the caller's promise.
     unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        let address = libc::dlsym(library, name.as_ptr());
         if address.is_null() { Err(format!("it has no {name:?}")) } else { Ok(transmute_copy(&address)) }
     }
 }
@@ -390,15 +439,22 @@ pub fn own_stack() -> Option<Range<usize>> {
 }
 
 /// Runs `action` on a thread that has done nothing yet, which one of std's would have.
-fn on_new_thread(mut action: &mut (dyn FnMut() + Send)) -> Found<()> {
-    let mut thread = 0;
+fn on_new_thread(action: &mut (dyn FnMut() + Send)) -> Found<()> {
+    let (mut thread, is_done) = (0, AtomicBool::new(false));
+    let mut action: &mut (dyn FnMut() + Send) = &mut || (action(), is_done.store(true, Relaxed)).1;
     // SAFETY: the thread is joined before `action` goes out of scope.
-    unsafe {
-        match libc::pthread_create(&mut thread, null(), call_closure, (&raw mut action).cast()) {
-            0 => Ok(_ = libc::pthread_join(thread, null_mut())),
-            error => Err(format!("no thread can be started: {}", std::io::Error::from_raw_os_error(error))),
-        }
+    let error = unsafe { libc::pthread_create(&mut thread, null(), call_closure, (&raw mut action).cast()) };
+    if error != 0 {
+        return Err(format!("no thread can be started: {}", std::io::Error::from_raw_os_error(error)));
     }
+    // A join writes to the thread's block, which the action may be watching.
+    let mut patience = Patience::default();
+    while !is_done.load(Relaxed) {
+        patience.wait();
+    }
+    // SAFETY: the thread is joinable.
+    unsafe { libc::pthread_join(thread, null_mut()) };
+    Ok(())
 }
 
 #[inline(never)]

@@ -12,6 +12,7 @@
 //! | takes over malloc's cache and arena, and `getrandom`'s state, at each switch | each fiber would keep, and leak, its own |
 //! | keeps the rest of libc's thread-locals, such as errno and the locale | they would bleed between goroutines |
 //! | is hidden from `setuid`, whose handler runs on the thread's own block ([`setxid`]) | `setuid` hangs |
+//! | replaces the thread's own in the child of a `fork` ([`ControlBlock::succeed`]) | glibc unmaps or reuses the thread's block, which the kernel still writes to |
 //! | runs its destructors, those of pthread keys too ([`end_thread`]) | they leak, and with them `thread::current()` |
 
 mod destructors;
@@ -48,6 +49,9 @@ unsafe fn layout() -> &'static Layout {
 /// that runs some fibers in turn would prefetch those of the next core, and each would keep taking the other's lines.
 const STAGGER: usize = 1024;
 
+/// In `cancelhandling`. `setuid` does not wait for a thread that is exiting.
+const EXITING: i32 = 1 << 4;
+
 /// The most that [`ControlBlock::build`] takes from the top of a stack.
 pub fn footprint() -> usize {
     let layout = LAYOUT.get().expect("prepared");
@@ -82,8 +86,6 @@ impl ControlBlock {
     /// # Safety
     /// `prepare` has succeeded. The stack is unused, larger than [`footprint`], and outlives the block.
     pub unsafe fn build(bottom: *mut u8, top: *mut u8) -> io::Result<(Self, *mut u8)> {
-        /// In `cancelhandling`. `setuid` does not wait for a thread that is exiting.
-        const EXITING: i32 = 1 << 4;
         /// In `rseq.cpu_id`. The kernel updates only the thread's own area, so `sched_getcpu` must ask it.
         const NOT_REGISTERED: i32 = -2;
         // SAFETY: every field lies within `below` and `above` of the thread pointer, and so within the footprint.
@@ -128,6 +130,36 @@ impl ControlBlock {
             self.copy(layout.tid, thread);
             self.copy(layout.resolver, thread);
             setxid::mark(self.thread_pointer, thread.thread_pointer);
+        }
+    }
+
+    /// Makes this block the OS thread's own, in place of `thread`.
+    ///
+    /// # Safety
+    /// The caller runs on this block, on that thread, in a handler for the child of a `fork`.
+    pub unsafe fn succeed(&self, thread: &Self) {
+        // SAFETY: there is no other thread. glibc has listed the caller's block anew, as one whose stack it may reuse.
+        unsafe {
+            let layout = layout();
+            let link = layout.link.of(self.thread_pointer);
+            layout.threads.remove(link);
+            layout.threads.insert(link);
+            // The kernel goes on writing to that block's rseq area, and the resolver's state lies there.
+            layout.threads.keep_from_reuse(layout.link.of(thread.thread_pointer));
+            *layout.cancel_handling.of(self.thread_pointer) &= !EXITING;
+            layout.start.of(self.thread_pointer).write([std::ptr::null_mut(); 2]);
+        }
+    }
+
+    /// Has the child of a `fork` know this block, which it has forgotten.
+    ///
+    /// # Safety
+    /// `thread` has forked, and the caller runs on this block on that thread, in the child. It calls this once.
+    pub unsafe fn outlive_fork(&self, thread: &Self) {
+        // SAFETY: the caller's promises. The child's list began empty.
+        unsafe {
+            self.copy(layout().tid, thread);
+            layout().threads.insert(layout().link.of(self.thread_pointer));
         }
     }
 

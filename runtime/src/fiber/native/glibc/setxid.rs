@@ -43,10 +43,17 @@ pub fn wrap_handler() -> Result<(), String> {
 /// this handler.
 ///
 /// # Safety
-/// Nothing runs on `fiber`, which is a control block.
+/// Both are control blocks, and nothing runs on `fiber`.
 pub unsafe fn mark(fiber: *mut u8, thread: *mut u8) {
     // SAFETY: the caller's promise.
-    unsafe { *layout().start.of(fiber) = [on_thread_block as *mut u8, thread] };
+    unsafe { *layout().start.of(fiber) = [on_thread_block as *mut u8, thread_of(thread)] };
+}
+
+/// The block of the thread that runs `block`. A fiber that counts as a plain thread can be the home of others.
+unsafe fn thread_of(block: *mut u8) -> *mut u8 {
+    // SAFETY: callers pass a control block.
+    let [routine, thread] = unsafe { *layout().start.of(block) };
+    if routine == on_thread_block as *mut u8 { thread } else { block }
 }
 
 unsafe extern "C" fn on_thread_block(signal: c_int, info: *mut c_void, context: *mut c_void) {
@@ -54,8 +61,7 @@ unsafe extern "C" fn on_thread_block(signal: c_int, info: *mut c_void, context: 
     let own = arch::thread_pointer();
     // SAFETY: a marked block names the block of the thread that is running it, which is this one.
     unsafe {
-        let [routine, thread] = *layout().start.of(own);
-        arch::set_thread_pointer(if routine == on_thread_block as *mut u8 { thread } else { own });
+        arch::set_thread_pointer(thread_of(own));
         handler(signal, info, context);
         arch::set_thread_pointer(own);
     }

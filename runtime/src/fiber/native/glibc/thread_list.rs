@@ -3,7 +3,7 @@
 //! The lock's place is published nowhere. It follows the list by 48 bytes in 2.34 to 2.43, and
 //! [`ThreadList::prove_lock`] confirms that at start-up.
 
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::*, fence};
 
 #[repr(C)]
 pub struct Link {
@@ -60,14 +60,16 @@ impl ThreadList {
         self.locked(|| unsafe {
             let first = (*self.head).next;
             link.write(Link { next: first, previous: self.head });
+            // `fork` takes no lock, and the child follows the list as it finds it.
+            fence(Release);
             (*first).previous = link;
             (*self.head).next = link;
         });
     }
 
     /// # Safety
-    /// `link` was inserted by this process, and not by the parent of a `fork`, which empties the child's list. The
-    /// threads that retire fibers do not survive one.
+    /// `link` is in one of the lists that this lock guards. A `fork` empties them in the child, but the threads that
+    /// retire fibers do not survive one.
     pub unsafe fn remove(self, link: *mut Link) {
         // SAFETY: the lock is held, and the caller's promise.
         self.locked(|| unsafe {
@@ -75,6 +77,21 @@ impl ThreadList {
             (*previous).next = next;
             (*next).previous = previous;
         });
+    }
+
+    /// Takes a thread out of the cache of stacks, if it is there. That list's head follows this one's.
+    ///
+    /// # Safety
+    /// No other thread exists.
+    pub unsafe fn keep_from_reuse(self, link: *mut Link) {
+        // SAFETY: the head lies within `EXTENT`, where the lock's place confirms it, and the list is circular.
+        unsafe {
+            let cache = self.head.add(1);
+            let cached = std::iter::successors(Some((*cache).next), |&link| Some((*link).next));
+            if cached.take_while(|&cached| cached != cache).any(|cached| cached == link) {
+                self.remove(link);
+            }
+        }
     }
 
     fn locked<R>(self, action: impl FnOnce() -> R) -> R {

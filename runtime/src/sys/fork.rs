@@ -1,0 +1,37 @@
+//! The child of a `fork` has a copy of every runtime's memory, with locks held and queues full, and none of its
+//! threads. No runtime can run there, so what needs one says why, where it would otherwise hang.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static IS_CHILD: AtomicBool = AtomicBool::new(false);
+
+/// From now on a child knows that it is one.
+pub fn watch() -> io::Result<()> {
+    extern "C" fn note() {
+        IS_CHILD.store(true, Relaxed);
+    }
+    in_each_child(note)
+}
+
+/// Has `handler` called in each child, on its one thread, before `fork` returns there.
+pub fn in_each_child(handler: extern "C" fn()) -> io::Result<()> {
+    #[cfg(unix)]
+    // SAFETY: the handler is a safe function.
+    match unsafe { libc::pthread_atfork(None, None, Some(handler)) } {
+        0 => {}
+        error => return Err(io::Error::from_raw_os_error(error)),
+    }
+    Ok(())
+}
+
+#[inline]
+pub fn is_child() -> bool {
+    IS_CHILD.load(Relaxed)
+}
+
+/// Fails in a child, which cannot do `what`.
+pub fn check(what: &str) -> io::Result<()> {
+    let message = || format!("cannot {what} in the child of a fork, which has none of the runtime's threads");
+    if is_child() { Err(io::Error::new(io::ErrorKind::Unsupported, message())) } else { Ok(()) }
+}
