@@ -49,13 +49,15 @@ pub mod time;
 pub mod tracing;
 
 mod scope;
+mod sliced;
 
 #[cfg(unix)]
 pub mod net;
 
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
-pub use sched::{Reason, State};
+pub use sched::{Priority, Reason, State};
+pub use sliced::{Sliced, Step};
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use task::*;
 pub use wait::block_on;

@@ -32,7 +32,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
 
 /// How goroutines get their stacks and thread-locals in this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,8 @@ pub struct Fiber {
     resume_point: ResumePoint,
     /// Written by whoever resumes the fiber, and read by the fiber. Null tells it to end.
     carrier: Cell<*const Carrier>,
+    /// The scheduler's to use.
+    attachment: AtomicPtr<()>,
     stack_size: StackSize,
     kind: Kind,
 }
@@ -106,7 +108,7 @@ enum Kind {
 
 impl Fiber {
     fn with(kind: Kind, stack_size: StackSize) -> Self {
-        Self { resume_point: ResumePoint::new(), carrier: Cell::new(ptr::null()), stack_size, kind }
+        Self { resume_point: ResumePoint::new(), carrier: Cell::new(ptr::null()), attachment: AtomicPtr::default(), stack_size, kind }
     }
 
     /// Makes a suspended fiber, which lives until [`Fiber::retire`].
@@ -132,6 +134,19 @@ impl Fiber {
     #[inline]
     pub fn stack_size(&self) -> StackSize {
         self.stack_size
+    }
+
+    pub fn attach(&self, attachment: *const ()) {
+        self.attachment.store(attachment.cast_mut(), Relaxed);
+    }
+
+    pub fn attachment(&self) -> *const () {
+        self.attachment.load(Relaxed)
+    }
+
+    /// For one who has the right to resume it.
+    pub fn last_carrier(&self) -> *const Carrier {
+        self.carrier.get()
     }
 
     /// Whether the fiber has wholly left its last carrier. A fiber makes itself known to others before it switches

@@ -5,7 +5,7 @@
 //! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been
 //! neglected are polled, and the global queue comes first.
 
-use super::Scheduler;
+use super::{Priority, Scheduler};
 use super::global_queue::Batch;
 use super::machine::Machine;
 use super::processor::{Local, Processor};
@@ -59,6 +59,14 @@ impl Claim {
         unsafe { self.processor.queue.owner() }
     }
 
+    /// Ends the lease. The P is then the caller's to put on the idle list.
+    pub fn let_go(mut self) -> usize {
+        let pool = &self.scheduler().fibers;
+        self.local().fibers.flush(pool);
+        self.machine.lease.end();
+        self.processor.index
+    }
+
     #[inline(always)]
     pub fn new_id(&mut self) -> u64 {
         const BLOCK: u64 = 1024;
@@ -70,9 +78,15 @@ impl Claim {
         })
     }
 
+    /// Queues a goroutine that has been spawned or woken.
+    #[inline(always)]
+    pub fn make_ready(&mut self, runnable: Runnable) {
+        if runnable.class.is_ordinary() { self.push_next(runnable) } else { self.scheduler().inject(runnable) }
+    }
+
     /// Makes a goroutine the next to run here.
     #[inline(always)]
-    pub fn push_next(&mut self, runnable: Runnable) {
+    fn push_next(&mut self, runnable: Runnable) {
         match self.queue().push_next(runnable) {
             Some(displaced) => self.push_back(displaced),
             None => self.scheduler().idle.notify_local(self.scheduler()),
@@ -96,11 +110,17 @@ impl Claim {
     /// ring does as well while the global queue is empty, and no other P has to see it.
     #[inline(always)]
     pub fn push_last(&mut self, runnable: Runnable) {
-        if self.scheduler().global.is_empty() { self.push_back(runnable) } else { self.scheduler().inject(runnable) }
+        if self.scheduler().global.is_empty() && runnable.class.is_ordinary() { self.push_back(runnable) } else { self.scheduler().inject(runnable) }
     }
 
     #[inline(always)]
     pub fn next(&mut self) -> Option<Runnable> {
+        self.processor.switches.add_one();
+        if self.scheduler().lanes.len() > 0 { self.next_by_priority() } else { self.next_normal() }
+    }
+
+    #[inline(always)]
+    pub fn next_normal(&mut self) -> Option<Runnable> {
         if self.is_fair_turn() {
             return self.next_fairly();
         }
@@ -110,18 +130,23 @@ impl Claim {
     /// The same as `push_next` and then `next`, without waking anyone for a goroutine that runs at once.
     #[inline(always)]
     pub fn next_preferring(&mut self, runnable: Runnable) -> Option<Runnable> {
-        if !self.is_fair_turn() {
+        if self.local().until_fair_turn > 0 && self.scheduler().lanes.len() == 0 {
+            self.processor.switches.add_one();
+            self.local().until_fair_turn -= 1;
             return Some(runnable);
         }
         if let Some(displaced) = self.queue().push_next(runnable) {
             self.push_back(displaced);
         }
-        self.next_fairly()
+        let next = self.next();
+        if self.processor.queue.has_next() {
+            self.scheduler().idle.notify_local(self.scheduler());
+        }
+        next
     }
 
     #[inline(always)]
     fn is_fair_turn(&mut self) -> bool {
-        self.processor.switches.add_one();
         let left = &mut self.local().until_fair_turn;
         let is_due = *left == 0;
         *left = if is_due { FAIR_TURN - 1 } else { *left - 1 };
@@ -134,13 +159,25 @@ impl Claim {
         self.queue().pop().or_else(|| self.refill())
     }
 
-    #[inline(never)]
-    fn next_fairly(&mut self) -> Option<Runnable> {
+    pub fn begin_slice(&self) {
         self.machine.lease.lower_preempt();
         self.processor.slices.add_one();
+    }
+
+    #[inline(never)]
+    fn next_fairly(&mut self) -> Option<Runnable> {
+        self.begin_slice();
+        let lanes = &self.scheduler().lanes;
+        let had_high = lanes.has(Priority::High);
         self.poll_if_neglected();
         let favourite = self.processor.queue.take_next();
-        let chosen = self.fire_own_timers().or_else(|| self.one_global()).or_else(|| self.queue().pop());
+        let mut chosen = self.fire_own_timers();
+        if !had_high && lanes.has(Priority::High) {
+            // This very turn has woken it.
+            chosen.into_iter().for_each(|timed_out| self.push_back(timed_out));
+            chosen = lanes.pop(Priority::High);
+        }
+        let chosen = chosen.or_else(|| self.one_global()).or_else(|| self.queue().pop());
         match (chosen, favourite) {
             (Some(chosen), Some(favourite)) => {
                 self.push_back(favourite);
@@ -159,9 +196,15 @@ impl Claim {
         first
     }
 
+    /// For a P that has run dry: what others have queued for anyone.
+    #[inline]
+    pub fn take_shared(&mut self) -> Option<Runnable> {
+        if self.scheduler().lanes.len() > 0 { self.next() } else { self.refill() }
+    }
+
     /// Takes up to half a ring from the global queue. Whoever is short of work can steal from there.
     #[inline]
-    pub fn refill(&mut self) -> Option<Runnable> {
+    fn refill(&mut self) -> Option<Runnable> {
         if self.scheduler().global.is_empty() { None } else { self.refill_now() }
     }
 
@@ -201,7 +244,7 @@ impl Claim {
 
     /// Returns the goroutine whose timer was due first, and queues the others here.
     pub fn fire_timers(&mut self, of: &Processor, now: Time) -> Option<Runnable> {
-        self.accept(of.expire_timers(now))
+        self.accept(of.timers.time_out(now))
     }
 
     /// Returns the first goroutine of this scheduler, queues the others here, and wakes whoever else is among them.

@@ -6,6 +6,7 @@
 use super::Scheduler;
 use super::claim::Claim;
 use super::machine::Machine;
+use super::notes::Notes;
 use super::reason::Reason;
 use super::record::{Record, Shared};
 use crate::sys::biased_lock::Seat;
@@ -27,6 +28,7 @@ struct Current {
     unwinds: Cell<u32>,
     /// Drops the goroutine's locals, if it has any.
     last_act: Cell<Option<fn()>>,
+    notes: Notes,
 }
 
 thread_local! {
@@ -37,6 +39,7 @@ thread_local! {
             shields: Cell::new(0),
             unwinds: Cell::new(0),
             last_act: Cell::new(None),
+            notes: Notes::new(),
         }
     };
     static PLAIN_THREAD: PlainThread = PlainThread(Shared::for_this_thread());
@@ -81,6 +84,7 @@ pub(super) fn begin_goroutine(machine: &'static Machine, record: NonNull<Record>
         current.record.set(Some(record));
         current.shields.set(0);
         current.unwinds.set(0);
+        current.notes.clear();
     });
 }
 
@@ -172,9 +176,12 @@ pub fn seat() -> Option<&'static Seat> {
 /// Notes what the calling goroutine may be about to wait for, and where.
 #[inline(always)]
 pub fn note_wait(reason: Reason, site: &'static Location<'static>) {
-    if let Some(me) = goroutine() {
-        me.note_wait(reason, site);
-    }
+    with_notes(|notes| notes.note_call(reason, site));
+}
+
+#[inline(always)]
+pub(super) fn with_notes<R>(access: impl FnOnce(&Notes) -> R) -> R {
+    CURRENT.with(|current| access(&current.notes))
 }
 
 pub(super) fn describe(out: &mut dyn fmt::Write) -> fmt::Result {

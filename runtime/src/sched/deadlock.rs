@@ -34,6 +34,7 @@ impl fmt::Display for Stuck {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.wait {
             Some((reason, site)) => write!(f, "{} waits {reason} at {site}", *self.record),
+            None if self.record.is_resting() => write!(f, "{} waits to be woken", *self.record),
             None => write!(f, "{} waits to be started", *self.record),
         }
     }
@@ -80,13 +81,14 @@ impl Scheduler {
         let waits = |caller: &Caller| !caller.main.life.is_done();
         let is_alone = |machines: usize| {
             let waiting = callers.iter().filter(|caller| caller.is_plain_thread && waits(caller)).count();
+            let waiting = waiting.saturating_sub(self.is_caller_at_work().into());
             self.is_sealed || os_thread::count() == Some(machines + 1 + self.fibers.threads() + waiting)
         };
         match self.idle.stillness(self, is_alone) {
             Stillness::Certain => {}
             stillness => return stillness == Stillness::UnlessOutsiders,
         }
-        let stuck: Vec<_> = self.live().into_iter().map(|record| Stuck { wait: record.last_wait(), record }).collect();
+        let stuck: Vec<_> = self.live().into_iter().map(|record| Stuck { wait: record.last_wait().map(|wait| (wait.reason, wait.site)), record }).collect();
         let lines = || stuck.iter().take(20).map(|stuck| format!("\n  {stuck}")).collect::<String>();
         // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
         if cfg!(panic = "abort") && callers.iter().any(waits) {

@@ -6,10 +6,10 @@
 
 use super::payload::Payload;
 use super::processor::Alarm;
-use super::record::{Birth, Record, Refusal, Shared, Wakeup};
+use super::record::{Record, Refusal, Shared, Wakeup};
 use super::timers::{Timer, Timers};
 use super::waiter::Outcome;
-use super::{Scheduler, current, records};
+use super::{Birth, Scheduler, current, records};
 use crate::sys::{self, spin_lock::SpinLock, time::Time};
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ unsafe impl Sync for Clockwork {}
 
 impl Clockwork {
     fn timers(&self) -> &Timers<Alarm> {
-        &self.scheduler.processors[self.processor].timers
+        &self.scheduler.processor(self.processor).timers
     }
 
     /// Stops the timer, and calls `action` if the cell is still the dormant goroutine's.

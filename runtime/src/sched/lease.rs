@@ -31,6 +31,8 @@ pub const LOOK_AROUND: u32 = 4;
 pub const PREEMPT: u32 = 8;
 /// Return the deep parts of cached stacks to the OS.
 pub const TRIM: u32 = 16;
+/// Let the P go, if it is retired or the M is wanted in its berth. Anyone may ask this.
+pub const LET_GO: u32 = 32;
 const FLAGS: u32 = 0xff;
 /// The P's index is in the bits above the flags.
 const SHIFT: u32 = 8;
@@ -64,7 +66,7 @@ impl Lease {
     /// not every entry is a chance to yield.
     pub fn answer(&self) -> Option<u32> {
         let keep = |word| (word & NONE == 0).then_some(word & !FLAGS | word & PREEMPT);
-        self.word.fetch_update(Relaxed, Relaxed, keep).ok().map(|word| word & FLAGS & !ASKED)
+        self.word.fetch_update(Acquire, Relaxed, keep).ok().map(|word| word & FLAGS & !ASKED)
     }
 
     #[inline]
@@ -87,14 +89,20 @@ impl Lease {
     }
 
     /// The M has got this P, and enters. A retake that sees the new word also sees that the M is inside.
+    /// It wipes out an `ask_to_let_go`, and so the M must then look for that one's cause.
     pub fn begin(&self, processor: usize) {
         self.inside.store(true, Relaxed);
-        self.word.swap((processor as u32) << SHIFT, Release);
+        self.word.swap((processor as u32) << SHIFT, AcqRel);
     }
 
     /// Inside: the M gives its P up.
     pub fn end(&self) {
         self.word.swap(NONE, Relaxed);
+    }
+
+    /// Releases the cause to `answer` and `begin`.
+    pub fn ask_to_let_go(&self) {
+        self.word.fetch_or(LET_GO, Release);
     }
 
     pub fn holds(&self, processor: usize) -> bool {

@@ -1,19 +1,19 @@
 //! A machine (M): a thread that runs goroutines. Its own stack, its home, is for searching and sleeping.
 
-use super::Scheduler;
+use super::berth::Berth;
+use super::timers::Timers;
+use super::{Hook, Scheduler, contain};
 use super::claim::Claim;
 use super::lease::{self, Lease};
-use super::processor::Processor;
+use super::processor::{Alarm, Processor};
 use super::record::Runnable;
 use crate::fiber::{Carrier, Fiber};
 use crate::sys::biased_lock::Seat;
-use crate::sys::os_thread;
+use crate::sys::time::Time;
 use crate::sys::sync::Mutex;
 use std::cell::Cell;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::*};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// The cells belong to whichever fiber the M is carrying.
@@ -36,72 +36,21 @@ pub struct Machine {
     pub contention: Cell<Duration>,
     /// Waits for a descriptor that began here, less those that ended here.
     pub descriptor_waits: AtomicIsize,
-    index: usize,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    pub berth: Berth<Runnable>,
+    /// Those of its residents, so that nobody else has to wake up for them.
+    pub berth_timers: Timers<Alarm>,
+    pub berth_slice_start: Cell<Time>,
+    /// It serves its berth, and may not take a P.
+    pub is_berthed: Cell<bool>,
+    /// How many guards the holder of its thread's lock has.
+    pub lock_depth: Cell<usize>,
+    pub index: usize,
 }
 
-// SAFETY: other threads use only the atomics and the mutex, and each switch orders the fibers that use the cells.
+// SAFETY: other threads use only the atomics and the locks, and each switch orders the fibers that use the cells.
 unsafe impl Sync for Machine {}
 // SAFETY: the pointers are to the scheduler, which owns the machine.
 unsafe impl Send for Machine {}
-
-/// A machine outlives its thread and serves a later one, so that the monitor's pointers never dangle.
-#[derive(Default)]
-pub struct Machines {
-    all: Vec<Arc<Machine>>,
-    unused: Vec<usize>,
-}
-
-impl Machines {
-    pub fn iter(&self) -> impl Iterator<Item = &Machine> {
-        self.all.iter().map(|machine| &**machine)
-    }
-}
-
-/// Runs `work` on a new thread, as the home of an M.
-pub fn start(scheduler: &Scheduler, work: impl FnOnce(&'static Machine) + Send + 'static) -> bool {
-    let machine = {
-        let mut machines = scheduler.machines.lock();
-        let index = machines.unused.pop().unwrap_or(machines.all.len());
-        if index == machines.all.len() {
-            machines.all.push(Arc::new(Machine::new(scheduler, index)));
-        }
-        machines.all[index].clone()
-    };
-    let (owner, own) = (scheduler.share(), machine.clone());
-    let mut thread = machine.thread.lock();
-    let builder = thread::Builder::new().name(format!("{}-{}", scheduler.name, machine.index));
-    let started = builder.spawn(move || {
-        os_thread::sharpen_timers();
-        // SAFETY: the machine was unused. This thread owns the scheduler and so the machine, and nothing keeps the
-        // reference once `work` has returned: a goroutine fetches its machine anew after every switch.
-        unsafe {
-            let _attached = own.carrier.attach();
-            work(&*Arc::as_ptr(&own));
-        }
-        if !owner.phase.is_closing() {
-            // Nobody will join this thread, and its stack should not wait for that.
-            drop(own.thread.lock().take());
-            owner.machines.lock().unused.push(own.index);
-        }
-    });
-    *thread = started.ok();
-    let has_started = thread.is_some();
-    drop(thread);
-    if !has_started {
-        scheduler.machines.lock().unused.push(machine.index);
-    }
-    has_started
-}
-
-/// Once they have all been told to end.
-pub fn join_all(scheduler: &Scheduler) {
-    let machines = scheduler.machines.lock().all.clone();
-    for machine in machines {
-        let thread = machine.thread.lock().take();
-        thread.into_iter().for_each(|thread| thread.join().expect("the scheduler does not panic"));
-    }
-}
 
 /// Those of machines that are gone.
 static SEATS: Mutex<Vec<&'static Seat>> = Mutex::new(Vec::new());
@@ -113,20 +62,24 @@ impl Drop for Machine {
 }
 
 impl Machine {
-    fn new(scheduler: &Scheduler, index: usize) -> Self {
+    pub fn new(scheduler: &Scheduler, index: usize) -> Self {
         Self {
             carrier: Carrier::new(),
             lease: Lease::new(),
             is_blocking: AtomicBool::new(false),
             seat: SEATS.lock().pop().unwrap_or_else(|| Box::leak(Box::default())),
             scheduler: scheduler.into(),
-            processor: Cell::new(NonNull::from(&scheduler.processors[0])),
+            processor: Cell::new(NonNull::from(scheduler.processor(0))),
             handed: Cell::new(None),
             is_extra: Cell::new(false),
             contention: Cell::default(),
             descriptor_waits: AtomicIsize::new(0),
+            berth: Berth::new(),
+            berth_timers: Timers::new(),
+            berth_slice_start: Cell::default(),
+            is_berthed: Cell::new(false),
+            lock_depth: Cell::new(0),
             index,
-            thread: Mutex::default(),
         }
     }
 
@@ -148,6 +101,29 @@ impl Machine {
         unsafe { self.carrier.home() }
     }
 
+    /// Makes the calling thread the M's home while `work` runs, between the runtime's hooks.
+    ///
+    /// # Safety
+    /// The M has no other thread, and the caller is a plain one. `work` does not keep the reference.
+    pub unsafe fn on_this_thread<R>(&self, work: impl FnOnce(&'static Self) -> R) -> R {
+        let hooks = &self.scheduler().hooks;
+        let call = |hook: &Option<Hook>| hook.iter().for_each(|hook| contain(|| hook(self.index)));
+        call(&hooks.start);
+        // SAFETY: the caller's promises. A goroutine fetches its machine anew after every switch.
+        let result = unsafe {
+            let _attached = self.carrier.attach();
+            work(&*std::ptr::from_ref(self))
+        };
+        call(&hooks.stop);
+        result
+    }
+
+    /// For an M with a P.
+    #[inline]
+    pub fn must_let_go(&self) -> bool {
+        self.berth.is_wanted() || self.scheduler().idle.is_retired(self.last_processor().index)
+    }
+
     /// Enters the runtime, unless the P has been taken. The caller has no other claim.
     #[inline(always)]
     pub fn claim(&'static self) -> Option<Claim> {
@@ -160,6 +136,11 @@ impl Machine {
         let Some(requests) = self.lease.answer() else { return false };
         // SAFETY: the lease has granted the P, and the caller makes its own claim only after this one is forgotten.
         let mut claim = std::mem::ManuallyDrop::new(unsafe { Claim::new(self) });
+        if requests & lease::LET_GO != 0 && self.must_let_go() {
+            let processor = std::mem::ManuallyDrop::into_inner(claim).let_go();
+            self.scheduler().idle.hand_off(self.scheduler(), processor);
+            return false;
+        }
         if requests & (lease::LOOK_AROUND | lease::PREEMPT) != 0 {
             claim.local().until_fair_turn = 0;
         }
@@ -172,12 +153,15 @@ impl Machine {
     /// # Safety
     /// The P has just been taken off the idle list for this M, which has none.
     pub unsafe fn adopt(&'static self, processor: usize) -> Claim {
-        let processor = &self.scheduler().processors[processor];
+        let processor = self.scheduler().processor(processor);
         self.processor.set(processor.into());
         // The monitor must not count this M's time together with the last holder's.
         processor.switches.add_one();
         processor.slices.add_one();
         self.lease.begin(processor.index);
+        if self.berth.is_wanted() {
+            self.lease.ask_to_let_go();
+        }
         processor.holder.store(std::ptr::from_ref(self).cast_mut(), Release);
         // SAFETY: the lease has begun, inside.
         unsafe { Claim::new(self) }

@@ -6,15 +6,27 @@
 //! | `joiner`, `contain` | who waits for that end; running a waker |
 //! | `waiter`, `bell`, `timers` | how a wait ends; how a plain thread blocks; deadlines |
 //! | `processor`, `run_queue`, `global_queue` | a P and the queues |
-//! | `machine`, `lease`, `claim` | an M, its hold on a P, and what it may do with that P |
+//! | `priority`, `lanes` | goroutines that come before or after the others |
+//! | `machine`, `machines`, `lease`, `claim` | an M, its hold on a P, and what it may do with that P |
 //! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
-//! | `dormant` | a G that starts later, or never |
+//! | `dormant`, `slicing` | a G that starts later, or never; one that starts again and again |
+//! | `berth`, `pinning`, `caller` | Gs that stay on one M; an M that is the user's thread |
+//! | `tally`, `notes` | what is counted, and noted for reports |
 //! | `search`, `thief`, `idle` | an M without work |
 //! | `poller`, `polling` | descriptors, and when they are asked about |
 //! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
 
 mod bell;
+mod berth;
+mod caller;
+mod lanes;
+mod machines;
+mod notes;
+mod pinning;
+mod priority;
+mod slicing;
+mod tally;
 mod claim;
 mod contain;
 pub mod current;
@@ -55,17 +67,27 @@ pub use payload::Payload;
 pub use poller::{Listener, Poller};
 pub use polling::awaiting_descriptor;
 pub use reason::Reason;
-pub use record::{Birth, Record, Refusal, Shared, State, Wakeup};
+pub use record::{Body, Record, Refusal, Sequel, Shared, State, Wakeup};
+pub use caller::Shift;
+pub use pinning::{Reservation, lock_thread, unlock_thread};
+pub use priority::Priority;
+pub use slicing::Turn;
+pub use spawn::{Birth, Start};
 pub use waiter::Outcome;
 
 use crate::fiber::{self, Backend, StackSize};
 use crate::sys::sync::{CachePadded, Mutex};
 use crate::sys::time::Time;
-use crate::sys::{barrier, no_thread};
+use crate::sys::{barrier, clock, no_thread};
 use fibers::FiberPool;
 use global_queue::{Batch, GlobalQueue};
 use idle::{Idle, Work};
-use machine::Machines;
+use caller::CallersSeat;
+use lanes::Lanes;
+use machines::Machines;
+use record::Class;
+use tally::Tally;
+use std::any::Any;
 use processor::Processor;
 use record::Runnable;
 use shutdown::Phase;
@@ -84,18 +106,46 @@ pub struct Settings {
     pub stack_size: StackSize,
     pub stack_limit: usize,
     pub is_sealed: bool,
+    pub uses_caller: bool,
+    pub hooks: Hooks,
 }
+
+/// It is given the M's index.
+pub type Hook = Arc<dyn Fn(usize) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Hooks {
+    pub start: Option<Hook>,
+    pub stop: Option<Hook>,
+    /// What to do about a panic that nobody joins. Only the room that knows of panics looks inside.
+    pub panic: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl std::fmt::Debug for Hooks {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad("..")
+    }
+}
+
+/// The most goroutines, and how many count against that. Only with a cap do spawns share a counter.
+type Cap = (usize, Box<CachePadded<AtomicUsize>>);
 
 /// Its threads each own it, and they last as long as any of its goroutines.
 pub struct Scheduler {
-    processors: Box<[Processor]>,
+    /// All that there have ever been. Pushed to under `resizing`.
+    processors: boxcar::Vec<Box<Processor>>,
+    resizing: Mutex<()>,
     global: GlobalQueue<Runnable>,
+    lanes: Lanes,
+    /// The time when someone last wound it: the monitor, at each round, or an M that gets up.
+    coarse_clock: CachePadded<AtomicU64>,
+    seat: Option<CallersSeat>,
+    pub hooks: Hooks,
     idle: Idle,
     poller: OnceLock<Arc<Poller>>,
     phase: Phase,
     pub stack_size: StackSize,
-    /// The cap, and how many count against it. Only with a cap do spawns share a counter.
-    cap: Option<(usize, Box<CachePadded<AtomicUsize>>)>,
+    cap: Option<Cap>,
     pub stack_limit: usize,
     is_sealed: bool,
     callers: Mutex<Vec<deadlock::Caller>>,
@@ -112,8 +162,7 @@ pub struct Scheduler {
 /// For what happens away from any P.
 #[derive(Default)]
 struct Counts {
-    spawned: AtomicU64,
-    ended: AtomicU64,
+    tally: Tally,
     handoffs: AtomicU64,
     extra_machines: AtomicUsize,
 }
@@ -123,9 +172,14 @@ impl Scheduler {
         barrier::prepare();
         let backend = fiber::prepare(current::describe)?;
         let scheduler = Arc::new_cyclic(|this| Self {
-            processors: (0..settings.procs).map(Processor::new).collect(),
+            processors: (0..settings.procs).map(|index| Box::new(Processor::new(index))).collect(),
+            resizing: Mutex::default(),
+            lanes: Lanes::new(),
+            coarse_clock: CachePadded::new(clock::now().0.into()),
+            seat: settings.uses_caller.then(CallersSeat::default),
+            hooks: settings.hooks,
             global: GlobalQueue::new(),
-            idle: Idle::new(settings.procs, settings.max_threads),
+            idle: Idle::new(settings.procs, settings.max_threads, settings.uses_caller),
             poller: OnceLock::new(),
             phase: Phase::default(),
             stack_size: settings.stack_size,
@@ -150,6 +204,9 @@ impl Scheduler {
 
         // With one M, a runtime can always make progress.
         let is_viable = scheduler.try_stack_size(scheduler.stack_size).and_then(|()| {
+            if scheduler.uses_caller() {
+                return scheduler.require_fibers("use_caller");
+            }
             scheduler.idle.wake_one(&*scheduler);
             if scheduler.idle.threads() == 0 { Err(no_thread(io::ErrorKind::WouldBlock.into())) } else { Ok(()) }
         });
@@ -171,7 +228,15 @@ impl Scheduler {
 
     /// Queues a goroutine from anywhere.
     fn inject(&self, runnable: Runnable) {
-        self.inject_all(Batch::one(runnable));
+        if runnable.class.is_ordinary() {
+            self.inject_all(Batch::one(runnable));
+        } else if runnable.class.is(Class::BOUND) {
+            // SAFETY: a pinned goroutine that has not started is delivered by its reservation, and waits for nothing.
+            unsafe { runnable.0.as_ref().last_machine() }.deliver(runnable);
+        } else {
+            self.lanes.push(runnable);
+            self.idle.notify_global(self);
+        }
     }
 
     fn inject_all(&self, batch: Batch<Runnable>) {
@@ -180,21 +245,47 @@ impl Scheduler {
     }
 
     pub fn procs(&self) -> usize {
-        self.processors.len()
+        self.idle.procs()
+    }
+
+    /// Ps that are to go may be held for a moment longer: see `has_resized`.
+    pub fn set_procs(&self, procs: usize) {
+        let _alone = self.resizing.lock();
+        for index in self.processors.count()..procs {
+            self.processors.push(Box::new(Processor::new(index)));
+        }
+        self.idle.resize(self, procs);
+    }
+
+    pub fn has_resized(&self) -> bool {
+        self.idle.has_resized()
+    }
+
+    fn processor(&self, index: usize) -> &Processor {
+        &self.processors[index]
+    }
+
+    fn processors(&self) -> impl Iterator<Item = &Processor> {
+        (0..self.processors.count()).filter_map(|index| self.processors.get(index)).map(|processor| &**processor)
+    }
+
+    /// Good to about a millisecond while goroutines run, for a load.
+    #[inline(always)]
+    fn coarse_now(&self) -> Time {
+        Time(self.coarse_clock.load(Relaxed))
+    }
+
+    /// Returns the time.
+    fn wind_clock(&self) -> Time {
+        let now = clock::now();
+        if now - self.coarse_now() > std::time::Duration::from_micros(500) {
+            self.coarse_clock.store(now.0, Relaxed);
+        }
+        now
     }
 
     pub fn threads(&self) -> usize {
         self.idle.threads()
-    }
-
-    /// Never too few: whatever is seen to have ended is then seen to have been spawned, and so are its children.
-    pub fn goroutines(&self) -> usize {
-        let ended = self.counts.ended.load(SeqCst) + self.sum(|processor| processor.ended.get());
-        (self.spawned() - ended) as usize
-    }
-
-    pub fn spawned(&self) -> u64 {
-        self.counts.spawned.load(SeqCst) + self.sum(|processor| processor.spawned.get())
     }
 
     pub fn steals(&self) -> u64 {
@@ -206,18 +297,18 @@ impl Scheduler {
     }
 
     fn sum(&self, count: impl Fn(&Processor) -> u64) -> u64 {
-        self.processors.iter().map(count).sum()
+        self.processors().map(count).sum()
     }
 }
 
 impl Work for Scheduler {
     fn is_queued(&self) -> bool {
         let has_work = |processor: &Processor| processor.queue.len() > 0 || processor.queue.has_next();
-        !self.global.is_empty() || self.processors.iter().any(has_work)
+        !self.global.is_empty() || self.lanes.len() > 0 || self.processors().any(has_work)
     }
 
     fn earliest_timer(&self) -> Time {
-        self.processors.iter().map(|processor| processor.timers.earliest()).fold(Time::NEVER, Time::min)
+        self.processors().map(|processor| processor.timers.earliest()).fold(Time::NEVER, Time::min)
     }
 
     fn has_descriptors(&self) -> bool {
@@ -237,7 +328,7 @@ impl Work for Scheduler {
     }
 
     fn start_thread(&self, processor: usize) -> bool {
-        machine::start(self, move |machine| search::work(machine, processor))
+        machines::start(self, move |machine| _ = search::work(machine, Some(processor)))
     }
 
     fn wake_monitor(&self) {

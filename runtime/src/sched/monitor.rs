@@ -10,13 +10,15 @@
 //! | is asleep in the kernel | retakes the P: at once in `blocking`, otherwise after a second look |
 //! | is runnable, but the kernel is running something else | waits, since another thread would fare no better |
 //!
+//! It also takes a P that has been retired from a goroutine that does not let it go.
+//!
 //! Once every P has been idle for a moment, the monitor sleeps until one is taken.
 
-use super::lease::{LOOK_AROUND, PREEMPT, TRIM};
+use super::lease::{LET_GO, LOOK_AROUND, PREEMPT, TRIM};
 use super::machine::Machine;
 use super::processor::Processor;
 use super::rescue::Rescue;
-use super::{Scheduler, Work, machine};
+use super::{Priority, Scheduler, Work, machines};
 use crate::sys::time::Time;
 use crate::sys::{clock, os_thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -25,7 +27,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 const SLICE: Duration = Duration::from_millis(10);
-/// The slice while a timer is overdue.
+/// The slice while a timer is overdue, or a goroutine of high priority waits.
 const SHORT_SLICE: Duration = Duration::from_millis(1);
 /// The time between rounds doubles from the first to the second while nothing is retaken.
 const PERIOD: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
@@ -44,14 +46,15 @@ pub fn run(scheduler: &Scheduler) {
     os_thread::sharpen_timers();
     let mut monitor = Monitor {
         scheduler,
-        sightings: scheduler.processors.iter().map(|_| Sighting::default()).collect(),
+        sightings: Vec::new(),
         rescue: Rescue::new(),
         reapers: Vec::new(),
         next_sweep: clock::now() + SWEEP,
     };
     let (mut period, mut last_busy) = (PERIOD.1, clock::now());
     while !scheduler.is_finished() {
-        let now = clock::now();
+        let now = scheduler.wind_clock();
+        let recall = scheduler.recall_if_due(now);
         let next_timer = scheduler.earliest_timer();
         period = if monitor.round(now, next_timer) { PERIOD.0 } else { PERIOD.1.min(2 * period) };
         monitor.rescue.round(scheduler, now);
@@ -59,7 +62,7 @@ pub fn run(scheduler: &Scheduler) {
             monitor.sweep(now);
         }
         let state = scheduler.idle.state();
-        if state.idle_processors() < scheduler.procs() || state.is_starved() || monitor.rescue.holds_any() {
+        if state.held_processors() > 0 || state.is_starved() || monitor.rescue.holds_any() {
             last_busy = now;
         }
         if now - last_busy > DROWSINESS && scheduler.idle.let_monitor_sleep() {
@@ -68,7 +71,7 @@ pub fn run(scheduler: &Scheduler) {
                 scheduler.fibers.trim_reserve();
                 let sweep = if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER };
                 let recheck = scheduler.check_for_deadlock().then(|| now + RECHECK.max(3 * (now - last_busy)));
-                clock::park_until(sweep.min(recheck.unwrap_or(Time::NEVER)));
+                clock::park_until(sweep.min(recall).min(recheck.unwrap_or(Time::NEVER)));
             }
             if scheduler.idle.is_monitor_wanted() {
                 last_busy = clock::now();
@@ -80,7 +83,7 @@ pub fn run(scheduler: &Scheduler) {
         }
     }
     scheduler.idle.close(scheduler);
-    machine::join_all(scheduler);
+    machines::join_all(scheduler);
     scheduler.fibers.retire(scheduler.fibers.take_all());
     monitor.reapers.into_iter().for_each(|reaper| _ = reaper.join());
 }
@@ -108,7 +111,7 @@ struct Sighting {
 #[derive(Clone, Copy)]
 struct Demand {
     is_any: bool,
-    is_timer: bool,
+    is_urgent: bool,
 }
 
 impl Monitor<'_> {
@@ -122,7 +125,9 @@ impl Monitor<'_> {
         scheduler.poll_if_neglected(now);
         let mut has_retaken = false;
         let is_queued = scheduler.is_queued();
-        for (processor, sighting) in scheduler.processors.iter().zip(&mut self.sightings) {
+        let is_urgent = is_timer || scheduler.lanes.has(Priority::High);
+        self.sightings.resize_with(scheduler.processors.count(), Sighting::default);
+        for (processor, sighting) in scheduler.processors().zip(&mut self.sightings) {
             let Some(machine) = holder(processor) else { continue };
             let state = scheduler.idle.state();
             let is_none_free = state.idle_processors() == 0 || state.is_starved();
@@ -130,7 +135,8 @@ impl Monitor<'_> {
             if is_any && (processor.timers.earliest() <= now || !scheduler.global.is_empty()) {
                 machine.lease.request(processor.index, LOOK_AROUND);
             }
-            if sighting.calls_for_retake(processor, machine, now, Demand { is_any, is_timer })
+            let is_overdue = scheduler.idle.is_retired(processor.index) && machine.lease.request(processor.index, LET_GO);
+            if (is_overdue || sighting.calls_for_retake(processor, machine, now, Demand { is_any, is_urgent }))
                 && machine.lease.retake(processor.index)
             {
                 scheduler.counts.handoffs.fetch_add(1, Relaxed);
@@ -147,7 +153,7 @@ impl Monitor<'_> {
     fn sweep(&mut self, now: Time) {
         let scheduler = self.scheduler;
         self.next_sweep = now + SWEEP;
-        for processor in &scheduler.processors {
+        for processor in scheduler.processors() {
             holder(processor).map(|machine| machine.lease.request(processor.index, TRIM));
         }
         scheduler.fibers.trim_reserve();
@@ -183,7 +189,7 @@ impl Sighting {
         if switches != self.switches.0 {
             (self.switches, self.first_cpu, self.last_cpu) = ((switches, now), None, None);
         }
-        let slice = if demand.is_timer { SHORT_SLICE } else { SLICE };
+        let slice = if demand.is_urgent { SHORT_SLICE } else { SLICE };
         let was_warned =
             demand.is_any && now - self.slices.1 >= slice && machine.lease.request(processor.index, PREEMPT);
 

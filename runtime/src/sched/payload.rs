@@ -51,6 +51,16 @@ impl Payload {
     }
 
     /// # Safety
+    /// The caller has sole use of the payload, which holds a `V`, for as long as it is borrowed.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref, reason = "it is a cell")]
+    pub unsafe fn get_mut<V>(&self) -> &mut V {
+        let bytes = self.0.get();
+        // SAFETY: `put` stored it so.
+        unsafe { if const { Self::fits::<V>() } { &mut *bytes.cast::<V>() } else { &mut *bytes.cast::<Box<V>>() } }
+    }
+
+    /// # Safety
     /// The payload holds a `V` for as long as it is borrowed.
     #[inline(always)]
     pub unsafe fn get<V>(&self) -> &V {

@@ -2,9 +2,11 @@
 
 use super::fibers::FiberCache;
 use super::machine::Machine;
+use super::priority::Shares;
 use super::record::{Record, Runnable, Wakeup};
 use super::records::RecordCache;
 use super::run_queue::RunQueue;
+use super::tally::{Counter, Tally};
 use super::thief::Thief;
 use super::timers::Timers;
 use super::waiter::Outcome;
@@ -13,7 +15,7 @@ use crate::sys::time::Time;
 use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+use std::sync::atomic::AtomicPtr;
 
 /// What others read is on other cache lines than what only the holder uses.
 #[repr(C, align(128))]
@@ -27,8 +29,7 @@ pub struct Processor {
     pub index: usize,
     /// The M that took the P last. It may have lost it since, which its lease tells.
     pub holder: AtomicPtr<Machine>,
-    pub spawned: Counter,
-    pub ended: Counter,
+    pub tally: Tally,
     pub steals: Counter,
     pub local: UnsafeCell<Local>,
 }
@@ -47,6 +48,8 @@ pub struct Local {
     pub records: RecordCache,
     pub fibers: FiberCache,
     pub thief: Thief,
+    /// And the count of switches when they were last used.
+    pub shares: (Shares, u64),
 }
 
 impl Processor {
@@ -58,18 +61,19 @@ impl Processor {
             timers: CachePadded::new(Timers::new()),
             index,
             holder: AtomicPtr::default(),
-            spawned: Counter::default(),
-            ended: Counter::default(),
+            tally: Tally::default(),
             steals: Counter::default(),
             local: UnsafeCell::default(),
         }
     }
+}
 
+impl Timers<Alarm> {
     /// Ends the waits whose time has come, earliest first.
-    pub fn expire_timers(&self, now: Time) -> impl Iterator<Item = Wakeup> {
+    pub fn time_out(&self, now: Time) -> impl Iterator<Item = Wakeup> {
         // SAFETY: a waiter removes its timer before it goes on, and the heap's lock keeps it from that.
         let time_out = |alarm: &Alarm| unsafe { alarm.0.as_ref() }.claim(Outcome::TIMED_OUT);
-        std::iter::from_fn(move || self.timers.expire(now, time_out)).flatten()
+        std::iter::from_fn(move || self.expire(now, time_out)).flatten()
     }
 }
 
@@ -78,19 +82,3 @@ pub struct Alarm(pub NonNull<Record>);
 
 // SAFETY: a record is `Sync`.
 unsafe impl Sync for Alarm {}
-
-/// Written by the P's holder alone, and so without a read-modify-write.
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline(always)]
-    pub fn add_one(&self) {
-        self.0.store(self.0.load(Relaxed) + 1, Release);
-    }
-
-    #[inline]
-    pub fn get(&self) -> u64 {
-        self.0.load(Acquire)
-    }
-}

@@ -5,13 +5,13 @@
 //! own, beyond the limit and without a P, until it next waits. Unstarted ones can hold nothing, and are set aside.
 //!
 //! While some threads do move, they may never run dry and steal. So the work of Ps that have no thread goes to the
-//! global queue, which every thread looks at.
+//! global queue, which every thread looks at. So does that of Ps which have been retired.
 
 use super::global_queue::Batch;
 use super::processor::Processor;
 use super::record::Runnable;
 use super::run_queue::RunQueue;
-use super::{Scheduler, Work, machine, monitor, search};
+use super::{Priority, Scheduler, Work, machines, monitor, search};
 use crate::sys::time::Time;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -35,10 +35,13 @@ impl Rescue {
     }
 
     pub fn round(&mut self, scheduler: &Scheduler, now: Time) {
-        if scheduler.idle.state().is_starved() {
-            let unheld = scheduler.processors.iter().filter(|processor| monitor::holder(processor).is_none());
+        let is_starved = scheduler.idle.state().is_starved();
+        if is_starved || scheduler.idle.is_retired(scheduler.processors.count() - 1) {
+            let is_stranded = |processor: &&Processor| {
+                (is_starved || scheduler.idle.is_retired(processor.index)) && monitor::holder(processor).is_none()
+            };
             let mut stranded = Vec::new();
-            take_work(scheduler, unheld, now, |runnable| stranded.push(runnable));
+            take_work(scheduler, scheduler.processors().filter(is_stranded), now, |runnable| stranded.push(runnable));
             if !stranded.is_empty() {
                 scheduler.inject_all(Batch::many(stranded));
             }
@@ -48,7 +51,7 @@ impl Rescue {
             self.progress = (switches, now);
             return self.give_back(scheduler);
         }
-        if now - self.progress.1 >= STANDSTILL {
+        if now - self.progress.1 >= STANDSTILL && !scheduler.idle.forfeit_seat(scheduler) {
             self.gather(scheduler, now);
             for _ in 0..BURST.min(self.started.len()) {
                 self.launch(scheduler);
@@ -61,10 +64,7 @@ impl Rescue {
     }
 
     fn give_back(&mut self, scheduler: &Scheduler) {
-        if self.holds_any() {
-            scheduler
-                .inject_all(Batch::many(self.started.drain(..).chain(std::mem::take(&mut self.unstarted)).collect()));
-        }
+        self.started.drain(..).chain(std::mem::take(&mut self.unstarted)).for_each(|held| scheduler.inject(held));
     }
 
     fn gather(&mut self, scheduler: &Scheduler, now: Time) {
@@ -72,15 +72,18 @@ impl Rescue {
             Some(_) => self.started.push_back(runnable),
             None => self.unstarted.push(runnable),
         };
-        take_work(scheduler, scheduler.processors.iter(), now, &mut sort);
+        take_work(scheduler, scheduler.processors(), now, &mut sort);
         std::iter::from_fn(|| scheduler.global.pop()).flatten().for_each(&mut sort);
+        for priority in [Priority::High, Priority::Low] {
+            std::iter::from_fn(|| scheduler.lanes.pop(priority)).for_each(&mut sort);
+        }
     }
 
     fn launch(&mut self, scheduler: &Scheduler) {
         let (give, take) = mpsc::channel();
         let extras = &scheduler.counts.extra_machines;
         extras.fetch_add(1, SeqCst);
-        let has_started = machine::start(scheduler, move |machine| {
+        let has_started = machines::start(scheduler, move |machine| {
             machine.is_extra.set(true);
             take.iter().for_each(|runnable| search::execute(machine, None, runnable));
             machine.is_extra.set(false);
@@ -111,6 +114,6 @@ fn take_work<'a>(
         let queue = &processor.queue;
         std::iter::from_fn(|| thief.pop().or_else(|| thief.steal_half(queue))).for_each(&mut each);
         queue.take_next().into_iter().for_each(&mut each);
-        processor.expire_timers(now).filter_map(|wakeup| wakeup.keep_for(scheduler)).for_each(&mut each);
+        processor.timers.time_out(now).filter_map(|wakeup| wakeup.keep_for(scheduler)).for_each(&mut each);
     }
 }

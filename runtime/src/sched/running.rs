@@ -11,7 +11,7 @@ use super::current;
 use super::fibers::Spare;
 use super::machine::Machine;
 use super::processor::Alarm;
-use super::record::{Record, Refusal, Runnable};
+use super::record::{Class, Record, Refusal, Runnable, Sequel};
 use super::run_queue::RunQueue;
 use super::timers::Timer;
 use super::waiter::Outcome;
@@ -44,7 +44,8 @@ unsafe fn block_thread(me: &Record, deadline: Time) {
 
 #[inline(never)]
 unsafe fn suspend_until(machine: &'static Machine, me: &Record, deadline: Time) {
-    let (timers, timer) = (&machine.last_processor().timers, Timer::new(Alarm(me.into())));
+    let timers = if me.class.is(Class::BOUND) { &machine.berth_timers } else { &machine.last_processor().timers };
+    let timer = Timer::new(Alarm(me.into()));
     // SAFETY: the timer stays in this frame, which nothing unwinds, until it is out of the heap. If it has won the
     // wait, it was taken out first.
     unsafe {
@@ -58,6 +59,7 @@ unsafe fn suspend_until(machine: &'static Machine, me: &Record, deadline: Time) 
 
 #[inline(always)]
 unsafe fn suspend(machine: &'static Machine, me: &Record) {
+    current::with_notes(|notes| notes.note_block(machine.scheduler().coarse_now()));
     let mut next = None;
     let mut claim = machine.claim();
     if let Some(claim) = &mut claim {
@@ -135,6 +137,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
     // SAFETY: the caller's promises. The fiber holds the `Runnable` when it starts the body and when that returns.
     unsafe {
         let mut machine = carrier.cast::<Machine>().as_ref();
+        current::with_notes(|notes| fiber.as_ref().attach(std::ptr::from_ref(notes).cast()));
         let mut goroutine = machine.handed.take().unwrap_unchecked();
         loop {
             let scheduler = machine.scheduler();
@@ -142,11 +145,22 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
             current::begin_goroutine(machine, goroutine.0);
             machine.lease.leave();
             let is_killed = goroutine.waiter.is_killed() || scheduler.phase.is_killing();
-            goroutine.run(is_killed.then_some(Refusal::Killed));
+            let sequel = if is_killed { scheduler.run_refused(&goroutine, Refusal::Killed) } else { goroutine.run(None) };
             machine = current::end_goroutine().unwrap_unchecked();
+            if goroutine.class.is(Class::BOUND) {
+                machine.evict(&goroutine);
+            }
 
-            let mut claim = machine.claim();
-            let joiner = scheduler.end(goroutine, &mut claim);
+            let (mut claim, mut joiner) = (machine.claim(), None);
+            if sequel == Sequel::End {
+                joiner = scheduler.end(goroutine, &mut claim);
+            } else {
+                goroutine.unbind();
+                match sequel {
+                    Sequel::Requeue => scheduler.requeue(goroutine, claim.as_mut()),
+                    _ => scheduler.lay_to_rest(goroutine, claim.as_mut()),
+                }
+            }
             let mut next = None;
             match (&mut claim, joiner) {
                 (Some(claim), Some(joiner)) => next = claim.next_preferring(joiner),
@@ -178,23 +192,38 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
 pub fn yield_now() {
     let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return std::thread::yield_now() };
     let Some(mut claim) = machine.claim() else { return regain(machine, &me) };
+    if !me.class.is_ordinary() || claim.scheduler().lanes.len() > 0 {
+        return yield_by_priority(claim, &me);
+    }
     let Some(next) = claim.next().or_else(|| claim.fire_own_timers()) else { return };
     claim.push_last(Runnable(NonNull::from(&*me)));
     // SAFETY: the goroutine has queued itself, once.
     unsafe { give_way(machine, Some(claim), &me, Some(next)) }
 }
 
-/// For a goroutine whose P was retaken: it finds another, or queues.
+/// It queues first, and so gives way only to those who come before it.
+#[inline(never)]
+fn yield_by_priority(mut claim: Claim, me: &Record) {
+    claim.push_last(Runnable(me.into()));
+    let next = claim.next();
+    // SAFETY: the goroutine has queued itself, once.
+    unsafe { give_way(claim.machine, Some(claim), me, next) }
+}
+
+/// For a goroutine without a P: it finds one, or queues. One that is bound to its M needs none.
 #[cold]
 fn regain(machine: &'static Machine, me: &Record) {
     let scheduler = machine.scheduler();
-    if machine.is_extra.get() {
+    let is_bound = me.class.is(Class::BOUND);
+    let is_wanted = machine.berth.is_wanted() || machine.is_berthed.get();
+    if if is_bound { !machine.is_needed_in_berth() } else { machine.is_extra.get() && !is_wanted } {
         return;
     }
+    // While threads have run out, others are waiting for this one.
+    let may_stay = !is_wanted && !scheduler.idle.state().is_starved();
     // SAFETY: the P comes off the idle list; or the goroutine queues itself, once.
     unsafe {
-        // While threads have run out, others are waiting for this one.
-        match (!scheduler.idle.state().is_starved()).then(|| scheduler.idle.acquire(scheduler)).flatten() {
+        match may_stay.then(|| scheduler.idle.acquire(scheduler)).flatten() {
             Some(processor) => drop(machine.adopt(processor)),
             None => {
                 scheduler.inject(Runnable(me.into()));
@@ -216,7 +245,11 @@ pub fn heed_monitor() {
 
 #[cold]
 fn heed(machine: &'static Machine) {
-    if machine.claim().is_none() || machine.lease.is_preempted() {
+    let is_due = match current::goroutine().is_some_and(|me| me.class.is(Class::BOUND)) {
+        true => machine.is_berth_slice_spent(),
+        false => machine.claim().is_none() || machine.lease.is_preempted(),
+    };
+    if is_due {
         yield_now();
     }
 }
@@ -231,8 +264,8 @@ pub fn note_contention(lost: Duration) {
 /// Whether a lock's holder may be running at this moment.
 pub fn others_may_run() -> bool {
     current::machine().is_none_or(|machine| {
-        let (scheduler, state) = (machine.scheduler(), machine.scheduler().idle.state());
-        state.idle_processors() + state.spinners() + 1 < scheduler.procs()
+        let state = machine.scheduler().idle.state();
+        state.spinners() + 1 < state.held_processors()
     })
 }
 

@@ -5,9 +5,9 @@
 //! but naps between its looks. Work that it ought to have taken waits for the end of a nap, 200 µs at most.
 
 use super::claim::Claim;
-use super::idle::Sleeper;
+use super::idle::{Call, Sleeper};
 use super::machine::Machine;
-use super::record::{Refusal, Runnable};
+use super::record::{Class, Refusal, Runnable};
 use super::thief::{self, Look};
 use super::{Work, running};
 use crate::sys::clock::Spin;
@@ -19,13 +19,31 @@ use std::time::Duration;
 /// The naps of the watch double from the first to the second.
 const NAP: (Duration, Duration) = (Duration::from_micros(20), Duration::from_micros(160));
 
-/// An M's whole life. It starts as a spinner.
-pub fn work(machine: &'static Machine, processor: usize) {
-    let mut search = Search { machine, sleeper: Sleeper::for_this_thread(), is_spinning: true, spin: Spin::default() };
-    // SAFETY: whoever started the thread took the P for it.
-    let mut claim = Some(unsafe { machine.adopt(processor) });
-    while let Some((held, runnable)) = search.find(claim) {
-        execute(machine, Some(held), runnable);
+#[derive(PartialEq)]
+pub enum Exit {
+    /// It no longer counts as an M.
+    Dismissed,
+    /// The caller of `run` has its thread back.
+    Recalled,
+}
+
+/// An M's whole life. It starts as a spinner, if whoever started it has taken a P for it.
+pub fn work(machine: &'static Machine, processor: Option<usize>) -> Exit {
+    let (scheduler, sleeper) = (machine.scheduler(), Sleeper::for_this_thread(machine.index));
+    let mut search = Search { machine, sleeper, is_spinning: false, spin: Spin::default() };
+    let mut claim = processor.map(|processor| search.get_up(processor));
+    if let Some(main) = machine.handed.take() {
+        // SAFETY: the P comes off the idle list.
+        execute(machine, scheduler.idle.acquire(scheduler).map(|processor| unsafe { machine.adopt(processor) }), main);
+        claim = machine.claim();
+    }
+    loop {
+        match search.find(claim) {
+            Ok((held, runnable)) => execute(machine, Some(held), runnable),
+            Err(Call::Berth) if !machine.serve_berth() => {}
+            Err(Call::Berth) => return Exit::Recalled,
+            Err(_) => return Exit::Dismissed,
+        }
         claim = machine.claim();
     }
 }
@@ -49,6 +67,9 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
                     drop(claim);
                     // Nobody may be joining it, and work must not vanish in silence.
                     sys::report(format_args!("{} could not start: {error}", *runnable));
+                    if runnable.class.is(Class::BOUND) {
+ machine.evict(&runnable);
+}
                     // SAFETY: it has no fiber, so it has not started.
                     return unsafe { scheduler.refuse(runnable, Refusal::Failed(Box::new(error))) };
                 }
@@ -71,22 +92,27 @@ struct Search {
 }
 
 impl Search {
-    /// Returns `None` when the thread is to end.
-    fn find(&mut self, claim: Option<Claim>) -> Option<(Claim, Runnable)> {
-        let scheduler = self.machine.scheduler();
-        let mut claim = match claim {
-            Some(claim) => claim,
-            None => self.get_up(scheduler.idle.report(scheduler, &self.sleeper)?),
-        };
+    /// The error is what the M is to do instead.
+    fn find(&mut self, mut held: Option<Claim>) -> Result<(Claim, Runnable), Call> {
+        let (machine, scheduler) = (self.machine, self.machine.scheduler());
         loop {
-            let found = self.machine.handed.take().or_else(|| claim.next()).or_else(|| claim.gather());
-            if let Some(runnable) = found.or_else(|| self.spin(&mut claim)) {
+            if let Some(claim) = &mut held
+                && !machine.must_let_go()
+                && let found = machine.handed.take().or_else(|| claim.next()).or_else(|| claim.gather())
+                && let Some(runnable) = found.or_else(|| self.spin(claim))
+            {
                 if std::mem::take(&mut self.is_spinning) {
                     scheduler.idle.stop_spinning(scheduler);
                 }
-                return Some((claim, runnable));
+                return Ok((held.expect("just used"), runnable));
             }
-            claim = self.rest(claim)?;
+            machine.handed.take().into_iter().for_each(|runnable| scheduler.inject(runnable));
+            let call = match held {
+                Some(claim) => self.rest(claim),
+                None => scheduler.idle.report(scheduler, &self.sleeper, || machine.berth.is_wanted()),
+            };
+            let Call::Spin(processor) = call else { return Err(call) };
+            held = Some(self.get_up(processor));
         }
     }
 
@@ -99,7 +125,7 @@ impl Search {
         let mut now = clock::now();
         thief::begin(claim, now);
         let (end, mut nap) = (now + self.spin.0, NAP.0);
-        loop {
+        while !self.machine.must_let_go() {
             match thief::look(claim, now) {
                 Look::Found(runnable) => return Some(runnable),
                 Look::Exchange if now >= end && scheduler.idle.state().spinners() == 1 => {
@@ -112,7 +138,7 @@ impl Search {
             }
             let next_look = thief::next_look(claim);
             loop {
-                if let Some(runnable) = claim.refill() {
+                if let Some(runnable) = claim.take_shared() {
                     return Some(runnable);
                 }
                 now = clock::now();
@@ -125,19 +151,15 @@ impl Search {
                 return Some(runnable);
             }
         }
+        None
     }
 
-    fn rest(&mut self, mut claim: Claim) -> Option<Claim> {
-        let (scheduler, processor) = (claim.scheduler(), claim.processor.index);
-        claim.local().fibers.flush(&scheduler.fibers);
-        self.machine.lease.end();
-        drop(claim);
-
-        let start = clock::now();
-        let processor =
-            scheduler.idle.rest(scheduler, &self.sleeper, processor, std::mem::take(&mut self.is_spinning))?;
-        self.spin = self.spin.after(clock::now() - start);
-        Some(self.get_up(processor))
+    fn rest(&mut self, claim: Claim) -> Call {
+        let (scheduler, start) = (claim.scheduler(), clock::now());
+        let given_up = (claim.let_go(), std::mem::take(&mut self.is_spinning));
+        let call = scheduler.idle.rest(scheduler, &self.sleeper, given_up, || self.machine.berth.is_wanted());
+        self.spin = self.spin.after(scheduler.wind_clock() - start);
+        call
     }
 
     fn get_up(&mut self, processor: usize) -> Claim {

@@ -4,12 +4,43 @@ use super::claim::Claim;
 use super::joiner::Joiner;
 use super::life::{Ended, Life};
 use super::payload::{Packed, Payload};
-use super::record::{Birth, Record, Refusal, Runnable, Shared};
-use super::{Scheduler, Work, contain, current, records, running};
+use super::record::{Body, Class, Label, Record, Refusal, Runnable, Sequel, Shared};
+use super::{Cap, Priority, Reservation, Scheduler, Shift, Work, contain, current, records, running};
+use crate::fiber::StackSize;
 use std::io;
+use std::panic::Location;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
+
+/// What a spawn decides.
+pub struct Birth<'a> {
+    pub site: &'static Location<'static>,
+    pub body: Body,
+    pub label: Label,
+    pub stack_size: Option<StackSize>,
+    pub priority: Priority,
+    pub start: Start<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    Queued,
+    /// As a sliced task that waits to be woken.
+    Resting,
+    Pinned(&'a Reservation<'a>),
+    /// As the first that the caller runs, when it next works.
+    OnShift(&'a Shift<'a>),
+}
+
+impl Birth<'_> {
+    /// An ordinary child of the caller.
+    #[inline(always)]
+    pub fn new(site: &'static Location<'static>, body: Body, name: Option<String>) -> Self {
+        let label = Label::new(current::goroutine().map(|parent| parent.id()), name);
+        Self { site, body, label, stack_size: None, priority: Priority::Normal, start: Start::Queued }
+    }
+}
 
 impl Scheduler {
     /// Returns the join handle's reference. It is an error, for a goroutine that has ended unstarted, if the
@@ -23,13 +54,13 @@ impl Scheduler {
         let own_machine = current::machine_of(self);
         // SAFETY: the record is not in use, and `begin` counts a reference for the handle.
         let spawned = unsafe {
-            match own_machine.filter(|_| self.cap.is_none()).and_then(|machine| machine.claim()) {
+            match own_machine.and_then(|machine| machine.claim()).filter(|_| self.count_against_cap()) {
                 Some(mut claim) => {
-                    let record = claim.local().records.take();
+                    let (record, start) = (claim.local().records.take(), birth.start);
                     record.as_ref().payload.put(closure);
                     record.as_ref().begin(self, claim.new_id(), birth);
-                    claim.processor.spawned.add_one();
-                    claim.push_next(Runnable(record));
+                    claim.processor.tally.spawned.add_one();
+                    self.place(Runnable(record), start, Some(&mut claim));
                     Ok(Shared::from_raw(record))
                 }
                 None => self.spawn_slowly(birth, closure, own_machine.is_some()),
@@ -45,10 +76,56 @@ impl Scheduler {
         // SAFETY: as in `spawn`.
         unsafe {
             record.as_ref().payload.put(closure);
-            self.admit(record, birth, is_own, |runnable| match is_own.then(current::claim).flatten() {
-                Some(mut claim) => claim.push_next(runnable),
-                None => self.inject(runnable),
-            })
+            let start = birth.start;
+            self.admit(record, birth, is_own, |runnable| self.place(runnable, start, None))
+        }
+    }
+
+    #[inline(always)]
+    fn place(&self, unstarted: Runnable, start: Start, claim: Option<&mut Claim>) {
+        match (start, claim) {
+            (Start::Queued, Some(claim)) => claim.make_ready(unstarted),
+            (Start::Queued, None) => self.inject(unstarted),
+            (Start::Resting, claim) => {
+                unstarted.class.set(Class::SLICED, true);
+                self.lay_to_rest(unstarted, claim);
+            }
+            (Start::Pinned(reservation), _) => reservation.fill(unstarted),
+            (Start::OnShift(shift), _) => shift.machine.handed.set(Some(unstarted)),
+        }
+    }
+
+    /// Returns `false`, and counts nothing, at the cap.
+    #[inline(always)]
+    fn count_against_cap(&self) -> bool {
+        let add_one = |(cap, count): &Cap| count.fetch_update(Relaxed, Relaxed, |now| (now < *cap).then_some(now + 1));
+        self.cap.as_ref().is_none_or(|cap| add_one(cap).is_ok())
+    }
+
+    /// Queues a goroutine behind all that are waiting.
+    #[inline(always)]
+    pub(super) fn requeue(&self, runnable: Runnable, claim: Option<&mut Claim>) {
+        match claim {
+            Some(claim) => claim.push_last(runnable),
+            None => self.inject(runnable),
+        }
+    }
+
+    /// For a sliced task without a fiber.
+    pub(super) fn lay_to_rest(&self, task: Runnable, claim: Option<&mut Claim>) {
+        // SAFETY: the task holds a reference. Its handles may all go while it runs elsewhere, so this may be the last.
+        unsafe {
+            let own = Shared::acquire(&task).into_raw();
+            // A shutdown that has passed it by would leave it at rest for ever.
+            if !self.phase.is_killing() && task.slicing.rest(&task.waiter) {
+                self.count(claim.as_deref(), |tally| &tally.rested);
+                if own.as_ref().life.release() {
+                    Record::free_to(own, claim);
+                }
+            } else {
+                own.as_ref().life.release();
+                self.requeue(task, claim);
+            }
         }
     }
 
@@ -61,12 +138,13 @@ impl Scheduler {
         place: impl FnOnce(Runnable),
     ) -> Result<Shared, Shared> {
         // Counted before the phase is read. A shutdown does the reverse, so it waits for this one or this one sees it.
-        self.counts.spawned.fetch_add(1, SeqCst);
+        self.count(None, |tally| &tally.spawned);
         // SAFETY: as in `spawn`. A refused goroutine is in no queue, so the caller has its only `Runnable`.
         unsafe {
             record.as_ref().begin(self, records::new_ids(1), birth);
             let refusal = match &self.cap {
-                Some((cap, count)) if count.fetch_add(1, Relaxed) >= *cap => {
+                Some((cap, _)) if !self.count_against_cap() => {
+                    record.as_ref().class.set(Class::UNCOUNTED, true);
                     let message = format!("the runtime has its limit of {cap} goroutines (max_goroutines)");
                     Refusal::Failed(Box::new(io::Error::new(io::ErrorKind::QuotaExceeded, message)))
                 }
@@ -87,7 +165,7 @@ impl Scheduler {
     /// It has not started, and is this scheduler's.
     pub(super) unsafe fn refuse(&self, unstarted: Runnable, refusal: Refusal) {
         // SAFETY: the caller's promise.
-        unsafe { unstarted.run(Some(refusal)) };
+        unsafe { self.run_refused(&unstarted, refusal) };
         if let Some(joiner) = self.end(unstarted, &mut None) {
             self.inject(joiner);
         }
@@ -97,15 +175,23 @@ impl Scheduler {
         }
     }
 
+    /// # Safety
+    /// As for [`Record::run`].
+    #[cold]
+    pub(super) unsafe fn run_refused(&self, unstarted: &Runnable, refusal: Refusal) -> Sequel {
+        if unstarted.slicing.refuse(&unstarted.waiter) {
+            self.count(None, |tally| &tally.roused);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { unstarted.run(Some(refusal)) }
+    }
+
     /// Ends a goroutine whose body has run. Returns its joiner, if that is a goroutine of this scheduler.
     #[inline(always)]
     pub(super) fn end(&self, ended: Runnable, claim: &mut Option<Claim>) -> Option<Runnable> {
         // Counted first, so that whoever has joined it does not find it in the metrics.
-        match claim {
-            Some(claim) => claim.processor.ended.add_one(),
-            None => _ = self.counts.ended.fetch_add(1, SeqCst),
-        }
-        if let Some((_, count)) = &self.cap {
+        self.count(claim.as_ref(), |tally| &tally.ended);
+        if let Some((_, count)) = self.cap.as_ref().filter(|_| !ended.class.is(Class::UNCOUNTED)) {
             count.fetch_sub(1, Relaxed);
         }
         let record = ended.0;

@@ -67,10 +67,8 @@ pub enum Look {
 
 /// The P has run dry, which shows what its last theft was worth.
 pub fn begin(claim: &mut Claim, now: Time) {
-    let procs = claim.scheduler().procs();
     let contention = claim.machine.contention.get();
     let thief = &mut claim.local().thief;
-    thief.seen.resize(procs, Seen::default());
     let Some(then) = thief.last_theft.take() else { return };
     let busy = now - then;
     thief.is_shy = contention > busy / 16;
@@ -102,8 +100,10 @@ pub fn look(claim: &mut Claim, now: Time) -> Look {
         thief.last_look = now;
     }
     let mut verdict = if is_due { Look::Nothing } else { Look::TooSoonToTell };
-    let (before, after) = processors.split_at(sys::random_below(processors.len()));
-    for victim in after.iter().chain(before) {
+    let count = processors.count();
+    thief.seen.resize(count, Seen::default());
+    let first = sys::random_below(count);
+    for victim in (first..count).chain(0..first).filter_map(|index| processors.get(index)) {
         if let Some(runnable) = claim.fire_timers(victim, now) {
             return Look::Found(runnable);
         }

@@ -6,10 +6,10 @@
 //! wake-up is ever left over for a later wait.
 //!
 //! The cell needs no generation. Queues and timers reach it only under a lock that the waiter takes to leave them,
-//! before it arms again. Only `kill` and `unpark` can come late, and each goes with a flag that stays up, so ending a
+//! before it arms again. Only `kill`, `unpark` and `wake` can come late, and each goes with a flag that stays up, so ending a
 //! later wait of the right kind is just what they should do.
 //!
-//! Those two flags race with arming, in Dekker's shape. Every wait checks for a kill and kills are rare, so that pair
+//! Those flags race with arming, in Dekker's shape. Every wait checks for a kill and kills are rare, so that pair
 //! uses the asymmetric barrier.
 
 use crate::sys::barrier;
@@ -31,11 +31,15 @@ impl Outcome {
 const ARMED: u32 = 1;
 const BY_KILL: u32 = 2;
 const BY_UNPARK: u32 = 4;
-const OUTCOME_SHIFT: u32 = 3;
+const BY_WAKE: u32 = 8;
+const OUTCOME_SHIFT: u32 = 4;
 
 // The flags.
 const KILLED: u8 = 1;
 const TOKEN: u8 = 2;
+/// For a sliced task.
+const WAKE: u8 = 16;
+const ABANDONED: u8 = 32;
 
 #[derive(Default)]
 pub struct Waiter {
@@ -122,8 +126,47 @@ impl Waiter {
         self.claim_for(BY_UNPARK, Outcome::WOKEN)
     }
 
+    /// Begins a sliced task's rest.
+    pub fn arm_for_wake(&self) {
+        self.cell.store(ARMED | BY_KILL | BY_WAKE, Release);
+    }
+
+    pub fn is_armed_for_wake(&self) -> bool {
+        self.cell.load(Relaxed) & BY_WAKE != 0
+    }
+
+    /// The same as `claim_if_unparked`, for a `wake` or a kill. The task may be running elsewhere by now, so only a
+    /// rest is claimed.
+    pub fn claim_if_woken(&self) -> bool {
+        fence(SeqCst);
+        self.flags.load(Relaxed) & (WAKE | ABANDONED | KILLED) != 0 && self.claim_for(BY_WAKE, Outcome::WOKEN)
+    }
+
+    /// Returns whether the caller has claimed a rest.
+    #[inline]
+    pub fn wake(&self, is_abandoned: bool) -> bool {
+        self.flags.fetch_or(if is_abandoned { ABANDONED } else { WAKE }, Release);
+        fence(SeqCst);
+        self.claim_for(BY_WAKE, Outcome::WOKEN)
+    }
+
+    #[inline(always)]
+    pub fn is_abandoned(&self) -> bool {
+        self.flags.load(Acquire) & ABANDONED != 0
+    }
+
+    #[inline(always)]
+    pub fn take_wake(&self) -> bool {
+        self.take_flag(WAKE)
+    }
+
     /// A late `unpark` may wake a later park after its token is gone, so a park goes on until this says `true`.
     pub fn take_token(&self) -> bool {
-        self.flags.load(Relaxed) & TOKEN != 0 && self.flags.fetch_and(!TOKEN, Acquire) & TOKEN != 0
+        self.take_flag(TOKEN)
+    }
+
+    #[inline(always)]
+    fn take_flag(&self, flag: u8) -> bool {
+        self.flags.load(Relaxed) & flag != 0 && self.flags.fetch_and(!flag, Acquire) & flag != 0
     }
 }

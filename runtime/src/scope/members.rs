@@ -5,9 +5,9 @@
 //! the owner takes that lock, or is woken afterwards, before it frees the scope.
 
 use crate::sched::current::{self, Shield};
-use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Shared};
+use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, contain};
 use crate::sys::spin_lock::SpinLock;
-use crate::task::body::{clean_up, conclude, deliver};
+use crate::task::body::{conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
 use crate::wait::Limit;
 use crate::wait::queue::{End, Line, Node, Queue};
@@ -45,7 +45,7 @@ impl Members {
     /// `wait` is called afterwards, and `self` and whatever `F` and `T` borrow last until it returns.
     pub unsafe fn spawn<F: FnOnce() -> T + Send, T: Send>(&self, site: &'static Location, f: F) -> JoinHandle<T> {
         self.roll.lock().count += 1;
-        let birth = Birth { site, name: None, stack_size: None, body: body::<F, T> };
+        let birth = Birth::new(site, body::<F, T>, None);
         // SAFETY: the body is for this pair, and is done with what is borrowed before it leaves.
         unsafe {
             let (Ok(record) | Err(record)) = self.runtime.0.spawn(birth, (f, Membership(self.into())));
@@ -74,7 +74,7 @@ impl Members {
             if line.wait(roll, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
                 _shield = Some(Shield::raise());
                 self.kill();
-                clean_up(&on_kill);
+                contain(&on_kill);
             }
         }
     }
@@ -95,7 +95,7 @@ impl Members {
 
 /// # Safety
 /// The record's payload holds an `(F, Membership)`, which the caller may take.
-unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal>) {
+unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal>) -> Sequel {
     // SAFETY: the caller's promise. The scope lasts until the count falls, and the node is unlinked before that.
     unsafe {
         let (f, Membership(members)) = record.payload.take::<(F, Membership)>();
@@ -108,7 +108,9 @@ unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal
         drop(roll);
 
         let result = conclude(record, refusal, || f);
-        if let Some(failure) = result.as_ref().err().filter(|error| !error.is_killed()).map(JoinError::to_string) {
+        if let Some(error) = result.as_ref().err().filter(|error| !error.is_killed()) {
+            let failure = error.to_string();
+            drop(error.take_policy());
             lock.lock().failures.insert(record.id(), failure);
         }
         deliver(record, result);
@@ -124,4 +126,5 @@ unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal
         drop(roll);
         drop(owner);
     }
+    Sequel::End
 }

@@ -6,6 +6,8 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use crossbeam_utils::sync::Unparker;
+
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[inline]
@@ -54,7 +56,7 @@ impl Parker {
         Self { parker: crossbeam_utils::sync::Parker::new(), spin: Cell::default() }
     }
 
-    pub fn unparker(&self) -> crossbeam_utils::sync::Unparker {
+    pub fn unparker(&self) -> Unparker {
         self.parker.unparker().clone()
     }
 

@@ -8,7 +8,7 @@ pub use std::thread::{Thread, current as current_thread};
 
 use super::{clock, time::Time};
 use std::cell::Cell;
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 use std::time::Duration;
 
 /// Slots in a P's ring. A power of two.
@@ -39,7 +39,10 @@ impl<T> Mutex<T> {
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.0.try_lock().ok()
+        match self.0.try_lock() {
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            other => other.ok(),
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! The frame between a fiber and the user's closure: nothing unwinds past it.
 
-use super::join::JoinError;
-use crate::sched::current::{self, Shield};
-use crate::sched::{Payload, Record, Refusal};
+use super::error::JoinError;
+use crate::sched::current;
+use crate::sched::{Payload, Record, Refusal, Sequel, contain};
 use crate::sys;
 use std::mem::needs_drop;
 use std::panic::{self, AssertUnwindSafe, catch_unwind};
@@ -10,7 +10,7 @@ use std::sync::Once;
 
 /// # Safety
 /// The record's payload holds an `F`, which the caller may take.
-pub unsafe fn body<F: FnOnce() -> T, T>(record: &Record, refusal: Option<Refusal>) {
+pub unsafe fn body<F: FnOnce() -> T, T>(record: &Record, refusal: Option<Refusal>) -> Sequel {
     // SAFETY: the caller's promise. It is taken inside, so that a large one is not copied from frame to frame.
     unsafe { deliver(record, conclude(record, refusal, || record.payload.take::<F>())) }
 }
@@ -25,7 +25,7 @@ pub fn conclude<F: FnOnce() -> T, T>(
     match refusal {
         None => catch_unwind(AssertUnwindSafe(|| closure()())).map_err(|payload| JoinError::unwound(record, payload)),
         Some(refusal) => {
-            clean_up(|| drop(closure()));
+            contain(|| drop(closure()));
             Err(JoinError::refused(record, refusal))
         }
     }
@@ -36,24 +36,16 @@ pub fn conclude<F: FnOnce() -> T, T>(
 /// # Safety
 /// The caller is the record's body, and has emptied the payload.
 #[inline(always)]
-pub unsafe fn deliver<T>(record: &Record, result: Result<T, JoinError>) {
+pub unsafe fn deliver<T>(record: &Record, result: Result<T, JoinError>) -> Sequel {
     let is_inert = result.is_ok() && const { !needs_drop::<T>() && Payload::fits::<Result<T, JoinError>>() };
     // SAFETY: the handle does not touch the payload before it is sealed or the goroutine has ended.
     unsafe {
         record.payload.put(Payload::pack(result));
         if !is_inert && !record.life.seal() {
-            clean_up(|| drop(record.payload.take::<Result<T, JoinError>>()));
+            contain(|| JoinError::discard::<T>(record.payload.take()));
         }
     }
-}
-
-/// Runs destructors for which nobody is waiting. A kill is put off, and a panic is only reported.
-pub fn clean_up(destructors: impl FnOnce()) {
-    let _shield = Shield::raise();
-    let mut outcome = catch_unwind(AssertUnwindSafe(destructors));
-    while let Err(payload) = outcome {
-        outcome = catch_unwind(AssertUnwindSafe(|| drop(payload)));
-    }
+    Sequel::End
 }
 
 /// Has each panic's message say which goroutine it is in: to std, all are threads without a name.

@@ -1,7 +1,7 @@
 //! A handle to any goroutine, and what the running one can do with itself.
 
 use crate::sched::current::{self, Shield};
-use crate::sched::{Reason, Shared, State, running};
+use crate::sched::{Priority, Reason, Shared, State, running};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 /// A handle to a goroutine, or to a plain thread that has called [`current`]. It stays valid after either has ended.
 #[derive(Clone)]
-pub struct Goroutine(pub(super) Shared);
+pub struct Goroutine(pub(crate) Shared);
 
 impl UnwindSafe for Goroutine {}
 impl RefUnwindSafe for Goroutine {}
@@ -31,6 +31,16 @@ impl Goroutine {
     /// Where in the source it was spawned. A plain thread has no such place.
     pub fn spawn_site(&self) -> Option<&'static Location<'static>> {
         self.0.site()
+    }
+
+    /// The id of the goroutine that spawned it, unless a plain thread did.
+    pub fn parent(&self) -> Option<u64> {
+        self.0.label().parent()
+    }
+
+    /// See [`Builder::priority`](crate::Builder::priority).
+    pub fn priority(&self) -> Priority {
+        self.0.class.priority()
     }
 
     /// What it was doing a moment ago.

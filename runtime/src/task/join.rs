@@ -1,21 +1,19 @@
 //! Waiting for a goroutine's result.
 
-use super::deadlock::Deadlock;
+use super::error::JoinError;
 use super::goroutine::Goroutine;
 use crate::sched::current::Shield;
-use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Refusal, Shared};
+use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Shared};
 use crate::sys::clock;
-use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
-use crate::wait::{self, Killed};
-use std::any::Any;
+use crate::wait;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
-use std::{fmt, io, panic};
+use std::fmt;
 
 /// The right to a goroutine's result. Dropping it lets the goroutine run on, detached.
 pub struct JoinHandle<T> {
@@ -88,13 +86,17 @@ impl<T> JoinHandle<T> {
     #[track_caller]
     #[cold]
     pub(super) fn unless_over_cap(self) -> Self {
-        assert!(self.is_finished());
-        // SAFETY: the goroutine has ended while there was a handle, so it has left the result.
-        let result = unsafe { self.goroutine.0.payload.get::<Result<T, JoinError>>() };
-        match result {
+        match self.result() {
             Err(error) if !error.is_killed() => panic!("{error}"),
             _ => self,
         }
+    }
+
+    /// Once it has ended. Not public, since the handle is `Sync` whatever `T` is.
+    pub(crate) fn result(&self) -> &Result<T, JoinError> {
+        assert!(self.is_finished());
+        // SAFETY: the goroutine has ended while there was a handle, so it has left the result.
+        unsafe { self.goroutine.0.payload.get() }
     }
 
     /// Why the scheduler has turned the goroutine away.
@@ -131,7 +133,7 @@ impl<T> Drop for JoinHandle<T> {
             match record.as_ref().life.detach() {
                 Detached::Wholly { is_last: false } => {}
                 Detached::Wholly { is_last: true } => Record::free(record),
-                Detached::WithResult => drop(Shared::from_raw(record).payload.take::<Result<T, JoinError>>()),
+                Detached::WithResult => JoinError::discard::<T>(Shared::from_raw(record).payload.take()),
             }
         }
     }
@@ -194,119 +196,3 @@ impl<T> fmt::Debug for JoinFuture<T> {
         f.debug_tuple("JoinFuture").field(&self.handle).finish()
     }
 }
-
-/// Why a goroutine has no result. Its message names the goroutine and where it was spawned.
-pub struct JoinError(Box<(String, Cause)>);
-
-enum Cause {
-    /// The mutex makes the error `Sync`.
-    Panic(Mutex<Box<dyn Any + Send>>),
-    Killed,
-    Refused(Box<io::Error>),
-    Deadlock(Deadlock),
-}
-
-impl JoinError {
-    #[cold]
-    pub(super) fn unwound(record: &Record, payload: Box<dyn Any + Send>) -> Self {
-        Self::new(record, if payload.is::<Killed>() { Cause::Killed } else { Cause::Panic(Mutex::new(payload)) })
-    }
-
-    #[cold]
-    pub(super) fn refused(record: &Record, refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Killed => Self::new(record, Cause::Killed),
-            Refusal::Failed(error) => Self::new(record, Cause::Refused(error)),
-        }
-    }
-
-    fn new(record: &Record, cause: Cause) -> Self {
-        Self(Box::new((record.to_string(), cause)))
-    }
-
-    /// Whether the goroutine panicked.
-    pub fn is_panic(&self) -> bool {
-        matches!(self.0.1, Cause::Panic(_))
-    }
-
-    /// Whether it was ended by [`Goroutine::kill`] or by its runtime's shutdown, even before it started.
-    pub fn is_killed(&self) -> bool {
-        matches!(self.0.1, Cause::Killed)
-    }
-
-    /// Who waited where, if this is [`Handle::try_run`](crate::Handle::try_run)'s report of a deadlock.
-    pub fn deadlock(&self) -> Option<&Deadlock> {
-        if let Cause::Deadlock(deadlock) = &self.0.1 { Some(deadlock) } else { None }
-    }
-
-    pub(super) fn deadlocked(deadlock: Deadlock) -> Self {
-        Self(Box::new((String::new(), Cause::Deadlock(deadlock))))
-    }
-
-    /// For a goroutine that the scheduler has turned away.
-    pub(super) fn into_refusal(self) -> io::Error {
-        match self.0.1 {
-            Cause::Refused(error) => *error,
-            _ => io::Error::other("the runtime has been shut down"),
-        }
-    }
-
-    /// What the goroutine panicked with, for [`std::panic::resume_unwind`].
-    ///
-    /// # Panics
-    /// If it did not panic.
-    #[track_caller]
-    pub fn into_panic(self) -> Box<dyn Any + Send> {
-        match self.try_into_panic() {
-            Ok(payload) => payload,
-            Err(other) => panic!("into_panic was called, but {other}"),
-        }
-    }
-
-    /// What the goroutine panicked with, or else the error itself.
-    pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
-        match &self.0.1 {
-            Cause::Panic(payload) => Ok(std::mem::replace(&mut *payload.lock(), Box::new(()))),
-            _ => Err(self),
-        }
-    }
-
-    /// Panics as the goroutine did, or with the reason why it has no result.
-    #[track_caller]
-    pub(super) fn resume(self) -> ! {
-        match self.try_into_panic() {
-            Ok(payload) => panic::resume_unwind(payload),
-            Err(other) => panic!("{other}"),
-        }
-    }
-}
-
-impl fmt::Display for JoinError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (who, cause) = &*self.0;
-        match cause {
-            Cause::Deadlock(deadlock) => deadlock.fmt(f),
-            Cause::Killed => write!(f, "{who} was killed"),
-            Cause::Refused(error) => write!(f, "{who} could not start: {error}"),
-            Cause::Panic(payload) => {
-                let message = {
-                    let payload = payload.lock();
-                    payload
-                        .downcast_ref::<String>()
-                        .cloned()
-                        .or(payload.downcast_ref::<&str>().map(|&text| text.into()))
-                };
-                write!(f, "{who} panicked")?;
-                message.map_or(Ok(()), |message| write!(f, ": {message}"))
-            }
-        }
-    }
-}
-
-impl fmt::Debug for JoinError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "JoinError({self})")
-    }
-}
-
-impl std::error::Error for JoinError {}

@@ -18,8 +18,7 @@ pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Dormant {
     ) -> Dormant {
         // SAFETY: the body is for an `F`, nothing is borrowed, and the fuse comes first in the closure below.
         unsafe {
-            let birth = Birth { site, name: None, stack_size: None, body: body::<F, ()> };
-            let (dormant, handle) = own.spawn_dormant(birth, closure);
+            let (dormant, handle) = own.spawn_dormant(Birth::new(site, body::<F, ()>, None), closure);
             let launched = handle.map(|own| JoinHandle::<()>::new(own)).map_err(|own| JoinHandle::new(own));
             drop(unless_over_cap(launched));
             dormant

@@ -1,7 +1,6 @@
 //! Goroutine-locals. Each is a thread-local, and so private to the fiber, that is emptied when the goroutine ends.
 
-use super::body::clean_up;
-use crate::sched::current;
+use crate::sched::{contain, current};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::{fmt, thread};
@@ -124,7 +123,7 @@ fn clear_all() {
     let mut left = IN_USE.with_borrow(Vec::len) + MOST_REMADE;
     while let Some(key) = IN_USE.with_borrow_mut(Vec::pop) {
         left = left.saturating_sub(1);
-        clean_up(|| key.clear(left > 0));
+        contain(|| key.clear(left > 0));
     }
 }
 

@@ -1,12 +1,13 @@
 //! Runtimes, and handles to them.
 
 use super::builder;
-use super::join::{JoinError, JoinHandle};
-use super::runtime_builder::RuntimeBuilder;
+use super::error::JoinError;
+use super::join::JoinHandle;
+use super::runtime_builder::{RuntimeBuilder, check_procs};
 use super::shutdown::{self, Leftovers};
 use crate::fiber::Backend;
 use crate::sched::{Scheduler, current};
-use crate::sys::sync::Mutex;
+use crate::sys::{clock, sync::Mutex};
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, OnceLock};
@@ -57,7 +58,8 @@ impl Runtime {
     }
 
     /// Lets the goroutines, and any that they spawn, finish for up to `limit`. Then it kills the rest. Spawns from
-    /// outside the runtime are refused from the start.
+    /// outside the runtime are refused from the start. [`Sliced`](crate::Sliced) tasks finish too, and those that are
+    /// left idle then end.
     ///
     /// It waits for the killed to unwind, but gives up once none has ended for a quarter of a second. A goroutine
     /// that is stuck in the kernel or in a loop keeps its stack and thread, and the runtime's last threads end when
@@ -68,6 +70,19 @@ impl Runtime {
     pub fn shutdown(mut self, limit: Duration) -> Result<(), Leftovers> {
         self.is_shut_down = true;
         shutdown::shut_down(&self.handle.0, limit)
+    }
+
+    /// The same as [`shutdown`](Self::shutdown) with no limit: it waits for every goroutine, for ever if one does.
+    ///
+    /// ```
+    /// let runtime = gmp::Runtime::new()?;
+    /// let sleeper = runtime.spawn(|| gmp::sleep(std::time::Duration::from_millis(10)));
+    /// runtime.drain();
+    /// assert!(sleeper.join().is_ok());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn drain(self) {
+        _ = self.shutdown(Duration::MAX);
     }
 }
 
@@ -183,6 +198,27 @@ impl Handle {
     /// How many Ps it has.
     pub fn procs(&self) -> usize {
         self.0.procs()
+    }
+
+    /// Changes how many Ps it has, from anywhere and under any load. It returns once those that go have been given up,
+    /// which takes a few milliseconds at most. Their goroutines and timers pass to the others.
+    ///
+    /// A worker keeps its thread, so goroutines that are pinned to it go on.
+    ///
+    /// ```
+    /// let runtime = gmp::Runtime::builder().procs(8).build()?;
+    /// runtime.set_procs(2)?;
+    /// assert_eq!(runtime.procs(), 2);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Unless `procs` is from 1 to 4096.
+    pub fn set_procs(&self, procs: usize) -> io::Result<()> {
+        self.0.set_procs(check_procs(procs)?);
+        // A worker's hook holds a P that cannot be taken from it, and may be the caller.
+        shutdown::poll_until(clock::now() + Duration::from_millis(250), || self.0.has_resized());
+        Ok(())
     }
 
     /// How goroutines get their stacks.

@@ -1,11 +1,13 @@
 //! A runtime's settings, and their checks.
 
 use super::body;
+use super::panic_policy::PanicPolicy;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
-use crate::sched::{DEFAULT_STACK_LIMIT, MOST_PROCS, Scheduler, Settings};
+use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Scheduler, Settings};
 use crate::sys::invalid;
 use std::io;
+use std::sync::Arc;
 
 /// Settings for a [`Runtime`]; see [`Runtime::builder`].
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,8 @@ pub struct RuntimeBuilder {
     max_goroutines: Option<usize>,
     stack_limit: Option<usize>,
     is_sealed: bool,
+    uses_caller: bool,
+    hooks: Hooks,
 }
 
 impl RuntimeBuilder {
@@ -30,7 +34,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// What the runtime and its threads are called. The default is `gmp`.
+    /// What the runtime is called. Its threads are `NAME-0`, `NAME-1` and so on. The default is `gmp`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
@@ -42,7 +46,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How many worker threads there may be, blocked ones included. The default is 10,000.
+    /// How many worker threads there may be, blocked ones included, besides those that goroutines are pinned or
+    /// locked to. The default is 10,000.
     ///
     /// At the limit, work queues. If nothing has moved for a second, goroutines that have already started get
     /// threads beyond it, since one of them may hold the lock that all the others are blocked on.
@@ -75,15 +80,61 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Makes the thread that calls [`run`](crate::Handle::run) worker 0: it starts the main goroutine, and runs
+    /// goroutines until that has ended. [`shutdown`](Runtime::shutdown) works on its caller too. By default both only
+    /// wait.
+    ///
+    /// With one P, and no goroutine that blocks, never yields or is pinned, every goroutine runs on that thread. So
+    /// between calls work waits for it, and after a second of that another thread stands in.
+    ///
+    /// Either call also waits for a goroutine that is blocking its thread, even past a shutdown's limit. A goroutine
+    /// that calls it only waits. So does a thread while another is worker 0, or while goroutines that have run pinned
+    /// to another are alive.
+    ///
+    /// ```
+    /// # if gmp::Runtime::new()?.backend() == gmp::Backend::Threads { return Ok(()); }
+    /// let runtime = gmp::Runtime::builder().procs(1).use_caller(true).build()?;
+    /// let worker = runtime.run(|| gmp::go!(gmp::on_os_thread(|| std::thread::current().id())).join().unwrap());
+    /// assert_eq!(worker, std::thread::current().id());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn use_caller(mut self, uses_caller: bool) -> Self {
+        self.uses_caller = uses_caller;
+        self
+    }
+
+    /// Has each worker thread call `hook` with its number before it runs a goroutine, as for setting its affinity.
+    ///
+    /// Threads start when they are needed. Those numbered from `procs` up stand in for blocked and pinned ones, and
+    /// come and go. The hook runs as on a plain thread. Work waits for it, so it must not wait for a goroutine. If it
+    /// panics, the thread goes on.
+    pub fn on_worker_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.hooks.start = Some(Arc::new(hook));
+        self
+    }
+
+    /// The same as [`on_worker_start`](Self::on_worker_start), after the thread's last goroutine.
+    pub fn on_worker_stop(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.hooks.stop = Some(Arc::new(hook));
+        self
+    }
+
+    /// What happens to a panic that nobody joins. By default it is printed, and the program goes on.
+    pub fn unjoined_panics(mut self, policy: PanicPolicy) -> Self {
+        self.hooks.panic = Some(Arc::new(policy));
+        self
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
     /// If a setting is out of range, `GOMAXPROCS`, `GMP_BACKEND` or `GMP_GUARDS` is malformed, or the first threads
-    /// or the first stack cannot be had. The message names the cause.
+    /// or the first stack cannot be had. The message names the cause. `use_caller` is
+    /// [`Unsupported`](io::ErrorKind::Unsupported) on the thread backend.
     pub fn build(self) -> io::Result<Runtime> {
         let settings = Settings {
             procs: match self.procs {
-                Some(procs) => in_range(procs).ok_or_else(|| bad_procs("procs", procs))?,
+                Some(procs) => check_procs(procs)?,
                 None => default_procs()?,
             },
             name: self.name.unwrap_or_else(|| "gmp".into()),
@@ -92,6 +143,8 @@ impl RuntimeBuilder {
             max_goroutines: self.max_goroutines,
             stack_limit: self.stack_limit.unwrap_or(DEFAULT_STACK_LIMIT),
             is_sealed: self.is_sealed,
+            uses_caller: self.uses_caller,
+            hooks: self.hooks,
         };
         for (setting, value) in [("max_threads", self.max_threads), ("max_goroutines", self.max_goroutines)] {
             if value == Some(0) {
@@ -112,6 +165,10 @@ fn default_procs() -> io::Result<usize> {
     };
     let procs = text.to_str().and_then(|text| text.trim().parse().ok());
     procs.and_then(in_range).ok_or_else(|| bad_procs("GOMAXPROCS", text))
+}
+
+pub(super) fn check_procs(procs: usize) -> io::Result<usize> {
+    in_range(procs).ok_or_else(|| bad_procs("procs", procs))
 }
 
 fn in_range(procs: usize) -> Option<usize> {

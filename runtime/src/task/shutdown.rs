@@ -2,7 +2,7 @@
 
 use super::goroutine::Goroutine;
 use crate::sched::current::{self, Shield};
-use crate::sched::{Scheduler, Shared, State};
+use crate::sched::{Scheduler, Shared, Shift, State};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -17,9 +17,16 @@ fn count_others(scheduler: &Scheduler) -> usize {
     scheduler.goroutines().saturating_sub(scheduler.runs_caller().into())
 }
 
+/// Waits for `is_done`, which must hold once all goroutines have finished, and works meanwhile if it has a shift.
+fn wait_until(shift: Option<&Shift>, deadline: Time, is_done: impl Fn() -> bool) -> bool {
+    shift.filter(|_| !is_done() && clock::now() < deadline).into_iter().for_each(|shift| shift.work_until(deadline));
+    poll_until(deadline, is_done)
+}
+
+/// A sliced task that is idle has no work to lose.
 fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
     let caller = current::goroutine().map(|me| me.id());
-    let others = live.iter().filter(|record| Some(record.id()) != caller);
+    let others = live.iter().filter(|record| Some(record.id()) != caller && !record.is_resting());
     let left = others.map(|record| Leftover { goroutine: Goroutine(record.clone()), state: record.state() });
     let left: Vec<_> = left.filter(|left| left.state != State::Dead).collect();
     if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
@@ -29,20 +36,24 @@ pub fn stop(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
     let (_shield, deadline) = (Shield::raise(), clock::now() + limit);
     scheduler.kill_all(|_| ());
     scheduler.close();
-    if poll_until(deadline, || count_others(scheduler) == 0) { Ok(()) } else { list_others(&scheduler.live()) }
+    let has_stopped = scheduler.with_shift(|shift| wait_until(shift, deadline, || count_others(scheduler) == 0));
+    if has_stopped { Ok(()) } else { list_others(&scheduler.live()) }
 }
 
 pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
     let (_shield, is_inside, others) = (Shield::raise(), scheduler.runs_caller(), || count_others(scheduler));
     scheduler.close();
-    let mut outcome = Ok(());
-    if !poll_until(clock::now() + limit, || others() == 0) || is_inside {
-        scheduler.kill_all(|live| outcome = list_others(live));
-    }
-    let mut count = others();
-    while count > 0 && poll_until(clock::now() + GRACE, || others() < count) {
+    let (mut outcome, mut count) = (Ok(()), 0);
+    scheduler.with_shift(|shift| {
+        wait_until(shift, clock::now() + limit, || scheduler.unfinished() <= is_inside.into());
+        if scheduler.goroutines() > 0 {
+            scheduler.kill_all(|live| outcome = list_others(live));
+        }
         count = others();
-    }
+        while count > 0 && wait_until(shift, clock::now() + GRACE, || others() < count) {
+            count = others();
+        }
+    });
     if count == 0 && !is_inside {
         // What remains is the fibers' thread-locals, whose destructors could block too.
         let mut fibers = usize::MAX;
@@ -54,7 +65,7 @@ pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers
 }
 
 /// Polling keeps any signalling out of the path by which every goroutine ends.
-fn poll_until(deadline: Time, is_done: impl Fn() -> bool) -> bool {
+pub fn poll_until(deadline: Time, is_done: impl Fn() -> bool) -> bool {
     let mut pause = Duration::from_micros(20);
     while !is_done() {
         let now = clock::now();

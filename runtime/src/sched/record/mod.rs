@@ -1,20 +1,27 @@
-//! A goroutine's record (G), and the three kinds of pointer to one.
+//! A goroutine's record (G).
+
+mod class;
+mod label;
+mod pointers;
+
+pub use class::Class;
+pub use label::Label;
+pub use pointers::{Runnable, Shared, Wakeup};
 
 use super::bell::Bell;
 use super::claim::Claim;
 use super::life::Life;
+use super::machine::Machine;
+use super::notes::{LastWait, Notes};
 use super::payload::Payload;
-use super::reason::Reason;
-use super::run_queue::Item;
+use super::slicing::Slicing;
 use super::waiter::{Outcome, Waiter};
-use super::{Scheduler, current, records};
+use super::{Birth, Scheduler, current, records};
 use crate::fiber::{Fiber, StackSize};
 use std::cell::{Cell, UnsafeCell};
-use std::mem::ManuallyDrop;
-use std::ops::Deref;
 use std::panic::Location;
-use std::ptr::{NonNull, null, null_mut};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::*};
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::*};
 use std::task::Waker;
 use std::{fmt, io};
 
@@ -22,7 +29,7 @@ use std::{fmt, io};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum State {
-    /// Spawned, and not yet started. It has no stack.
+    /// Spawned, and not yet started; or a [`Sliced`](crate::Sliced) task between slices. It has no stack.
     Idle,
     /// In a run queue, having started.
     Runnable,
@@ -43,20 +50,21 @@ impl fmt::Display for State {
 }
 
 /// Runs a goroutine's closure, or drops it if it may not start, and leaves the result in the payload.
-pub type Body = unsafe fn(&Record, Option<Refusal>);
+pub type Body = unsafe fn(&Record, Option<Refusal>) -> Sequel;
+
+/// What is to become of a goroutine whose body has returned.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sequel {
+    End,
+    /// For a sliced task, which keeps its closure.
+    Requeue,
+    Rest,
+}
 
 pub enum Refusal {
     Killed,
     /// For want of a stack, or because of the cap on goroutines.
     Failed(Box<io::Error>),
-}
-
-/// What a spawn decides.
-pub struct Birth {
-    pub site: &'static Location<'static>,
-    pub name: Option<Box<Box<str>>>,
-    pub stack_size: Option<StackSize>,
-    pub body: Body,
 }
 
 /// All zeros are a valid record that is not in use. A plain thread that waits has one too, with no scheduler.
@@ -66,17 +74,18 @@ pub struct Record {
     pub waiter: Waiter,
     /// It is inside `blocking`.
     pub(super) is_blocking: AtomicBool,
-    /// Of the latest call that could wait, as an index plus one. Written by the goroutine.
-    reason: AtomicU8,
-    // Written before `life` begins, and constant until the record is freed.
+    pub class: Class,
+    pub slicing: Slicing,
+    /// This and those from `scheduler` to `body` are written before `life` begins, and constant until it is freed.
     stack_size: Cell<StackSize>,
+    /// A sliced task's count of handles.
+    pub handles: AtomicU32,
     /// Valid as long as the goroutine has not ended.
     scheduler: Cell<*const Scheduler>,
     id: Cell<u64>,
     site: Cell<Option<&'static Location<'static>>>,
-    name: UnsafeCell<Option<Box<Box<str>>>>,
-    /// The `Body` until it starts, and from then on the place of the call that `reason` is for.
-    body_or_call: AtomicPtr<()>,
+    label: UnsafeCell<Label>,
+    body: Cell<Option<Body>>,
     /// Null until the goroutine starts.
     fiber: AtomicPtr<Fiber>,
     /// The closure and then the result, as `life` arbitrates. A plain thread's bell. A relay's waker.
@@ -95,10 +104,10 @@ impl Record {
     pub(super) unsafe fn begin(&self, scheduler: &Scheduler, id: u64, birth: Birth) {
         self.stack_size.set(birth.stack_size.unwrap_or(scheduler.stack_size));
         self.site.set(Some(birth.site));
-        self.body_or_call.store(birth.body as *mut (), Relaxed);
-        self.reason.store(0, Relaxed);
+        self.body.set(Some(birth.body));
+        self.class.reset(birth.priority);
         // SAFETY: nobody else reads it yet, and `free` left it empty.
-        unsafe { self.name.get().write(birth.name) };
+        unsafe { self.label.get().write(birth.label) };
         self.fiber.store(null_mut(), Relaxed);
         self.identify(scheduler, id);
         self.life.begin();
@@ -125,7 +134,7 @@ impl Record {
     pub(super) unsafe fn free_to(record: NonNull<Self>, claim: Option<&mut Claim>) {
         // SAFETY: the record is the caller's alone, and a thread's holds a bell.
         unsafe {
-            *record.as_ref().name.get() = None;
+            *record.as_ref().label.get() = Label::NONE;
             if record.as_ref().is_thread() {
                 drop(record.as_ref().payload.take::<Bell>());
             }
@@ -163,9 +172,13 @@ impl Record {
         self.id.get()
     }
 
-    pub fn name(&self) -> Option<&str> {
+    pub fn label(&self) -> &Label {
         // SAFETY: constant while there is a reference.
-        unsafe { (*self.name.get()).as_deref().map(|name| &**name) }
+        unsafe { &*self.label.get() }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.label().name()
     }
 
     pub fn site(&self) -> Option<&'static Location<'static>> {
@@ -189,10 +202,7 @@ impl Record {
 
     /// Derived, so that a switch need not write to the record: it lies among those of goroutines on other Ps.
     pub fn state(&self) -> State {
-        let is_suspended = Fiber::while_none_is_freed(|| {
-            // SAFETY: until the goroutine has ended, its fiber has not been retired.
-            (!self.life.is_done()).then(|| self.fiber().map(|fiber| unsafe { fiber.as_ref() }.is_suspended()))
-        });
+        let is_suspended = self.with_fiber(|fiber| fiber.map(Fiber::is_suspended));
         match is_suspended {
             None if !self.is_thread() => State::Dead,
             Some(None) => State::Idle,
@@ -201,6 +211,14 @@ impl Record {
             _ if self.is_blocking.load(Relaxed) => State::Syscall,
             _ => State::Running,
         }
+    }
+
+    /// For anyone. `None` if the goroutine has ended. It may do so meanwhile, and its fiber serve another.
+    fn with_fiber<R>(&self, look: impl FnOnce(Option<&Fiber>) -> R) -> Option<R> {
+        Fiber::while_none_is_freed(|| {
+            // SAFETY: until the goroutine has ended or let go of its fiber, that has not been retired.
+            (!self.life.is_done()).then(|| look(self.fiber().map(|fiber| unsafe { fiber.as_ref() })))
+        })
     }
 
     #[inline(always)]
@@ -214,25 +232,30 @@ impl Record {
         self.fiber.store(fiber.as_ptr(), Release);
     }
 
-    /// For the running goroutine itself.
+    /// For a sliced task, as a slice ends.
     #[inline(always)]
-    pub(super) fn note_wait(&self, reason: Reason, site: &'static Location<'static>) {
-        self.body_or_call.store(std::ptr::from_ref(site).cast_mut().cast(), Relaxed);
-        self.reason.store(reason as u8 + 1, Release);
+    pub(super) fn unbind(&self) {
+        self.fiber.store(null_mut(), Release);
     }
 
-    pub(super) fn last_wait(&self) -> Option<(Reason, &'static Location<'static>)> {
-        let reason = Reason::ALL[usize::from(self.reason.load(Acquire).checked_sub(1)?)];
-        // SAFETY: once there is a reason, the word only ever holds such references.
-        Some((reason, unsafe { &*self.body_or_call.load(Relaxed).cast() }))
+    pub fn last_wait(&self) -> Option<LastWait> {
+        // SAFETY: a fiber that a goroutine is bound to has the address of its own notes, which last as long as it.
+        self.with_fiber(|fiber| unsafe { fiber?.attachment().cast::<Notes>().as_ref()?.read() })?
     }
 
     /// # Safety
-    /// Called once, by the holder of the goroutine's `Runnable`.
+    /// The goroutine has started, and the caller has its `Runnable`.
+    pub(super) unsafe fn last_machine(&self) -> &Machine {
+        // SAFETY: it keeps its fiber until it ends, and only machines have resumed that. They last as long as it does.
+        unsafe { &*self.fiber().unwrap_unchecked().as_ref().last_carrier().cast() }
+    }
+
+    /// # Safety
+    /// The caller has the goroutine's `Runnable`, and its body has not returned `Sequel::End`.
     #[inline(always)]
-    pub(super) unsafe fn run(&self, refusal: Option<Refusal>) {
+    pub(super) unsafe fn run(&self, refusal: Option<Refusal>) -> Sequel {
         // SAFETY: `begin` set the body, and the payload that it expects.
-        unsafe { std::mem::transmute::<*mut (), Body>(self.body_or_call.load(Relaxed))(self, refusal) }
+        unsafe { self.body.get().unwrap_unchecked()(self, refusal) }
     }
 
     /// # Safety
@@ -252,6 +275,19 @@ impl Record {
         if let Some(wakeup) = self.won(self.waiter.unpark()) {
             wakeup.send();
         }
+    }
+
+    /// For a sliced task: asks for a slice, or says that nobody will any more.
+    #[inline]
+    pub fn wake(&self, is_abandoned: bool) {
+        if let Some(wakeup) = self.won(self.waiter.wake(is_abandoned)) {
+            wakeup.send_counting(|scheduler, claim| scheduler.count(claim, |tally| &tally.roused));
+        }
+    }
+
+    /// Whether it is a sliced task that waits to be woken.
+    pub fn is_resting(&self) -> bool {
+        self.waiter.is_armed_for_wake()
     }
 
     /// Returns whether that has ended a wait.
@@ -278,153 +314,5 @@ impl fmt::Display for Record {
         write!(f, "{} {}", if self.is_thread() { "plain thread" } else { "goroutine" }, self.id())?;
         self.name().map_or(Ok(()), |name| write!(f, " {name:?}"))?;
         self.site().map_or(Ok(()), |site| write!(f, " (spawned at {site})"))
-    }
-}
-
-/// A counted reference.
-pub struct Shared(NonNull<Record>);
-
-// SAFETY: a record is `Sync`, and any thread may free it.
-unsafe impl Send for Shared {}
-// SAFETY: as above.
-unsafe impl Sync for Shared {}
-
-impl Shared {
-    /// # Safety
-    /// The caller owns a reference, and gives it up.
-    #[inline(always)]
-    pub unsafe fn from_raw(record: NonNull<Record>) -> Self {
-        Self(record)
-    }
-
-    /// # Safety
-    /// Someone holds a reference meanwhile.
-    #[inline]
-    pub unsafe fn acquire(record: &Record) -> Self {
-        record.life.acquire();
-        Self(record.into())
-    }
-
-    #[inline(always)]
-    pub fn into_raw(self) -> NonNull<Record> {
-        ManuallyDrop::new(self).0
-    }
-
-    pub(super) fn for_this_thread() -> Self {
-        let shared = Self(records::take_one());
-        // SAFETY: the record is not in use.
-        unsafe { shared.payload.put(Payload::pack(Bell::for_this_thread())) };
-        shared.site.set(None);
-        shared.identify(null(), records::new_ids(1));
-        shared.life.begin_done();
-        shared
-    }
-}
-
-impl Deref for Shared {
-    type Target = Record;
-
-    #[inline(always)]
-    fn deref(&self) -> &Record {
-        // SAFETY: the reference keeps it.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Clone for Shared {
-    fn clone(&self) -> Self {
-        // SAFETY: `self` is a reference.
-        unsafe { Self::acquire(self) }
-    }
-}
-
-impl Drop for Shared {
-    #[inline]
-    fn drop(&mut self) {
-        if self.life.release() {
-            // SAFETY: the goroutine and its handle each held a reference until they were done with the payload.
-            unsafe { Record::free(self.0) }
-        }
-    }
-}
-
-/// The right to run a goroutine next. There is at most one, so a goroutine cannot be queued twice.
-#[must_use]
-pub struct Runnable(pub(super) NonNull<Record>);
-
-// SAFETY: the closure is `Send`, and a started goroutine has its own stack and thread-locals.
-unsafe impl Send for Runnable {}
-
-impl Deref for Runnable {
-    type Target = Record;
-
-    #[inline(always)]
-    fn deref(&self) -> &Record {
-        // SAFETY: a goroutine holds a reference until it ends, which it cannot do without running.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Item for Runnable {
-    #[inline(always)]
-    fn into_raw(self) -> NonNull<()> {
-        self.0.cast()
-    }
-
-    #[inline(always)]
-    unsafe fn from_raw(raw: NonNull<()>) -> Self {
-        Self(raw.cast())
-    }
-}
-
-/// The debt of one who has claimed a wait. The waiter, and so its stack, stays put until it is paid.
-#[must_use]
-pub struct Wakeup(NonNull<Record>);
-
-// SAFETY: any thread may pay it.
-unsafe impl Send for Wakeup {}
-
-impl Wakeup {
-    /// A goroutine of the caller's own runtime becomes its P's `runnext`. Never switches.
-    #[inline]
-    pub fn send(self) {
-        if let Some(machine) = current::machine()
-            // SAFETY: the waiter is still there.
-            && unsafe { self.0.as_ref() }.belongs_to(machine.scheduler())
-            && let Some(mut claim) = machine.claim()
-        {
-            claim.push_next(self.into_runnable());
-        } else {
-            self.send_from_outside();
-        }
-    }
-
-    /// Returns the goroutine if it is `scheduler`'s, and otherwise wakes the waiter.
-    #[inline]
-    pub(super) fn keep_for(self, scheduler: &Scheduler) -> Option<Runnable> {
-        // SAFETY: the waiter is still there.
-        if unsafe { self.0.as_ref() }.belongs_to(scheduler) {
-            return Some(self.into_runnable());
-        }
-        self.send_from_outside();
-        None
-    }
-
-    #[inline(always)]
-    pub(super) fn into_runnable(self) -> Runnable {
-        Runnable(self.0)
-    }
-
-    #[inline(never)]
-    pub(super) fn send_from_outside(self) {
-        // SAFETY: the waiter is still there, and a goroutine's scheduler with it.
-        unsafe {
-            match self.0.as_ref().scheduler.get().as_ref() {
-                // Once queued, the goroutine may end, and be the scheduler's last.
-                Some(scheduler) => scheduler.share().inject(self.into_runnable()),
-                None if self.0.as_ref().is_relay() => self.0.as_ref().retire_relay().wake(),
-                None => Bell::ring(self.0.as_ref().bell()),
-            }
-        }
     }
 }

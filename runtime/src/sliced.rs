@@ -1,0 +1,225 @@
+//! Tasks that work in slices, and hold no stack between them. `sched/slicing.rs` has the protocol.
+
+use crate::sched::{Birth, Outcome, Priority, Reason, Record, Refusal, Sequel, Start, Turn, contain};
+use crate::sync::Mutex;
+use crate::sys::{self, time::Time};
+use crate::task::{self, Goroutine, Handle, JoinError, JoinHandle, body};
+use crate::wait;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::{Arc, Weak};
+
+/// What a [`Sliced`] task asks for after a slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Another slice, once all that is queued has had a turn.
+    Again,
+    /// None until it is [woken](Sliced::wake), or if it has been since this slice began.
+    Idle,
+    /// None ever. Its closure is dropped.
+    Done,
+}
+
+/// A task that does a bounded piece of work at a time, and has no stack in between. An idle one takes 128 bytes, and
+/// an allocation if its closure is over 48. Clones are the same task.
+///
+/// During a slice it is a goroutine like any other, and may wait or block. Two of its slices never run at once. Its
+/// [goroutine-locals](crate::goroutine_local) last for one slice. A panic or a kill ends it. So does being idle when no
+/// handle is left to wake it, or when its runtime shuts down.
+///
+/// ```
+/// use gmp::{Sliced, Step, chan::{self, TryRecvError}};
+///
+/// let (commands, inbox) = chan::unbounded::<u32>();
+/// let (reply, total) = chan::bounded(1);
+/// let mut sum = 0;
+/// let client = Sliced::new(move || {
+///     for _ in 0..8 {
+///         match inbox.try_recv() {
+///             Ok(number) => sum += number,
+///             Err(TryRecvError::Empty) => return Step::Idle,
+///             Err(TryRecvError::Disconnected) => {
+///                 reply.send(sum).unwrap();
+///                 return Step::Done;
+///             }
+///         }
+///     }
+///     Step::Again
+/// });
+/// (1..=100).for_each(|number| commands.send(number).unwrap());
+/// drop(commands);
+/// client.wake();
+/// client.join().unwrap();
+/// assert_eq!(total.recv(), Ok(5050));
+/// ```
+pub struct Sliced(
+    /// Each clone is a copy of the one handle, which the last drops. The record counts them.
+    ManuallyDrop<JoinHandle<()>>,
+);
+
+impl Sliced {
+    /// An idle task in the caller's runtime, or from a plain thread in the default one.
+    ///
+    /// # Panics
+    /// As [`spawn`](crate::spawn) does.
+    #[track_caller]
+    pub fn new(slice: impl FnMut() -> Step + Send + 'static) -> Self {
+        Self::with_priority(Priority::Normal, slice)
+    }
+
+    /// The same as [`new`](Self::new), with a priority. [`Builder::sliced`](crate::Builder::sliced) has more settings.
+    #[track_caller]
+    pub fn with_priority<F: FnMut() -> Step + Send + 'static>(priority: Priority, slice: F) -> Self {
+        let birth = Birth { priority, start: Start::Resting, ..Birth::new(Location::caller(), run::<F>, None) };
+        // SAFETY: the body is for an `F`, leaves a `Result<(), JoinError>`, and borrows nothing.
+        Self::own(task::unless_over_cap(task::with_current_scheduler(|own| unsafe { task::launch(own, birth, slice) })))
+    }
+
+    fn own(handle: JoinHandle<()>) -> Self {
+        handle.goroutine().0.handles.store(1, Relaxed);
+        Self(ManuallyDrop::new(handle))
+    }
+
+    fn record(&self) -> &Record {
+        &self.goroutine().0
+    }
+
+    /// Has a slice begin after this call, and see all that the caller has done, unless the task ends first. One slice
+    /// may answer many wakes. It never waits.
+    #[inline]
+    pub fn wake(&self) {
+        self.record().wake(false);
+    }
+
+    /// Waits until the task has ended and its closure is dropped. Any number may wait, any number of times.
+    ///
+    /// # Errors
+    /// As for [`JoinHandle::join`]. Only the first to get a panic gets its payload; for others that is its message.
+    #[track_caller]
+    pub fn join(&self) -> Result<(), JoinError> {
+        if !self.is_finished() {
+            let turn = Turns::of(self.record().id());
+            let _mine = turn.lock.lock();
+            wait::enter(Reason::Join);
+            // SAFETY: the turn makes the handle the caller's alone.
+            if unsafe { wait::join(self.record(), Time::NEVER) } == Outcome::KILLED {
+                wait::unwind();
+            }
+        }
+        self.0.result().as_ref().copied().map_err(JoinError::share)
+    }
+
+    /// Whether [`join`](Self::join) would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// The task as a goroutine, to identify or kill.
+    pub fn goroutine(&self) -> &Goroutine {
+        self.0.goroutine()
+    }
+}
+
+impl task::Builder {
+    /// Makes an idle [`Sliced`] task in the caller's runtime, or from a plain thread in the default one.
+    ///
+    /// # Errors
+    /// As for [`spawn`](Self::spawn). A sliced task cannot be pinned.
+    #[track_caller]
+    pub fn sliced(self, slice: impl FnMut() -> Step + Send + 'static) -> std::io::Result<Sliced> {
+        let own = Handle::try_current().map_or_else(|| task::default_scheduler().map(|own| Handle(own.share())), Ok)?;
+        self.sliced_on(&own, slice)
+    }
+
+    /// The same in the given runtime.
+    #[track_caller]
+    pub fn sliced_on<F: FnMut() -> Step + Send + 'static>(self, runtime: &Handle, slice: F) -> std::io::Result<Sliced> {
+        if self.is_pinned() {
+            return Err(sys::invalid("a sliced task cannot be pinned".into()));
+        }
+        // SAFETY: as in `with_priority`.
+        unsafe { self.launch(&runtime.0, Location::caller(), run::<F>, Start::Resting, slice) }.map(Sliced::own)
+    }
+}
+
+impl Clone for Sliced {
+    fn clone(&self) -> Self {
+        if self.record().handles.fetch_add(1, Relaxed) > u32::MAX / 2 {
+            sys::fatal(format_args!("a sliced task has over two billion handles"));
+        }
+        // SAFETY: the copies use the handle only by shared reference, and one of them drops it.
+        Self(unsafe { std::ptr::read(&self.0) })
+    }
+}
+
+impl Drop for Sliced {
+    fn drop(&mut self) {
+        if self.record().handles.fetch_sub(1, AcqRel) == 1 {
+            self.record().wake(true);
+            // SAFETY: this is the last copy.
+            unsafe { ManuallyDrop::drop(&mut self.0) }
+        }
+    }
+}
+
+impl fmt::Debug for Sliced {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Sliced").field(self.goroutine()).finish()
+    }
+}
+
+/// # Safety
+/// The record's payload holds an `F`, which is the caller's to use.
+unsafe fn run<F: FnMut() -> Step>(record: &Record, refusal: Option<Refusal>) -> Sequel {
+    // SAFETY: the caller's promise.
+    let slice = AssertUnwindSafe(|| unsafe { record.payload.get_mut::<F>()() });
+    let result = match refusal {
+        Some(refusal) => Err(JoinError::refused(record, refusal)),
+        None => match record.slicing.begin(&record.waiter) {
+            Turn::Rest => return Sequel::Rest,
+            Turn::End => Ok(()),
+            Turn::Slice => match catch_unwind(slice) {
+                Ok(Step::Again) => return Sequel::Requeue,
+                Ok(Step::Idle) => return Sequel::Rest,
+                Ok(Step::Done) => Ok(()),
+                Err(payload) => Err(JoinError::unwound(record, payload)),
+            },
+        },
+    };
+    // SAFETY: the caller's promise, and the task ends here.
+    unsafe {
+        contain(|| drop(record.payload.take::<F>()));
+        body::deliver(record, result)
+    }
+}
+
+/// A record has room for one joiner, so those of one task take turns. It is apart so that idle tasks do not pay.
+struct Turns {
+    task: u64,
+    lock: Mutex<()>,
+}
+
+static TURNS: sys::sync::Mutex<BTreeMap<u64, Weak<Turns>>> = sys::sync::Mutex::new(BTreeMap::new());
+
+impl Turns {
+    fn of(task: u64) -> Arc<Self> {
+        let mut all = TURNS.lock();
+        all.get(&task).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let turns = Arc::new(Self { task, lock: Mutex::new(()) });
+            all.insert(task, Arc::downgrade(&turns));
+            turns
+        })
+    }
+}
+
+impl Drop for Turns {
+    fn drop(&mut self) {
+        let mut all = TURNS.lock();
+        if all.get(&self.task).is_some_and(|listed| listed.strong_count() == 0) {
+            all.remove(&self.task);
+        }
+    }
+}

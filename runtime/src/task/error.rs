@@ -1,0 +1,162 @@
+//! Why a goroutine has no result.
+
+use super::deadlock::Deadlock;
+use super::panic_policy::PanicPolicy;
+use crate::sched::{Record, Refusal};
+use crate::sys::sync::Mutex;
+use crate::wait::Killed;
+use std::any::Any;
+use std::{fmt, io, panic};
+
+/// Why a goroutine has no result. Its message names the goroutine and where it was spawned.
+pub struct JoinError(Box<(String, Cause)>);
+
+enum Cause {
+    /// The mutex makes the error `Sync`.
+    Panic(Mutex<Panic>),
+    Killed,
+    Refused(Box<io::Error>),
+    Deadlock(Deadlock),
+}
+
+struct Panic {
+    payload: Box<dyn Any + Send>,
+    /// Until someone answers for it.
+    policy: PanicPolicy,
+}
+
+impl Panic {
+    fn message(&self) -> Option<String> {
+        self.payload.downcast_ref::<String>().cloned().or(self.payload.downcast_ref::<&str>().map(|&text| text.into()))
+    }
+}
+
+impl JoinError {
+    #[cold]
+    pub(crate) fn unwound(record: &Record, payload: Box<dyn Any + Send>) -> Self {
+        match payload.is::<Killed>() {
+            true => Self::new(record, Cause::Killed),
+            false => Self::new(record, Cause::Panic(Mutex::new(Panic { payload, policy: PanicPolicy::current() }))),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn refused(record: &Record, refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Killed => Self::new(record, Cause::Killed),
+            Refusal::Failed(error) => Self::new(record, Cause::Refused(error)),
+        }
+    }
+
+    fn new(record: &Record, cause: Cause) -> Self {
+        Self(Box::new((record.to_string(), cause)))
+    }
+
+    /// Drops a result that nobody has joined.
+    #[inline]
+    pub(super) fn discard<T>(result: Result<T, Self>) {
+        if let Err(error) = result {
+            error.take_policy().apply(error);
+        }
+    }
+
+    /// For one who answers for the panic, if it is one.
+    pub(crate) fn take_policy(&self) -> PanicPolicy {
+        if let Cause::Panic(panic) = &self.0.1 { std::mem::take(&mut panic.lock().policy) } else { PanicPolicy::Report }
+    }
+
+    /// An error like this one, for one of several joiners. A panic's payload goes with it, and its message stays.
+    pub(crate) fn share(&self) -> Self {
+        let cause = match &self.0.1 {
+            Cause::Panic(panic) => {
+                let mut panic = panic.lock();
+                let payload = panic.message().map_or(Box::new(()) as _, |message| Box::new(message) as _);
+                Cause::Panic(Mutex::new(std::mem::replace(&mut *panic, Panic { payload, policy: PanicPolicy::Report })))
+            }
+            Cause::Killed => Cause::Killed,
+            Cause::Refused(error) => Cause::Refused(Box::new(io::Error::new(error.kind(), error.to_string()))),
+            Cause::Deadlock(deadlock) => Cause::Deadlock(deadlock.clone()),
+        };
+        Self(Box::new((self.0.0.clone(), cause)))
+    }
+
+    /// Whether the goroutine panicked.
+    pub fn is_panic(&self) -> bool {
+        matches!(self.0.1, Cause::Panic(_))
+    }
+
+    /// Whether it was ended by [`Goroutine::kill`](crate::Goroutine::kill) or by its runtime's shutdown, even before it started.
+    pub fn is_killed(&self) -> bool {
+        matches!(self.0.1, Cause::Killed)
+    }
+
+    /// Who waited where, if this is [`Handle::try_run`](crate::Handle::try_run)'s report of a deadlock.
+    pub fn deadlock(&self) -> Option<&Deadlock> {
+        if let Cause::Deadlock(deadlock) = &self.0.1 { Some(deadlock) } else { None }
+    }
+
+    pub(super) fn deadlocked(deadlock: Deadlock) -> Self {
+        Self(Box::new((String::new(), Cause::Deadlock(deadlock))))
+    }
+
+    /// For a goroutine that the scheduler has turned away.
+    pub(super) fn into_refusal(self) -> io::Error {
+        match self.0.1 {
+            Cause::Refused(error) => *error,
+            _ => io::Error::other("the runtime has been shut down"),
+        }
+    }
+
+    /// What the goroutine panicked with, for [`std::panic::resume_unwind`].
+    ///
+    /// # Panics
+    /// If it did not panic.
+    #[track_caller]
+    pub fn into_panic(self) -> Box<dyn Any + Send> {
+        match self.try_into_panic() {
+            Ok(payload) => payload,
+            Err(other) => panic!("into_panic was called, but {other}"),
+        }
+    }
+
+    /// What the goroutine panicked with, or else the error itself.
+    pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
+        match &self.0.1 {
+            Cause::Panic(panic) => Ok(std::mem::replace(&mut panic.lock().payload, Box::new(()))),
+            _ => Err(self),
+        }
+    }
+
+    /// Panics as the goroutine did, or with the reason why it has no result.
+    #[track_caller]
+    pub(super) fn resume(self) -> ! {
+        match self.try_into_panic() {
+            Ok(payload) => panic::resume_unwind(payload),
+            Err(other) => panic!("{other}"),
+        }
+    }
+}
+
+impl fmt::Display for JoinError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (who, cause) = &*self.0;
+        match cause {
+            Cause::Deadlock(deadlock) => deadlock.fmt(f),
+            Cause::Killed => write!(f, "{who} was killed"),
+            Cause::Refused(error) => write!(f, "{who} could not start: {error}"),
+            Cause::Panic(panic) => {
+                let message = panic.lock().message();
+                write!(f, "{who} panicked")?;
+                message.map_or(Ok(()), |message| write!(f, ": {message}"))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for JoinError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "JoinError({self})")
+    }
+}
+
+impl std::error::Error for JoinError {}

@@ -1,0 +1,63 @@
+//! What becomes of a panic that nobody joins.
+
+use super::error::JoinError;
+use crate::sched::{contain, current};
+use crate::sys;
+use std::fmt;
+use std::sync::Arc;
+
+/// What a runtime does about a goroutine that has panicked, once it is certain that nobody will join it: when it has
+/// ended and its handle is gone. See [`RuntimeBuilder::unjoined_panics`](crate::RuntimeBuilder::unjoined_panics).
+///
+/// The panic hook has printed the message by then, whatever the policy. A [`scope`](crate::scope) answers for its
+/// own goroutines, by panicking.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub enum PanicPolicy {
+    /// Nothing more: the program goes on.
+    #[default]
+    Report,
+    /// The process aborts, as in Go.
+    Abort,
+    /// This is called, by the goroutine or by whoever drops its handle. See [`PanicPolicy::call`].
+    Call(Arc<dyn Fn(JoinError) + Send + Sync>),
+}
+
+impl PanicPolicy {
+    /// Has `handler` given what `join` would have returned.
+    ///
+    /// ```
+    /// let (tx, rx) = gmp::chan::unbounded();
+    /// let policy = gmp::PanicPolicy::call(move |error| _ = tx.send(error.to_string()));
+    /// let runtime = gmp::Runtime::builder().unjoined_panics(policy).build()?;
+    /// runtime.spawn(|| panic!("no luck"));
+    /// assert!(rx.recv().unwrap().ends_with("panicked: no luck"));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn call(handler: impl Fn(JoinError) + Send + Sync + 'static) -> Self {
+        Self::Call(Arc::new(handler))
+    }
+
+    /// That of the caller's runtime. The error keeps it, since a handle may outlive that.
+    pub(super) fn current() -> Self {
+        current::with_scheduler(|own| own?.hooks.panic.as_ref()?.downcast_ref().cloned()).unwrap_or_default()
+    }
+
+    pub(super) fn apply(self, error: JoinError) {
+        match self {
+            Self::Report => {}
+            Self::Abort => sys::fatal(format_args!("{error}, and nobody joins it")),
+            Self::Call(handler) => contain(|| handler(error)),
+        }
+    }
+}
+
+impl fmt::Debug for PanicPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Report => "Report",
+            Self::Abort => "Abort",
+            Self::Call(_) => "Call(..)",
+        })
+    }
+}

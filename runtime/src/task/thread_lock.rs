@@ -1,0 +1,43 @@
+//! Go's `LockOSThread`.
+
+use crate::sched;
+use std::fmt;
+use std::marker::PhantomData;
+
+/// Keeps the calling goroutine on its present OS thread, and every other goroutine off it, until the guard is dropped
+/// or the goroutine ends. Calls nest.
+///
+/// It is for C libraries that keep state in the kernel's thread, or hold a recursive mutex across a callback that
+/// waits. Other goroutines go on, on other threads; only those that are [pinned](crate::Builder::pin_to) to this one
+/// wait. On a plain thread, and on the thread backend, all that holds anyway.
+///
+/// ```
+/// gmp::run(|| {
+///     let _locked = gmp::lock_os_thread();
+///     let thread = gmp::on_os_thread(|| std::thread::current().id());
+///     gmp::sleep(std::time::Duration::from_millis(1));
+///     assert_eq!(gmp::on_os_thread(|| std::thread::current().id()), thread);
+/// });
+/// ```
+pub fn lock_os_thread() -> ThreadGuard {
+    ThreadGuard { holder: sched::lock_thread(), _not_send: PhantomData }
+}
+
+/// See [`lock_os_thread`]. Dropping the last one may move the goroutine to another thread at once.
+#[must_use = "the thread is locked only while the guard lives"]
+pub struct ThreadGuard {
+    holder: Option<u64>,
+    _not_send: PhantomData<*const ()>,
+}
+
+impl Drop for ThreadGuard {
+    fn drop(&mut self) {
+        self.holder.into_iter().for_each(sched::unlock_thread);
+    }
+}
+
+impl fmt::Debug for ThreadGuard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("ThreadGuard")
+    }
+}
