@@ -57,8 +57,8 @@ pub mod net;
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
 pub use sched::{Priority, Reason, State};
-pub use sliced::{Sliced, Step};
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
+pub use sliced::{Sliced, Step};
 pub use task::*;
 pub use wait::block_on;
 

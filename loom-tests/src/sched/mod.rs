@@ -7,7 +7,7 @@ pub mod bell;
 mod contain;
 #[path = "../../../runtime/src/sched/global_queue.rs"]
 pub mod global_queue;
-#[path = "../../../runtime/src/sched/idle.rs"]
+#[path = "../../../runtime/src/sched/idle/mod.rs"]
 pub mod idle;
 #[path = "../../../runtime/src/sched/joiner.rs"]
 mod joiner;

@@ -108,7 +108,13 @@ enum Kind {
 
 impl Fiber {
     fn with(kind: Kind, stack_size: StackSize) -> Self {
-        Self { resume_point: ResumePoint::new(), carrier: Cell::new(ptr::null()), attachment: AtomicPtr::default(), stack_size, kind }
+        Self {
+            resume_point: ResumePoint::new(),
+            carrier: Cell::new(ptr::null()),
+            attachment: AtomicPtr::default(),
+            stack_size,
+            kind,
+        }
     }
 
     /// Makes a suspended fiber, which lives until [`Fiber::retire`].

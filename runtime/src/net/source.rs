@@ -115,7 +115,15 @@ impl Source {
         if current::goroutine().is_none() && !cancel::is_any() {
             block_thread(fd, direction, deadline)?;
         } else {
-            current::with_scheduler(|own| self.join(own.map_or_else(|| task::default_scheduler(), Ok)?, fd))?;
+            current::with_scheduler(|own| {
+                self.join(
+                    match own {
+                        Some(own) => own,
+                        None => task::default_scheduler()?,
+                    },
+                    fd,
+                )
+            })?;
             let outcome;
             // SAFETY: the watches are used within this call.
             (outcome, baton) =

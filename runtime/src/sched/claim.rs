@@ -5,13 +5,13 @@
 //! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been
 //! neglected are polled, and the global queue comes first.
 
-use super::{Priority, Scheduler};
 use super::global_queue::Batch;
 use super::machine::Machine;
 use super::processor::{Local, Processor};
 use super::record::{Runnable, Wakeup};
 use super::records;
 use super::run_queue::{Overflow, Owner};
+use super::{Priority, Scheduler};
 use crate::sys::clock;
 use crate::sys::sync::RING_SLOTS;
 use crate::sys::time::Time;
@@ -110,7 +110,11 @@ impl Claim {
     /// ring does as well while the global queue is empty, and no other P has to see it.
     #[inline(always)]
     pub fn push_last(&mut self, runnable: Runnable) {
-        if self.scheduler().global.is_empty() && runnable.class.is_ordinary() { self.push_back(runnable) } else { self.scheduler().inject(runnable) }
+        if self.scheduler().global.is_empty() && runnable.class.is_ordinary() {
+            self.push_back(runnable)
+        } else {
+            self.scheduler().inject(runnable)
+        }
     }
 
     #[inline(always)]

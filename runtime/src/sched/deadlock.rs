@@ -88,7 +88,11 @@ impl Scheduler {
             Stillness::Certain => {}
             stillness => return stillness == Stillness::UnlessOutsiders,
         }
-        let stuck: Vec<_> = self.live().into_iter().map(|record| Stuck { wait: record.last_wait().map(|wait| (wait.reason, wait.site)), record }).collect();
+        let stuck: Vec<_> = self
+            .live()
+            .into_iter()
+            .map(|record| Stuck { wait: record.last_wait().map(|wait| (wait.reason, wait.site)), record })
+            .collect();
         let lines = || stuck.iter().take(20).map(|stuck| format!("\n  {stuck}")).collect::<String>();
         // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
         if cfg!(panic = "abort") && callers.iter().any(waits) {

@@ -1,16 +1,16 @@
 //! A machine (M): a thread that runs goroutines. Its own stack, its home, is for searching and sleeping.
 
 use super::berth::Berth;
-use super::timers::Timers;
-use super::{Hook, Scheduler, contain};
 use super::claim::Claim;
 use super::lease::{self, Lease};
 use super::processor::{Alarm, Processor};
 use super::record::Runnable;
+use super::timers::Timers;
+use super::{Hook, Scheduler, contain};
 use crate::fiber::{Carrier, Fiber};
 use crate::sys::biased_lock::Seat;
-use crate::sys::time::Time;
 use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::*};

@@ -135,7 +135,8 @@ impl Monitor<'_> {
             if is_any && (processor.timers.earliest() <= now || !scheduler.global.is_empty()) {
                 machine.lease.request(processor.index, LOOK_AROUND);
             }
-            let is_overdue = scheduler.idle.is_retired(processor.index) && machine.lease.request(processor.index, LET_GO);
+            let is_overdue =
+                scheduler.idle.is_retired(processor.index) && machine.lease.request(processor.index, LET_GO);
             if (is_overdue || sighting.calls_for_retake(processor, machine, now, Demand { is_any, is_urgent }))
                 && machine.lease.retake(processor.index)
             {

@@ -59,7 +59,11 @@ impl Scheduler {
 
     pub(super) fn require_fibers(&self, feature: &str) -> io::Result<()> {
         let message = || format!("{feature} needs the fiber backend: here each goroutine has an OS thread of its own");
-        if self.backend == Backend::Fibers { Ok(()) } else { Err(io::Error::new(io::ErrorKind::Unsupported, message())) }
+        if self.backend == Backend::Fibers {
+            Ok(())
+        } else {
+            Err(io::Error::new(io::ErrorKind::Unsupported, message()))
+        }
     }
 }
 

@@ -50,7 +50,13 @@ impl Scheduler {
     }
 
     fn own_of(&self, woken: impl ExactSizeIterator<Item = Wakeup>) -> Option<Batch<Runnable>> {
-        (woken.len() > 0).then(|| Batch::many(woken.filter_map(|wakeup| wakeup.keep_for(self)).collect()))
+        let (count, mut own) = (woken.len(), woken.filter_map(|wakeup| wakeup.keep_for(self)));
+        if count <= 1 {
+            return own.next().map(Batch::one);
+        }
+        let mut all = Vec::with_capacity(count);
+        all.extend(own);
+        Some(Batch::many(all))
     }
 
     /// Exact at a standstill.

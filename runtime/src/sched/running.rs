@@ -145,29 +145,10 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
             current::begin_goroutine(machine, goroutine.0);
             machine.lease.leave();
             let is_killed = goroutine.waiter.is_killed() || scheduler.phase.is_killing();
-            let sequel = if is_killed { scheduler.run_refused(&goroutine, Refusal::Killed) } else { goroutine.run(None) };
+            let sequel =
+                if is_killed { scheduler.run_refused(&goroutine, Refusal::Killed) } else { goroutine.run(None) };
             machine = current::end_goroutine().unwrap_unchecked();
-            if goroutine.class.is(Class::BOUND) {
-                machine.evict(&goroutine);
-            }
-
-            let (mut claim, mut joiner) = (machine.claim(), None);
-            if sequel == Sequel::End {
-                joiner = scheduler.end(goroutine, &mut claim);
-            } else {
-                goroutine.unbind();
-                match sequel {
-                    Sequel::Requeue => scheduler.requeue(goroutine, claim.as_mut()),
-                    _ => scheduler.lay_to_rest(goroutine, claim.as_mut()),
-                }
-            }
-            let mut next = None;
-            match (&mut claim, joiner) {
-                (Some(claim), Some(joiner)) => next = claim.next_preferring(joiner),
-                (Some(claim), None) => next = claim.next(),
-                (None, Some(joiner)) => scheduler.inject(joiner),
-                (None, None) => {}
-            }
+            let (mut claim, mut next) = succeed(machine, goroutine, sequel);
             let size = fiber.as_ref().stack_size();
             if let Some(unstarted) = next.take_if(|next| next.fiber().is_none() && next.stack_size() == size) {
                 forget(claim);
@@ -185,6 +166,33 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
             goroutine = machine.handed.take().unwrap_unchecked();
         }
     }
+}
+
+/// Sees to a goroutine whose body has returned, and chooses the next. Unoptimised, its frame is large, and so it is
+/// not part of the one that lies under every goroutine.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn succeed(machine: &'static Machine, goroutine: Runnable, sequel: Sequel) -> (Option<Claim>, Option<Runnable>) {
+    if goroutine.class.is(Class::BOUND) {
+        machine.evict(&goroutine);
+    }
+    let (scheduler, mut claim, mut joiner) = (machine.scheduler(), machine.claim(), None);
+    if sequel == Sequel::End {
+        joiner = scheduler.end(goroutine, &mut claim);
+    } else {
+        goroutine.unbind();
+        match sequel {
+            Sequel::Requeue => scheduler.requeue(goroutine, claim.as_mut()),
+            _ => scheduler.lay_to_rest(goroutine, claim.as_mut()),
+        }
+    }
+    let mut next = None;
+    match (&mut claim, joiner) {
+        (Some(claim), Some(joiner)) => next = claim.next_preferring(joiner),
+        (Some(claim), None) => next = claim.next(),
+        (None, Some(joiner)) => scheduler.inject(joiner),
+        (None, None) => {}
+    }
+    (claim, next)
 }
 
 /// Lets other goroutines run. A plain thread yields to other threads.

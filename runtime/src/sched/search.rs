@@ -68,8 +68,8 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
                     // Nobody may be joining it, and work must not vanish in silence.
                     sys::report(format_args!("{} could not start: {error}", *runnable));
                     if runnable.class.is(Class::BOUND) {
- machine.evict(&runnable);
-}
+                        machine.evict(&runnable);
+                    }
                     // SAFETY: it has no fiber, so it has not started.
                     return unsafe { scheduler.refuse(runnable, Refusal::Failed(Box::new(error))) };
                 }

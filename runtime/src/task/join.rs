@@ -7,13 +7,13 @@ use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Shared};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
+use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
-use std::fmt;
 
 /// The right to a goroutine's result. Dropping it lets the goroutine run on, detached.
 pub struct JoinHandle<T> {

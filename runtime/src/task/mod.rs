@@ -4,32 +4,32 @@ pub(crate) mod body;
 mod builder;
 mod deadlock;
 mod error;
-mod panic_policy;
-mod thread_lock;
 pub(crate) mod go;
 mod goroutine;
 mod join;
 mod later;
 pub(crate) mod local;
 mod os_thread;
+mod panic_policy;
 mod runtime;
 mod runtime_builder;
 mod shutdown;
+mod thread_lock;
 
 pub use builder::{Builder, run, spawn};
 pub(crate) use builder::{holding, launch, spawn_unchecked, unless_over_cap, with_current_scheduler};
 pub use deadlock::{Deadlock, Waiting};
+pub use error::JoinError;
 pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
 };
-pub use error::JoinError;
-pub use panic_policy::PanicPolicy;
-pub use thread_lock::{ThreadGuard, lock_os_thread};
 pub use join::{JoinFuture, JoinHandle};
 pub(crate) use later::spawn_later;
 pub use local::LocalKey;
 pub use os_thread::on_os_thread;
+pub use panic_policy::PanicPolicy;
 pub(crate) use runtime::default as default_scheduler;
 pub use runtime::{Handle, Metrics, Runtime};
 pub use runtime_builder::RuntimeBuilder;
 pub use shutdown::{Leftover, Leftovers};
+pub use thread_lock::{ThreadGuard, lock_os_thread};

@@ -21,7 +21,8 @@ impl Idle {
             let lists = self.lists.lock();
             let is_idle = self.state().held_processors() == 0 && lists.asleep() == lists.threads;
             let is_still = is_idle && lists.busy_berths == 0 && !work.is_queued() && !work.awaits_event();
-            (is_still && work.earliest_timer() == Time::NEVER).then_some((lists.stirrings, lists.threads + lists.berthed))
+            (is_still && work.earliest_timer() == Time::NEVER)
+                .then_some((lists.stirrings, lists.threads + lists.berthed))
         };
         let Some(before) = standstill() else { return Stillness::Moving };
         if is_alone(before.1) && standstill() == Some(before) { Stillness::Certain } else { Stillness::UnlessOutsiders }
