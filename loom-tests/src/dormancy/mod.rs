@@ -16,7 +16,7 @@ mod processor {
 }
 
 mod record {
-    pub use super::{Birth, Record, Refusal, Shared, Wakeup};
+    pub use super::{Record, Refusal, Shared, Wakeup};
 }
 
 mod records {
@@ -125,6 +125,10 @@ impl Scheduler {
 
     fn share(&self) -> Arc<Self> {
         self.this.upgrade().unwrap()
+    }
+
+    fn processor(&self, index: usize) -> &Processor {
+        &self.processors[index]
     }
 
     fn procs(&self) -> usize {

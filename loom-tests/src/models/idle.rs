@@ -6,7 +6,7 @@
 use super::queues::Ticket;
 use crate::model::{Ghost, Plain, check, spawn};
 use crate::sched::global_queue::{Batch, GlobalQueue};
-use crate::sched::idle::{Idle, Sleeper, Stillness, Work};
+use crate::sched::idle::{Call, Idle, Sleeper, Stillness, Work};
 use crate::sched::run_queue::{Owner, RunQueue};
 use crate::sys::clock::{self, DISTANT, SOON};
 use crate::sys::sync::{Arc, AtomicU64, Ordering::*, Thread, current_thread, park};
@@ -56,6 +56,7 @@ struct Scheduler {
     main: Thread,
     /// As the kernel counts threads.
     outsiders: AtomicU64,
+    machines: Ghost<usize>,
     started: Ghost<usize>,
     stayers: Ghost<Vec<loom::thread::Thread>>,
     refuses_thread: Ghost<bool>,
@@ -105,12 +106,13 @@ impl Scheduler {
         let processor =
             |_| Processor { queue: RunQueue::new(), timer: AtomicU64::new(Time::NEVER.0), local: Plain::default() };
         Arc::new_cyclic(|this| Self {
-            idle: Idle::new(settings.procs, settings.max_threads),
+            idle: Idle::new(settings.procs, settings.max_threads, false),
             global: GlobalQueue::new(),
             processors: (0..settings.procs).map(processor).collect(),
             settings,
             main: current_thread(),
             outsiders: AtomicU64::new(0),
+            machines: Ghost::default(),
             started: Ghost::default(),
             stayers: Ghost::default(),
             refuses_thread: Ghost::default(),
@@ -141,7 +143,7 @@ impl Scheduler {
 
     /// An M's whole life.
     fn work(&self, mut processor: usize) -> Option<()> {
-        let sleeper = Sleeper::for_this_thread();
+        let sleeper = Sleeper::for_this_thread(self.machines.replace(self.machines.get() + 1));
         let mut is_spinning = true;
         loop {
             let found = self.take_own(processor).or_else(|| {
@@ -157,12 +159,12 @@ impl Scheduler {
                     processor = kept;
                     continue;
                 }
-                self.idle.report(self, &sleeper)
+                self.idle.report(self, &sleeper, || false)
             } else {
-                self.idle.rest(self, &sleeper, processor, was_spinning)
+                self.idle.rest(self, &sleeper, (processor, was_spinning), || false)
             };
-            processor = woken?;
-            is_spinning = true;
+            let Call::Spin(given) = woken else { return None };
+            (processor, is_spinning) = (given, true);
         }
     }
 
