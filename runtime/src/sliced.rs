@@ -90,7 +90,9 @@ impl Sliced {
     /// Has a slice begin after this call, and see all that the caller has done, unless the task ends first. One slice
     /// may answer many wakes. It never waits.
     #[inline]
+    #[track_caller]
     pub fn wake(&self) {
+        wait::announce("wakes a sliced task");
         self.record().wake(false);
     }
 
@@ -101,7 +103,7 @@ impl Sliced {
     #[track_caller]
     pub fn join(&self) -> Result<(), JoinError> {
         if !self.is_finished() {
-            let turn = Turns::of(self.record().id());
+            let turn = Turns::of(std::ptr::from_ref(self.record()).addr());
             let _mine = turn.lock.lock();
             wait::enter(Reason::Join);
             // SAFETY: the turn makes the handle the caller's alone.
@@ -198,14 +200,14 @@ unsafe fn run<F: FnMut() -> Step>(record: &Record, refusal: Option<Refusal>) -> 
 
 /// A record has room for one joiner, so those of one task take turns. It is apart so that idle tasks do not pay.
 struct Turns {
-    task: u64,
+    task: usize,
     lock: Mutex<()>,
 }
 
-static TURNS: sys::sync::Mutex<BTreeMap<u64, Weak<Turns>>> = sys::sync::Mutex::new(BTreeMap::new());
+static TURNS: sys::sync::Mutex<BTreeMap<usize, Weak<Turns>>> = sys::sync::Mutex::new(BTreeMap::new());
 
 impl Turns {
-    fn of(task: u64) -> Arc<Self> {
+    fn of(task: usize) -> Arc<Self> {
         let mut all = TURNS.lock();
         all.get(&task).and_then(Weak::upgrade).unwrap_or_else(|| {
             let turns = Arc::new(Self { task, lock: Mutex::new(()) });

@@ -47,11 +47,13 @@ impl Timer {
     }
 
     /// Withdraws the message. Returns `false` if it had been received, or withdrawn before.
+    #[track_caller]
     pub fn stop(&self) -> bool {
         self.0.reschedule(None, None)
     }
 
     /// Stops the timer, and makes it due after `duration`. Returns what [`stop`](Self::stop) would.
+    #[track_caller]
     pub fn reset(&self, duration: Duration) -> bool {
         self.0.reschedule(Some(duration), None)
     }
@@ -82,6 +84,7 @@ impl Ticker {
     }
 
     /// No tick arrives after this, not even one that was due. The channel stays connected, as in Go.
+    #[track_caller]
     pub fn stop(&self) {
         self.0.reschedule(None, None);
     }
@@ -136,6 +139,7 @@ impl std::panic::RefUnwindSafe for AfterFunc {}
 
 impl AfterFunc {
     /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
+    #[track_caller]
     pub fn stop(&self) -> bool {
         self.0.cancel()
     }

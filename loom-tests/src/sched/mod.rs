@@ -40,3 +40,6 @@ pub use reason::Reason;
 pub use record::{Record, Shared, Wakeup};
 pub use spawn::{Goroutine, catch_kill, go};
 pub use waiter::Outcome;
+
+/// No model is a simulation.
+pub fn switch_point(_: &str, _: Option<&std::panic::Location>) {}

@@ -114,6 +114,13 @@ impl<T, const SENDS: bool> Drop for End<T, SENDS> {
 impl<T, const SENDS: bool> End<T, SENDS> {
     #[inline(never)]
     fn drop_last(&mut self) {
+        if self.has_senders() {
+            crate::wait::announce_drop(if SENDS {
+                "drops a channel's last sender"
+            } else {
+                "drops a channel's last receiver"
+            });
+        }
         let is_gone = &self.counted().is_one_side_gone;
         let is_alone = is_gone.load(Acquire);
         if SENDS && !is_alone {

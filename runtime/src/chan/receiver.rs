@@ -30,6 +30,7 @@ impl<T> Receiver<T> {
 
     /// Takes a message if one is buffered or a sender is waiting.
     #[inline]
+    #[track_caller]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         self.recv_within(Limit::Spent, Location::caller()).map_err(|failure| match failure {
             Failure::WouldWait => TryRecvError::Empty,
@@ -109,32 +110,41 @@ impl<T> Receiver<T> {
     }
 
     /// Takes messages for as long as that needs no wait.
+    #[track_caller]
     pub fn try_iter(&self) -> TryIter<'_, T> {
         TryIter(self, Location::caller())
     }
 
     /// The same as [`Sender::close`](super::Sender::close). It does nothing to a channel that has no senders: one
     /// from [`never`](super::never), a timer or a context.
+    #[track_caller]
     pub fn close(&self) -> bool {
+        wait::announce("closes a channel");
         self.0.as_ref().is_some_and(|end| end.has_senders() && end.close())
     }
 
     /// Whether the channel is disconnected. Messages may still be buffered.
+    #[track_caller]
     pub fn is_closed(&self) -> bool {
+        wait::announce("asks whether a channel is closed");
         self.0.as_ref().is_some_and(End::is_closed)
     }
 
     /// How many messages are buffered.
+    #[track_caller]
     pub fn len(&self) -> usize {
+        wait::announce("looks at a channel's length");
         self.0.as_ref().map_or(0, End::len)
     }
 
     /// Whether no message is buffered. Without a buffer there is none, unless it was left for a future.
+    #[track_caller]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// Whether the buffer is full, as is always so without one.
+    #[track_caller]
     pub fn is_full(&self) -> bool {
         self.capacity().is_some_and(|capacity| self.len() >= capacity)
     }
@@ -160,7 +170,9 @@ impl<T> Receiver<T> {
     }
 
     /// Changes a timer's schedule. Returns whether a message was still to be received.
+    #[track_caller]
     pub(crate) fn reschedule(&self, delay: Option<Duration>, period: Option<Duration>) -> bool {
+        wait::announce("stops or resets a timer");
         let due = delay.map(super::due_after);
         self.channel().expect("a timer has a channel").change(|state| {
             let schedule = state.schedule.as_mut().expect("a timer has a schedule");

@@ -24,6 +24,7 @@ impl<T> Sender<T> {
 
     /// Sends `value` if there is room or a receiver is waiting.
     #[inline]
+    #[track_caller]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
         self.send_within(value, Limit::Spent).map_err(|(value, failure)| match failure {
             Failure::WouldWait => TrySendError::Full(value),
@@ -68,26 +69,34 @@ impl<T> Sender<T> {
     /// assert_eq!(tx.send(2).unwrap_err().into_inner(), 2);
     /// assert_eq!(rx.iter().collect::<Vec<_>>(), [1]);
     /// ```
+    #[track_caller]
     pub fn close(&self) -> bool {
+        wait::announce("closes a channel");
         self.0.close()
     }
 
     /// Whether the channel is disconnected.
+    #[track_caller]
     pub fn is_closed(&self) -> bool {
+        wait::announce("asks whether a channel is closed");
         self.0.is_closed()
     }
 
     /// How many messages are buffered.
+    #[track_caller]
     pub fn len(&self) -> usize {
+        wait::announce("looks at a channel's length");
         self.0.len()
     }
 
     /// Whether no message is buffered. Without a buffer there is none, unless it was left for a future.
+    #[track_caller]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// Whether the buffer is full, as is always so without one.
+    #[track_caller]
     pub fn is_full(&self) -> bool {
         self.capacity().is_some_and(|capacity| self.len() >= capacity)
     }

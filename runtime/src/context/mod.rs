@@ -111,16 +111,21 @@ impl Context {
 
     /// Whether it has been cancelled, for any cause.
     #[inline]
+    #[track_caller]
     pub fn is_cancelled(&self) -> bool {
+        crate::wait::announce("looks at a context");
         self.branch.as_ref().is_some_and(|branch| branch.cause().is_some())
     }
 
     /// Why it has been cancelled. The first cause stays.
+    #[track_caller]
     pub fn cause(&self) -> Option<Cause> {
+        crate::wait::announce("looks at a context");
         self.branch.as_ref()?.cause().cloned()
     }
 
     /// The [`cause`](Self::cause) as an error, for `?`.
+    #[track_caller]
     pub fn check(&self) -> Result<(), Cause> {
         self.cause().map_or(Ok(()), Err)
     }
@@ -155,7 +160,10 @@ impl Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Context").field("deadline", &self.deadline()).field("cause", &self.cause()).finish()
+        f.debug_struct("Context")
+            .field("deadline", &self.deadline())
+            .field("cause", &self.branch.as_ref().and_then(|branch| branch.cause()))
+            .finish()
     }
 }
 
@@ -168,19 +176,24 @@ impl RefUnwindSafe for Cancel {}
 
 impl Cancel {
     /// Cancels with [`Cause::Cancelled`]. It may be repeated.
+    #[track_caller]
     pub fn cancel(&self) {
+        crate::wait::announce("cancels a context");
         self.0.cancel(Cause::Cancelled);
     }
 
     /// Cancels with an error, or a message, as the cause.
+    #[track_caller]
     pub fn cancel_with(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) {
+        crate::wait::announce("cancels a context");
         self.0.cancel(Cause::Error(cause.into().into()));
     }
 }
 
 impl Drop for Cancel {
     fn drop(&mut self) {
-        self.cancel();
+        crate::wait::announce_drop("drops a `Cancel`");
+        self.0.cancel(Cause::Cancelled);
     }
 }
 

@@ -19,6 +19,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::sync::{Arc, Weak};
 
+const BEYOND_CONTROL: &str = "a socket or pipe";
+
 pub struct Source {
     readiness: Arc<Readiness>,
     /// Each poller that it has joined, and its token there.
@@ -33,6 +35,7 @@ impl std::panic::RefUnwindSafe for Source {}
 impl Source {
     /// Has a shortage of descriptors fail the call that makes one, and not a later read.
     pub fn prepare() -> io::Result<()> {
+        sched::refuse_in_simulation(BEYOND_CONTROL)?;
         current::with_scheduler(|own| own.map_or(Ok(()), |own| own.poller().map(drop)))
     }
 
@@ -88,6 +91,7 @@ impl Source {
         mut limit: Limit,
         mut attempt: impl FnMut(Mark, bool) -> io::Result<R>,
     ) -> io::Result<R> {
+        sched::refuse_in_simulation(BEYOND_CONTROL)?;
         wait::enter(Reason::Io);
         let mut baton = None;
         loop {

@@ -15,6 +15,7 @@
 //! | `search`, `thief`, `idle` | an M without work |
 //! | `poller`, `polling` | descriptors, and when they are asked about |
 //! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
+//! | `simulation` | a scheduler that a test directs |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
 
 mod bell;
@@ -50,6 +51,7 @@ mod run_queue;
 pub mod running;
 mod search;
 mod shutdown;
+mod simulation;
 mod slicing;
 mod spawn;
 mod tally;
@@ -71,6 +73,7 @@ pub use polling::awaiting_descriptor;
 pub use priority::Priority;
 pub use reason::Reason;
 pub use record::{Body, Record, Refusal, Sequel, Shared, State, Wakeup};
+pub use simulation::{Act, Fault, Stage, Step, fail_simulation, refuse_in_simulation, switch_point};
 pub use slicing::Turn;
 pub use spawn::{Birth, Start};
 pub use waiter::Outcome;
@@ -89,6 +92,7 @@ use processor::Processor;
 use record::Class;
 use record::Runnable;
 use shutdown::Phase;
+use simulation::Simulation;
 use std::any::Any;
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
@@ -140,6 +144,7 @@ pub struct Scheduler {
     /// The time when someone last wound it: the monitor, at each round, or an M that gets up.
     coarse_clock: CachePadded<AtomicU64>,
     seat: Option<CallersSeat>,
+    pub simulation: Option<Simulation>,
     pub hooks: Hooks,
     idle: Idle,
     poller: OnceLock<Arc<Poller>>,
@@ -168,15 +173,16 @@ struct Counts {
 }
 
 impl Scheduler {
-    pub fn start(settings: Settings) -> io::Result<Arc<Self>> {
-        barrier::prepare();
+    fn new(settings: Settings, simulation: Option<Simulation>) -> io::Result<Arc<Self>> {
+        refuse_in_simulation("another runtime")?;
         let backend = fiber::prepare(current::describe)?;
-        let scheduler = Arc::new_cyclic(|this| Self {
+        Ok(Arc::new_cyclic(|this| Self {
             processors: (0..settings.procs).map(|index| Box::new(Processor::new(index))).collect(),
             resizing: Mutex::default(),
             lanes: Lanes::new(),
             coarse_clock: CachePadded::new(clock::now().0.into()),
             seat: settings.uses_caller.then(CallersSeat::default),
+            simulation,
             hooks: settings.hooks,
             global: GlobalQueue::new(),
             idle: Idle::new(settings.procs, settings.max_threads, settings.uses_caller),
@@ -195,7 +201,12 @@ impl Scheduler {
             monitor: OnceLock::new(),
             monitor_end: Mutex::default(),
             this: this.clone(),
-        });
+        }))
+    }
+
+    pub fn start(settings: Settings) -> io::Result<Arc<Self>> {
+        barrier::prepare();
+        let scheduler = Self::new(settings, None)?;
         let owned = scheduler.clone();
         let monitor = thread::Builder::new().name(format!("{}-monitor", scheduler.name));
         let monitor = monitor.spawn(move || monitor::run(&owned)).map_err(no_thread)?;
@@ -228,7 +239,9 @@ impl Scheduler {
 
     /// Queues a goroutine from anywhere.
     fn inject(&self, runnable: Runnable) {
-        if runnable.class.is_ordinary() {
+        if let Some(simulation) = &self.simulation {
+            simulation.queue(runnable);
+        } else if runnable.class.is_ordinary() {
             self.inject_all(Batch::one(runnable));
         } else if runnable.class.is(Class::BOUND) {
             // SAFETY: a pinned goroutine that has not started is delivered by its reservation, and waits for nothing.

@@ -7,6 +7,9 @@ use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::Relaxed};
 
+/// In `reason`: `take_news` has told of it.
+const OLD: u8 = 128;
+
 pub struct Notes {
     /// An index plus one.
     reason: AtomicU8,
@@ -44,8 +47,13 @@ impl Notes {
         self.since.store(now.0, Relaxed);
     }
 
+    /// For the goroutine itself: the call that it has noted since it last asked.
+    pub fn take_news(&self) -> Option<LastWait> {
+        self.read().filter(|_| self.reason.fetch_or(OLD, Relaxed) & OLD == 0)
+    }
+
     pub fn read(&self) -> Option<LastWait> {
-        let reason = Reason::ALL[usize::from(self.reason.load(Relaxed).checked_sub(1)?)];
+        let reason = Reason::ALL[usize::from((self.reason.load(Relaxed) & !OLD).checked_sub(1)?)];
         // SAFETY: it only ever holds null or a `&'static Location`.
         let site = unsafe { self.site.load(Relaxed).as_ref()? };
         Some(LastWait { reason, site, since: Time(self.since.load(Relaxed)) })

@@ -43,6 +43,7 @@ impl Drop for Reservation<'_> {
 
 impl Scheduler {
     pub fn reserve(&self, worker: usize) -> io::Result<Reservation<'_>> {
+        super::refuse_in_simulation("a pinned goroutine")?;
         self.require_fibers("pin_to")?;
         let procs = self.procs();
         if worker >= procs {
@@ -132,8 +133,8 @@ impl Machine {
 /// Gives the calling goroutine its thread alone. Returns its id, if [`unlock_thread`] is due.
 pub fn lock_thread() -> Option<u64> {
     let (machine, me) = current::machine().zip(current::goroutine())?;
-    // There it has a thread to itself anyway.
-    if machine.scheduler().backend == Backend::Threads {
+    // There it has a thread to itself anyway, or all share the only one.
+    if machine.scheduler().backend == Backend::Threads || machine.scheduler().simulation.is_some() {
         return None;
     }
     if machine.lock_depth.replace(machine.lock_depth.get() + 1) == 0 {

@@ -13,6 +13,7 @@ use super::machine::Machine;
 use super::processor::Alarm;
 use super::record::{Class, Record, Refusal, Runnable, Sequel};
 use super::run_queue::RunQueue;
+use super::simulation::Act;
 use super::timers::Timer;
 use super::waiter::Outcome;
 use crate::fiber::{self, Carrier, Fiber};
@@ -138,6 +139,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
     unsafe {
         let mut machine = carrier.cast::<Machine>().as_ref();
         current::with_notes(|notes| fiber.as_ref().attach(std::ptr::from_ref(notes).cast()));
+        machine.scheduler().simulation.iter().for_each(|simulation| simulation.lend_clock());
         let mut goroutine = machine.handed.take().unwrap_unchecked();
         loop {
             let scheduler = machine.scheduler();
@@ -222,6 +224,9 @@ fn yield_by_priority(mut claim: Claim, me: &Record) {
 #[cold]
 fn regain(machine: &'static Machine, me: &Record) {
     let scheduler = machine.scheduler();
+    if let Some(simulation) = &scheduler.simulation {
+        return simulation.pause(machine, Some((Act::Does("yields"), None)));
+    }
     let is_bound = me.class.is(Class::BOUND);
     let is_wanted = machine.berth.is_wanted() || machine.is_berthed.get();
     if if is_bound { !machine.is_needed_in_berth() } else { machine.is_extra.get() && !is_wanted } {
@@ -233,12 +238,19 @@ fn regain(machine: &'static Machine, me: &Record) {
     unsafe {
         match may_stay.then(|| scheduler.idle.acquire(scheduler)).flatten() {
             Some(processor) => drop(machine.adopt(processor)),
-            None => {
-                scheduler.inject(Runnable(me.into()));
-                give_way(machine, None, me, None);
-            }
+            None => go_home(machine, me),
         }
     }
+}
+
+/// Queues the calling goroutine, whose M has no P, and leaves the M to find something else to do.
+///
+/// # Safety
+/// `me` is the caller, and is not in a wait.
+pub(super) unsafe fn go_home(machine: &'static Machine, me: &Record) {
+    machine.scheduler().inject(Runnable(me.into()));
+    // SAFETY: the goroutine has queued itself, once.
+    unsafe { give_way(machine, None, me, None) }
 }
 
 /// A chance to do what the monitor has asked: yield if the slice is spent, or find a P if it has been taken.
@@ -253,6 +265,10 @@ pub fn heed_monitor() {
 
 #[cold]
 fn heed(machine: &'static Machine) {
+    if let Some(simulation) = &machine.scheduler().simulation {
+        let call = current::with_notes(|notes| notes.take_news());
+        return simulation.pause(machine, call.map(|call| (Act::Tries(call.reason), Some(call.site))));
+    }
     let is_due = match current::goroutine().is_some_and(|me| me.class.is(Class::BOUND)) {
         true => machine.is_berth_slice_spent(),
         false => machine.claim().is_none() || machine.lease.is_preempted(),

@@ -5,7 +5,9 @@ use super::joiner::Joiner;
 use super::life::{Ended, Life};
 use super::payload::{Packed, Payload};
 use super::record::{Body, Class, Label, Record, Refusal, Runnable, Sequel, Shared};
-use super::{Cap, Priority, Reservation, Scheduler, Shift, Work, contain, current, records, running};
+use super::{
+    Cap, Priority, Reservation, Scheduler, Shift, Work, contain, current, records, refuse_in_simulation, running,
+};
 use crate::fiber::StackSize;
 use std::io;
 use std::panic::Location;
@@ -137,11 +139,18 @@ impl Scheduler {
         is_own: bool,
         place: impl FnOnce(Runnable),
     ) -> Result<Shared, Shared> {
+        if !is_own {
+            _ = refuse_in_simulation("a goroutine of another runtime");
+        }
         // Counted before the phase is read. A shutdown does the reverse, so it waits for this one or this one sees it.
         self.count(None, |tally| &tally.spawned);
         // SAFETY: as in `spawn`. A refused goroutine is in no queue, so the caller has its only `Runnable`.
         unsafe {
-            record.as_ref().begin(self, records::new_ids(1), birth);
+            record.as_ref().begin(
+                self,
+                self.simulation.as_ref().map_or_else(|| records::new_ids(1), |own| own.new_id()),
+                birth,
+            );
             let refusal = match &self.cap {
                 Some((cap, _)) if !self.count_against_cap() => {
                     record.as_ref().class.set(Class::UNCOUNTED, true);

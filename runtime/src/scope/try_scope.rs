@@ -2,7 +2,7 @@
 
 use super::Scope;
 use crate::context::{Cancel, Context};
-use crate::sync::{OwnedPermit, Semaphore};
+use crate::sync::Semaphore;
 use crate::sys::sync::Mutex;
 use std::fmt;
 use std::sync::Arc;
@@ -103,23 +103,23 @@ impl<'scope, 'env, E: Send + 'env> TryScope<'scope, 'env, E> {
     /// Starts a goroutine, having waited until the limit allows one. It runs even if the context is cancelled.
     #[track_caller]
     pub fn spawn(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope) {
-        self.spawn_if(f, |limit| Some(limit.acquire_owned()));
+        self.spawn_if(f, true);
     }
 
     /// Starts a goroutine if the limit allows one now. Otherwise it drops `f` and returns `false`.
     #[track_caller]
     pub fn try_spawn(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope) -> bool {
-        self.spawn_if(f, Semaphore::try_acquire_owned)
+        self.spawn_if(f, false)
     }
 
     #[track_caller]
-    fn spawn_if(
-        &'scope self,
-        f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope,
-        acquire: fn(&Arc<Semaphore>) -> Option<OwnedPermit>,
-    ) -> bool {
+    fn spawn_if(&'scope self, f: impl FnOnce(&Context) -> Result<(), E> + Send + 'scope, may_wait: bool) -> bool {
         let limit = self.limit.lock().clone();
-        let turn = limit.as_ref().and_then(acquire);
+        let turn = match &limit {
+            Some(limit) if may_wait => Some(limit.acquire_owned()),
+            Some(limit) => limit.try_acquire_owned(),
+            None => None,
+        };
         if limit.is_some() && turn.is_none() {
             return false;
         }

@@ -115,13 +115,17 @@ impl Condvar {
     }
 
     /// Wakes the one who has waited longest. Returns whether there was one.
+    #[track_caller]
     pub fn notify_one(&self) -> bool {
+        wait::announce("notifies one");
         let first = self.0.lock().claim_first();
         first.is_some()
     }
 
     /// Wakes all who wait. Returns how many there were.
+    #[track_caller]
     pub fn notify_all(&self) -> usize {
+        wait::announce("notifies all");
         let mut all = Claims::new();
         self.0.lock().claim_all(&mut all, |()| true);
         all.count()

@@ -47,6 +47,7 @@ impl<T: ?Sized> Mutex<T> {
 
     /// Takes the lock if it is free.
     #[inline]
+    #[track_caller]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.lock_within(Limit::Spent)
     }
@@ -91,6 +92,7 @@ guard_basics!(mut MutexGuard);
 impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        wait::announce_drop("unlocks a mutex");
         // SAFETY: the guard holds the lock.
         unsafe { self.lock.raw.unlock() }
     }

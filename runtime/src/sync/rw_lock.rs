@@ -42,6 +42,7 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// The same as [`read`](Self::read), if that needs no wait.
+    #[track_caller]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
         self.read_within(Limit::Spent)
     }
@@ -60,6 +61,7 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     /// The same as [`write`](Self::write), if that needs no wait.
+    #[track_caller]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
         self.write_within(Limit::Spent)
     }
@@ -98,6 +100,7 @@ guard_basics!(RwLockReadGuard);
 impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        wait::announce_drop("releases a read lock");
         self.lock.raw.give(1);
     }
 }
@@ -122,6 +125,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
 impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        wait::announce_drop("releases a write lock");
         self.lock.raw.give(MOST);
     }
 }

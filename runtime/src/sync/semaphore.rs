@@ -71,12 +71,14 @@ impl Semaphore {
     }
 
     /// The same as [`try_acquire`](Self::try_acquire), for a permit that can be moved into a goroutine.
+    #[track_caller]
     pub fn try_acquire_owned(self: &Arc<Self>) -> Option<OwnedPermit> {
         self.try_acquire()?.forget();
         Some(OwnedPermit(self.clone()))
     }
 
     /// Takes a permit if one is free and nobody waits.
+    #[track_caller]
     pub fn try_acquire(&self) -> Option<Permit<'_>> {
         self.acquire_within(1, Limit::Spent)
     }
@@ -100,6 +102,7 @@ impl Semaphore {
     /// If more than [`MAX_PERMITS`](Self::MAX_PERMITS) would be free.
     #[track_caller]
     pub fn add_permits(&self, count: usize) {
+        wait::announce("adds permits");
         assert!(self.0.add(count), "{TOO_MANY}");
     }
 
@@ -133,6 +136,7 @@ impl Permit<'_> {
 impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
+        wait::announce_drop("releases a permit");
         self.semaphore.0.give(self.count);
     }
 }
@@ -144,6 +148,7 @@ pub struct OwnedPermit(Arc<Semaphore>);
 
 impl Drop for OwnedPermit {
     fn drop(&mut self) {
+        wait::announce_drop("releases a permit");
         self.0.0.give(1);
     }
 }

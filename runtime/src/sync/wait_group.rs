@@ -65,6 +65,7 @@ impl WaitGroup {
     #[track_caller]
     #[inline]
     pub fn add(&self, delta: impl TryInto<isize>) {
+        wait::announce("changes a wait group's count");
         const OVERFLOW: &str = "the WaitGroup's counter overflows";
         let Ok(delta) = delta.try_into() else { panic!("{OVERFLOW}") };
         let add = |count: isize| count.checked_add(delta).filter(|&sum| sum >= 0);

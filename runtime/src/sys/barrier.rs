@@ -11,8 +11,7 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence, fence};
 
-/// Written once. Each protocol has a call of `prepare` happen before any `heavy` that a `light` relies on; a `light`
-/// that reads it too early is merely a full fence.
+/// Written once. `heavy` waits for that, and a `light` that reads it too early is merely a full fence.
 static ASYMMETRIC: AtomicBool = AtomicBool::new(false);
 
 pub fn prepare() {
@@ -31,6 +30,7 @@ fn full() {
 }
 
 pub fn heavy() {
+    prepare();
     fence(SeqCst);
     if ASYMMETRIC.load(Relaxed) {
         // The kernel allocates a mask of processors for the call, which can fail for a moment.

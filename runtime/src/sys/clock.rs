@@ -3,22 +3,50 @@
 use super::sync::pause;
 use super::time::Time;
 use std::cell::Cell;
+use std::ptr::null;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 pub use crossbeam_utils::sync::Unparker;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
+thread_local!(static VIRTUAL: Cell<*const AtomicU64> = const { Cell::new(null()) });
+
+/// Has the caller, a fiber or a thread, take the time from `clock` whenever that is not zero.
+///
+/// # Safety
+/// It outlives the caller's last look at the time.
+pub unsafe fn follow(clock: Option<&AtomicU64>) {
+    VIRTUAL.set(clock.map_or(null(), std::ptr::from_ref));
+}
+
+pub fn follows(clock: &AtomicU64) -> bool {
+    std::ptr::eq(VIRTUAL.get(), clock)
+}
+
+#[inline(always)]
+fn virtual_now() -> Option<Time> {
+    // SAFETY: `follow`'s promise.
+    let clock = unsafe { VIRTUAL.try_with(Cell::get).ok()?.as_ref()? };
+    Some(Time(clock.load(Relaxed))).filter(|&time| time != Time(0))
+}
+
 #[inline]
 pub fn instant() -> Instant {
-    Instant::now()
+    virtual_now().map_or_else(Instant::now, |time| *START + (time - Time(0)))
 }
 
 #[inline]
 pub fn now() -> Time {
+    virtual_now().unwrap_or_else(real_now)
+}
+
+#[inline]
+pub fn real_now() -> Time {
     let start = *START;
-    Time(0) + instant().saturating_duration_since(start)
+    Time(0) + Instant::now().saturating_duration_since(start)
 }
 
 #[inline]

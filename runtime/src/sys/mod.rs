@@ -15,11 +15,17 @@ pub mod spin_lock;
 pub mod sync;
 pub mod time;
 
+// fastrand's own thread-local would make a `Thread` for every fiber, to seed itself. An address differs as well.
+thread_local!(static STATE: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+
+/// Decides the caller's next random choices.
+pub fn seed_random(seed: u64) {
+    STATE.with(|state| state.set(seed ^ std::ptr::from_ref(state).addr() as u64));
+}
+
 /// The one source of the runtime's random choices: a number below `bound`.
 #[inline(always)]
 pub fn random_below(bound: usize) -> usize {
-    // fastrand's own thread-local would make a `Thread` for every fiber, to seed itself. An address differs as well.
-    thread_local!(static STATE: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
     // Unlike `with`, this is inlined into other crates.
     STATE
         .try_with(|state| {

@@ -2,7 +2,7 @@
 
 use super::deadlock::Deadlock;
 use super::panic_policy::PanicPolicy;
-use crate::sched::{Record, Refusal};
+use crate::sched::{Fault, Record, Refusal, fail_simulation};
 use crate::sys::sync::Mutex;
 use crate::wait::Killed;
 use std::any::Any;
@@ -34,10 +34,12 @@ impl Panic {
 impl JoinError {
     #[cold]
     pub(crate) fn unwound(record: &Record, payload: Box<dyn Any + Send>) -> Self {
-        match payload.is::<Killed>() {
-            true => Self::new(record, Cause::Killed),
-            false => Self::new(record, Cause::Panic(Mutex::new(Panic { payload, policy: PanicPolicy::current() }))),
+        if payload.is::<Killed>() {
+            return Self::new(record, Cause::Killed);
         }
+        let error = Self::new(record, Cause::Panic(Mutex::new(Panic { payload, policy: PanicPolicy::current() })));
+        fail_simulation(|| Fault::Panic(error.to_string()));
+        error
     }
 
     #[cold]

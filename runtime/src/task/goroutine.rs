@@ -18,7 +18,8 @@ impl UnwindSafe for Goroutine {}
 impl RefUnwindSafe for Goroutine {}
 
 impl Goroutine {
-    /// A number that no other goroutine of this process has or will have. Ids do not tell the order of spawning.
+    /// A number that no other goroutine of this process has or will have. Ids do not tell the order of spawning. Only
+    /// in a [simulation](crate::sim) do they count from 1 in each run.
     pub fn id(&self) -> u64 {
         self.0.id()
     }
@@ -49,7 +50,9 @@ impl Goroutine {
     }
 
     /// Ends its [`park`], or if it is not parked its next one. What the caller did before is then visible to it.
+    #[track_caller]
     pub fn unpark(&self) {
+        wait::announce("unparks a goroutine");
         self.0.unpark();
     }
 
@@ -66,7 +69,9 @@ impl Goroutine {
     /// sleeper.goroutine().kill();
     /// assert!(sleeper.join().unwrap_err().is_killed());
     /// ```
+    #[track_caller]
     pub fn kill(&self) {
+        wait::announce("kills a goroutine");
         self.0.kill();
     }
 
@@ -78,7 +83,7 @@ impl Goroutine {
 
 impl PartialEq for Goroutine {
     fn eq(&self, other: &Self) -> bool {
-        self.id() == other.id()
+        std::ptr::eq(&*self.0, &*other.0)
     }
 }
 

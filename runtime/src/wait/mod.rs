@@ -25,7 +25,7 @@ pub use limit::Limit;
 pub use relay::Relay;
 
 use crate::sched::current::{self, Me};
-use crate::sched::{Outcome, Reason, Record, running};
+use crate::sched::{Outcome, Reason, Record, running, switch_point};
 use crate::sys::time::Time;
 use std::panic::Location;
 
@@ -80,6 +80,19 @@ pub fn enter(reason: Reason) {
 pub fn enter_at(reason: Reason, site: &'static Location<'static>) {
     current::note_wait(reason, site);
     running::heed_monitor();
+}
+
+/// Begins a public call that never waits, and that others could notice. Only a simulation cares.
+#[track_caller]
+#[inline(always)]
+pub fn announce(what: &'static str) {
+    switch_point(what, Some(Location::caller()));
+}
+
+/// The same for a destructor, which cannot tell where it is.
+#[inline(always)]
+pub fn announce_drop(what: &'static str) {
+    switch_point(what, None);
 }
 
 pub fn sleep_until(deadline: Time) {
