@@ -132,6 +132,20 @@ catalogue! {
         StartStop: "start_stop", Each, Nanos, 500, "building a runtime, running one task and shutting down";
         StopParked: "stop_parked", Each, Nanos, 10_000, "one parked task that a shutdown ends, running its destructor";
     }
+    Futures: "futures" in "async", [Gmp, Tokio, AsyncChannel] {
+        FutureSpawn: "future_spawn", Each, Nanos, 500_000, "`spawn` from a tokio task";
+        FutureJoin: "future_join", Each, Nanos, 20_000, "`spawn_join` from a tokio task";
+        FutureSend: "future_send", Each, Nanos, 2_000_000, "one message between two tokio tasks, capacity 128";
+        FuturePingpong: "future_pingpong", Each, Nanos, 300_000, "one round trip between them, capacity 1";
+        BridgeSend: "bridge_send", Each, Nanos, 1_000_000, "`future_send` to a goroutine, on each kind of channel";
+        BridgePingpong: "bridge_pingpong", Each, Nanos, 10_000, "`future_pingpong` with a goroutine, likewise";
+    }
+    BlockOn: "block_on" in "async", [Gmp, FuturesLite] {
+        BlockOnReady: "block_on_ready", One, Nanos, 20_000_000, "one `block_on` of a future that is ready";
+        BlockOnYield: "block_on_yield", One, Nanos, 3_000_000, "the same of one that first wakes itself";
+        BlockOnPingpong: "block_on_pingpong", Each, Nanos, 30_000, "a round trip over async-channel, in `block_on`";
+        BlockOnThreads: "block_on_threads", Unused, Nanos, 10_000, "the same with gmp too on plain threads";
+    }
     Sockets: "sockets" in "net", [Gmp, Go, Tokio, May] {
         Echo: "echo", Each, Nanos, 50_000, "one 64-byte round trip, 50 loopback connections, both ends in the process";
     }

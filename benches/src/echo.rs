@@ -4,9 +4,8 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use crate::measure;
+use crate::tasks::Task;
 use crate::workload::*;
-
-pub type Task = Box<dyn FnOnce() + Send>;
 
 /// The two ends of each connection.
 pub fn connections() -> Vec<[TcpStream; 2]> {

@@ -17,11 +17,12 @@ Prints progress on stderr and a Markdown report on stdout. Fails if gmp hangs or
 
 Options:
   --runs N           Runs of each cell [default: 5]
-  --procs N,...      P counts; crossbeam and std have a thread for each task at every count [default: 1 and all cores]
+  --procs N,...      P counts; crossbeam, futures-lite and std use a thread for each task
+                     [default: 1 and all cores]
   --cores LIST       Confines each run to these cores, as `taskset -c` does
-  --runtimes R,...   Any of gmp, go, tokio, may, rayon, hyper, crossbeam, std, gmp-mprotect, gmp-threads [default: all
-                     but the last two, which are gmp with GMP_GUARDS=mprotect and with GMP_BACKEND=threads]
-  --fallbacks        Adds those two
+  --runtimes R,...   Any of gmp, go, tokio, may, rayon, hyper, crossbeam, async-channel, futures-lite, std
+                     [default: all], or gmp-mprotect and gmp-threads
+  --fallbacks        Adds those two, which are gmp with GMP_GUARDS=mprotect and with GMP_BACKEND=threads
   --scale F,...      Multiplies the size of each workload; several add a table of how flat the cost stays [default: 1]
   --count EVENT      Counts an event of `perf stat` over each whole process, for each operation, instead of timing:
                      raw_syscalls:sys_enter, syscalls:sys_enter_futex, page-faults, context-switches...

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 
 use crate::workload::*;
 
+/// For a workload that is written once for several ways to spawn.
+pub type Task = Box<dyn FnOnce() + Send>;
+
 /// The arithmetic of `fanout` and `pipeline`: a xorshift chain. Each step needs the one before, so that no compiler
 /// does it faster than another.
 pub fn crunch(x: u64) -> u64 {

@@ -5,7 +5,9 @@
 //! runtime lacks the feature. The process ends right afterwards, so tasks may be left behind.
 
 mod bare;
+mod block_on;
 mod crossbeam;
+mod futures;
 mod gmp;
 mod may;
 mod rayon;
@@ -32,6 +34,10 @@ pub enum Runtime {
     Hyper,
     /// crossbeam-channel, with a plain thread for each task.
     Crossbeam,
+    /// On tokio.
+    AsyncChannel,
+    /// Its `block_on`, with a plain thread for each task.
+    FuturesLite,
     /// A plain thread for each task.
     Std,
     /// No runtime at all.
@@ -44,7 +50,8 @@ use Runtime::*;
 pub const THREAD_BACKEND_DIVISOR: f64 = 20.0;
 
 impl Runtime {
-    pub const ALL: &[Runtime] = &[Gmp, GmpMprotect, GmpThreads, Go, Tokio, May, Rayon, Hyper, Crossbeam, Std, Bare];
+    pub const ALL: &[Runtime] =
+        &[Gmp, GmpMprotect, GmpThreads, Go, Tokio, May, Rayon, Hyper, Crossbeam, AsyncChannel, FuturesLite, Std, Bare];
     /// These run wherever gmp does, but only when asked.
     pub const FALLBACKS: &[Runtime] = &[GmpMprotect, GmpThreads];
 
@@ -59,6 +66,8 @@ impl Runtime {
             Rayon => "rayon",
             Hyper => "hyper",
             Crossbeam => "crossbeam",
+            AsyncChannel => "async-channel",
+            FuturesLite => "futures-lite",
             Std => "std",
             Bare => "bare",
         }
@@ -98,6 +107,10 @@ impl Runtime {
             May => may::run(workload, procs, size),
             Rayon => rayon::run(workload, procs, size),
             Crossbeam => crossbeam::run(workload, size),
+            AsyncChannel => futures::run::<futures::AsyncChannel>(workload, procs, size),
+            FuturesLite => {
+                block_on::run::<block_on::FuturesLite>(workload, size, |task| drop(std::thread::spawn(task)))
+            }
             Std => std_threads::run(workload, size),
             Bare => bare::run(workload, size),
             // These have programs of their own.

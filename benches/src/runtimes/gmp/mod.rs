@@ -2,6 +2,7 @@
 
 mod basics;
 mod forks;
+mod from_tokio;
 mod life;
 mod locks;
 mod messages;
@@ -14,13 +15,12 @@ use gmp::chan::{Select, bounded, unbounded};
 use gmp::net::TcpStream;
 use gmp::{JoinHandle, Runtime, go, spawn};
 
-use super::two_threads;
+use super::{block_on, futures, two_threads};
 use crate::workload::*;
 use crate::{echo, measure, script, tasks};
 
 pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
-    // Leaked, since shutting down is no part of these workloads.
-    let runtime = || &*Box::leak(Box::new(start(procs)));
+    let runtime = || lasting(procs);
     let inside = |run: fn(Workload, u64) -> Option<f64>| runtime().run(|| run(workload, size));
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(basics::run),
@@ -37,8 +37,23 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Outside | Group::Idle => outside::run(runtime(), workload, size),
         Group::Sockets => inside(|_, size| echo::run(size, TcpStream::from, spawn, join)),
         Group::ThreadSockets => echo::run(size, TcpStream::from, thread::spawn, |client| client.join().unwrap()),
+        Group::Futures => match workload {
+            Workload::FutureSpawn | Workload::FutureJoin => from_tokio::run(runtime(), workload, size),
+            _ => futures::run::<futures::Gmp>(workload, procs, size),
+        },
+        Group::BlockOn if workload == Workload::BlockOnThreads => {
+            block_on::run::<block_on::Gmp>(workload, size, |task| drop(thread::spawn(task)))
+        }
+        Group::BlockOn => {
+            inside(|workload, size| block_on::run::<block_on::Gmp>(workload, size, |task| drop(spawn(task))))
+        }
         Group::Life => life::run(workload, procs, size),
     }
+}
+
+/// Leaked, since shutting down is no part of most workloads.
+pub fn lasting(procs: usize) -> &'static Runtime {
+    Box::leak(Box::new(start(procs)))
 }
 
 fn start(procs: usize) -> Runtime {

@@ -17,13 +17,13 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tokio::task::{self, JoinHandle};
 
+use super::futures;
 use crate::measure::Meter;
 use crate::tasks;
 use crate::workload::*;
 
 pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
-    // Leaked, since shutting down is no part of these workloads.
-    let runtime = || &*Box::leak(Box::new(start(procs)));
+    let runtime = || lasting(procs);
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(runtime(), basics::run(workload, size)),
         Group::Forks => inside(runtime(), forks::run(workload, size)),
@@ -33,9 +33,19 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Blocking => inside(runtime(), blocking(workload, size)),
         Group::Outside | Group::Idle => outside::run(runtime(), workload, size),
         Group::Sockets => inside(runtime(), sockets::run(size)),
+        Group::Futures => match workload {
+            Workload::FutureSpawn => inside(runtime(), basics::run(Workload::Spawn, size)),
+            Workload::FutureJoin => inside(runtime(), basics::run(Workload::SpawnJoin, size)),
+            _ => futures::run::<futures::Tokio>(workload, procs, size),
+        },
         Group::Life => life::run(workload, procs, size),
         _ => None,
     }
+}
+
+/// Leaked, since shutting down is no part of most workloads.
+pub fn lasting(procs: usize) -> &'static Runtime {
+    Box::leak(Box::new(start(procs)))
 }
 
 fn start(procs: usize) -> Runtime {
@@ -43,7 +53,7 @@ fn start(procs: usize) -> Runtime {
 }
 
 /// Runs `task` on a worker. The future of `block_on` runs outside them, where every wake-up would cross threads.
-fn inside<T: Send + 'static>(runtime: &Runtime, task: impl Future<Output = T> + Send + 'static) -> T {
+pub fn inside<T: Send + 'static>(runtime: &Runtime, task: impl Future<Output = T> + Send + 'static) -> T {
     runtime.block_on(runtime.spawn(task)).unwrap()
 }
 
@@ -59,25 +69,25 @@ async fn blocking(workload: Workload, size: u64) -> Option<f64> {
 }
 
 /// Go's `WaitGroup`, for one use and one waiter.
-struct Countdown {
+pub struct Countdown {
     left: AtomicU64,
     zero: Notify,
 }
 
 impl Countdown {
     /// Leaked, so that tasks share it without counting references.
-    fn new(count: u64) -> &'static Countdown {
+    pub fn new(count: u64) -> &'static Countdown {
         Box::leak(Box::new(Countdown { left: AtomicU64::new(count), zero: Notify::new() }))
     }
 
-    fn done(&self) {
+    pub fn done(&self) {
         // Relaxed: the waiter reads nothing that the tasks wrote.
         if self.left.fetch_sub(1, Ordering::Relaxed) == 1 {
             self.zero.notify_one();
         }
     }
 
-    async fn wait(&self) {
+    pub async fn wait(&self) {
         self.zero.notified().await;
     }
 }
