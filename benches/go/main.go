@@ -81,6 +81,8 @@ var workloads = map[string]measurement{
 	"blocking_100us":  blocking(func() { sleepInKernel(100 * time.Microsecond) }),
 	"blocking_10ms":   blocking(func() { sleepInKernel(10 * time.Millisecond) }),
 	"trickle":         cpuTimed(trickle),
+	"locked_pingpong": timed(lockedPingpong),
+	"lock_os_thread":  timed(lockOSThread),
 	"echo":            echo,
 }
 

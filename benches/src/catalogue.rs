@@ -85,6 +85,21 @@ catalogue! {
         Script: "script", Each, Nanos, 100_000, "one Collatz sequence in the `dsl` example, with a worker for each P";
         ScriptUnchecked: "script_unchecked", Each, Nanos, 100_000, "the same with no checkpoints";
     }
+    Slices: "slices" in "control", [Gmp] {
+        Slice: "slice", Each, Nanos, 3_000_000, "one slice among 100 `Sliced` tasks; brings `yield`";
+        SlicedBytes: "sliced_bytes", One, Bytes, 1_000_000, "the memory of an idle one; brings `unstarted_bytes`";
+    }
+    LateHigh: "late_high" in "control", [Gmp] {
+        LateHighWoken: "late_high_woken", Each, MicrosLate, 500, "p99 wait of a `High` task that a plain thread wakes";
+        LateHighSleep: "late_high_sleep", Each, MicrosLate, 500, "`late_idle` for it; both behind 10,000 busy tasks";
+    }
+    Pinning: "pinning" in "control", [Gmp, Go] {
+        PinnedBoth: "pinned_both", Each, Nanos, 300_000, "`pingpong`, both pinned to one worker; brings `pingpong`";
+        PinnedOne: "pinned_one", Each, Nanos, 10_000, "the same with only one pinned";
+        LockedPingpong: "locked_pingpong", Each, Nanos, 10_000, "the same with one locked to its thread";
+        LockOsThread: "lock_os_thread", Each, Nanos, 1_000_000, "locking a task to its thread, and unlocking it";
+        OnOsThread: "on_os_thread", Each, Nanos, 5_000_000, "one call on the worker's own thread-locals";
+    }
     Forks: "forks" in "wide", [Gmp, Go, Tokio, Rayon] {
         Fib: "fib", Each, Nanos, 317_811, "one leaf of Fibonacci's recursion, which forks at every call";
         Quicksort: "quicksort", Each, Nanos, 2_000_000, "one element, sorted in place with forks down to 1,000";

@@ -47,16 +47,19 @@ fn cpu_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Collects how late a task wakes from its sleeps of [`NAP`].
+/// Collects how late a task wakes from its waits.
 #[derive(Default)]
 pub struct Lateness {
     micros: Vec<f64>,
 }
 
 impl Lateness {
-    /// Call on waking from a sleep that began at `start`.
+    /// Call on waking from a sleep of [`NAP`] that began at `start`.
     pub fn record(&mut self, start: Instant) {
-        let late = start.elapsed().checked_sub(NAP).expect("woke early");
+        self.record_delay(start.elapsed().checked_sub(NAP).expect("woke early"));
+    }
+
+    pub fn record_delay(&mut self, late: Duration) {
         self.micros.push(late.as_secs_f64() * 1e6);
     }
 

@@ -94,9 +94,7 @@ impl Options {
         if named.is_empty() {
             named = workloads_called("core")?;
         }
-        if named.contains(&Workload::Syscall) {
-            named.push(Workload::SyscallBare);
-        }
+        named.extend(named.clone().into_iter().filter_map(Workload::baseline));
         let mut workloads = Workload::ALL.to_vec();
         workloads.retain(|workload| named.contains(workload));
         if event.is_some() && workloads.iter().any(|workload| workload.spec().group == Group::Http) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Children of each inner node in `skynet` and the trees of contexts, and tasks in each `scope`.
 pub const BRANCHES: u64 = 10;
-/// Tasks in `yield`.
+/// Tasks in `yield` and `slice`.
 pub const YIELDERS: u64 = 100;
 /// How long `timeout` would wait for a reply.
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,3 +52,7 @@ pub const CONNECTIONS: u64 = 50;
 pub const ECHO_BYTES: usize = 64;
 /// Connections that wrk keeps open in the `http` workloads.
 pub const HTTP_CONNECTIONS: u64 = 64;
+/// Runnable tasks of normal priority in the `late_high` workloads.
+pub const BUSY_TASKS: u64 = 10_000;
+/// How long each of them works between yields.
+pub const BUSY_SPELL: Duration = Duration::from_micros(50);

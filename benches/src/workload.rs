@@ -78,6 +78,17 @@ impl Workload {
         [self.name(), group.name, group.set, "all"].contains(&name)
     }
 
+    /// The workload that it is to be compared with, which runs whenever it does.
+    pub fn baseline(self) -> Option<Workload> {
+        match self {
+            Workload::Syscall => Some(Workload::SyscallBare),
+            Workload::Slice => Some(Workload::Yield),
+            Workload::SlicedBytes => Some(Workload::UnstartedBytes),
+            Workload::PinnedBoth => Some(Workload::Pingpong),
+            _ => None,
+        }
+    }
+
     /// The operations in one run: near `scale` times the usual, and a number that the workload's tasks share evenly.
     pub fn size(self, scale: f64) -> u64 {
         let wanted = (self.spec().size as f64 * scale).round().max(1.0);
@@ -89,7 +100,7 @@ impl Workload {
             Workload::Scope => BRANCHES,
             Workload::Condvar => 2,
             Workload::Condvar100 | Workload::BlockingShort | Workload::Blocking100us | Workload::Blocking10ms => CROWD,
-            Workload::Yield => YIELDERS,
+            Workload::Yield | Workload::Slice => YIELDERS,
             Workload::Ring => RING_TASKS,
             Workload::Mpmc | Workload::Unbounded => MPMC_PAIRS,
             Workload::Select => SELECT_CHANNELS,

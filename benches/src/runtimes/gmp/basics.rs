@@ -147,7 +147,7 @@ fn fanout(size: u64) {
     check_crunched(crunched.into_iter().fold(0, |xor, x| xor ^ x), size, 1);
 }
 
-fn lateness(size: u64, hogs: u64) -> Option<f64> {
+pub fn lateness(size: u64, hogs: u64) -> Option<f64> {
     for _ in 0..hogs {
         go!(tasks::hog());
     }

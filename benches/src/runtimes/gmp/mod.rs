@@ -7,6 +7,9 @@ mod life;
 mod locks;
 mod messages;
 mod outside;
+mod pinning;
+mod priority;
+mod slices;
 mod timers;
 
 use std::thread;
@@ -29,6 +32,9 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
             two_threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap())
         }
         Group::Script => script::run(workload, procs, size),
+        Group::Slices => inside(slices::run),
+        Group::LateHigh => priority::run(runtime(), workload, size),
+        Group::Pinning => inside(pinning::run),
         Group::Forks => inside(forks::run),
         Group::Messages => inside(messages::run),
         Group::Locks => inside(locks::run),
