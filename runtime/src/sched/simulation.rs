@@ -6,8 +6,9 @@
 
 use super::machine::Machine;
 use super::record::{Runnable, Shared};
-use super::{Reason, Scheduler, Settings, current, machines, running, search};
-use crate::sys::os_thread::OsThread;
+use super::{DEFAULT_STACK_LIMIT, Reason, Scheduler, Settings, current, machines, running, search};
+use crate::fiber::StackSize;
+use crate::sys::os_thread::{self, OsThread};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::{self, clock};
@@ -15,7 +16,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// How many steps are remembered.
 const HISTORY: usize = 40;
@@ -156,8 +157,21 @@ pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
 }
 
 impl Scheduler {
-    pub fn simulated(settings: Settings) -> io::Result<Arc<Self>> {
+    pub fn simulated(stack_size: StackSize) -> io::Result<Arc<Self>> {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
         IS_IN_USE.store(true, Relaxed);
+        let settings = Settings {
+            // The kernel keeps 15 bytes of a thread's name.
+            name: format!("sim{:x}", COUNT.fetch_add(1, Relaxed)),
+            procs: 1,
+            max_threads: 1,
+            max_goroutines: None,
+            stack_size,
+            stack_limit: DEFAULT_STACK_LIMIT,
+            is_sealed: true,
+            uses_caller: false,
+            hooks: Default::default(),
+        };
         let scheduler = Self::new(settings, Some(Simulation::default()))?;
         // With no P idle, nobody tries to wake an M; and none is ever started.
         scheduler.idle.acquire(&*scheduler);
@@ -241,6 +255,12 @@ impl Stage<'_> {
             timers.time_out(now).for_each(|wakeup| self.simulation.queue(wakeup.into_runnable()));
         }
         next != Time::NEVER
+    }
+
+    /// Whether a goroutine has started a thread, which is still there. It cannot tell of one that has a name.
+    pub fn has_outside_thread(&self) -> bool {
+        let own_name = format!("{}-{}", self.scheduler.name, self.machine.index);
+        os_thread::count_named(&own_name) > 1 + self.scheduler.fibers.threads()
     }
 
     /// When no goroutine is left, for good. Destructors of thread-locals then see the real clock.

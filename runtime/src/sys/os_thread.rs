@@ -56,6 +56,13 @@ pub fn count() -> Option<usize> {
     String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("Threads:")?.trim().parse().ok())
 }
 
+/// How many of them the kernel knows by this name. A thread that is given none has its parent's.
+pub fn count_named(name: &str) -> usize {
+    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let names = threads.filter_map(|thread| std::fs::read(thread.path().join("comm")).ok());
+    names.filter(|own| own.trim_ascii_end() == name.as_bytes()).count()
+}
+
 /// Has the kernel end this thread's timed sleeps within a microsecond, in place of the default 50.
 pub fn sharpen_timers() {
     #[cfg(target_os = "linux")]

@@ -5,7 +5,7 @@ use crate::sched::bell::Bell;
 use crate::sched::claim::Claim;
 use crate::sched::payload::Payload;
 use crate::sched::run_queue::Item;
-use crate::sched::{Priority, Scheduler, current, records};
+use crate::sched::{Priority, Scheduler, current, records, refuse_in_simulation};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{NonNull, null};
@@ -162,9 +162,15 @@ impl Wakeup {
             match self.0.as_ref().scheduler.get().as_ref() {
                 Some(scheduler) if scheduler.runs_caller() => scheduler.inject(self.into_runnable()),
                 // Once queued, the goroutine may end, and be the scheduler's last.
-                Some(scheduler) => scheduler.share().inject(self.into_runnable()),
+                Some(scheduler) => {
+                    _ = refuse_in_simulation("a goroutine of another runtime");
+                    scheduler.share().inject(self.into_runnable())
+                }
                 None if self.0.as_ref().is_relay() => self.0.as_ref().retire_relay().wake(),
-                None => Bell::ring(self.0.as_ref().bell()),
+                None => {
+                    _ = refuse_in_simulation("an outside thread");
+                    Bell::ring(self.0.as_ref().bell())
+                }
             }
         }
     }
