@@ -54,6 +54,8 @@ mod sliced;
 #[cfg(unix)]
 pub mod net;
 
+pub mod sim;
+
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
 pub use sched::{Priority, Reason, State};

@@ -17,7 +17,7 @@ use std::task::Waker;
 
 /// What a spawn decides.
 pub struct Birth<'a> {
-    pub site: &'static Location<'static>,
+    pub site: Option<&'static Location<'static>>,
     pub body: Body,
     pub label: Label,
     pub stack_size: Option<StackSize>,
@@ -40,7 +40,7 @@ impl Birth<'_> {
     #[inline(always)]
     pub fn new(site: &'static Location<'static>, body: Body, name: Option<String>) -> Self {
         let label = Label::new(current::goroutine().map(|parent| parent.id()), name);
-        Self { site, body, label, stack_size: None, priority: Priority::Normal, start: Start::Queued }
+        Self { site: Some(site), body, label, stack_size: None, priority: Priority::Normal, start: Start::Queued }
     }
 }
 

@@ -103,7 +103,7 @@ impl Record {
     #[inline(always)]
     pub(super) unsafe fn begin(&self, scheduler: &Scheduler, id: u64, birth: Birth) {
         self.stack_size.set(birth.stack_size.unwrap_or(scheduler.stack_size));
-        self.site.set(Some(birth.site));
+        self.site.set(birth.site);
         self.body.set(Some(birth.body));
         self.class.reset(birth.priority);
         // SAFETY: nobody else reads it yet, and `free` left it empty.

@@ -1,0 +1,99 @@
+//! Deterministic testing: runs your concurrent code in many orders, finds one in which it fails, and replays that.
+//!
+//! ```
+//! use gmp::{go, sim, sync::Mutex};
+//! use std::sync::Arc;
+//!
+//! fn transfer_both_ways() {
+//!     let accounts = Arc::new([Mutex::new(10), Mutex::new(10)]);
+//!     let transfers = [0, 1].map(|from| {
+//!         let accounts = accounts.clone();
+//!         go!(move || {
+//!             let mut source = accounts[from].lock();
+//!             *accounts[1 - from].lock() += 1;
+//!             *source -= 1;
+//!         })
+//!     });
+//!     transfers.into_iter().for_each(|transfer| transfer.join().unwrap());
+//! }
+//!
+//! let failure = sim::explore(1000, transfer_both_ways).unwrap_err();
+//! assert_eq!(failure.kind(), sim::FailureKind::Deadlock);
+//! let again = sim::replay(failure.seed(), transfer_both_ways).unwrap_err();
+//! assert_eq!(again.to_string(), failure.to_string());
+//! ```
+//!
+//! A run uses the real channels, locks, timers, contexts and scopes. One goroutine runs at a time, and any other may
+//! go first at each call into gmp. The clock, which [`time::now`](crate::time::now) reads, stands still until all of
+//! them wait, and then jumps to the next timer. A run is over when every goroutine has ended.
+//!
+//! A seed decides all that gmp chooses. The rest is the program's to keep the same: `Instant::now`, random numbers,
+//! the order of a `HashMap`, and what earlier runs have left in statics and thread-locals.
+
+mod failure;
+mod run;
+mod strategy;
+mod supervisor;
+
+pub use failure::{Failure, FailureKind};
+
+/// Runs `f` as a main goroutine `runs` times, each under another seed, until a run fails.
+///
+/// # Errors
+/// The first run that does: see [`FailureKind`].
+///
+/// # Panics
+/// If no thread can be had, or the caller is itself in a simulation.
+pub fn explore(runs: u64, f: impl Fn() + Send + Sync) -> Result<(), Failure> {
+    Explorer::new().explore(runs, f)
+}
+
+/// Runs `f` once, as [`explore`] does under this seed.
+pub fn replay(seed: u64, f: impl Fn() + Send + Sync) -> Result<(), Failure> {
+    Explorer::new().first_seed(seed).explore(1, f)
+}
+
+/// [`explore`] with settings.
+///
+/// ```
+/// let spinner = || loop { gmp::yield_now() };
+/// let failure = gmp::sim::Explorer::new().step_limit(500).explore(1, spinner).unwrap_err();
+/// assert_eq!(failure.kind(), gmp::sim::FailureKind::StepLimit);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use = "an explorer runs nothing until `explore`"]
+pub struct Explorer {
+    first_seed: u64,
+    step_limit: u64,
+}
+
+impl Explorer {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self { first_seed: 0, step_limit: 1_000_000 }
+    }
+
+    /// The seeds count up from this. The default is 0, so that a test is the same each time.
+    pub fn first_seed(mut self, seed: u64) -> Self {
+        self.first_seed = seed;
+        self
+    }
+
+    /// How many steps a run may take: about one for each call into gmp, and one for each wait. The default is a
+    /// million.
+    pub fn step_limit(mut self, steps: u64) -> Self {
+        self.step_limit = steps;
+        self
+    }
+
+    /// The same as [`explore`].
+    pub fn explore(self, runs: u64, f: impl Fn() + Send + Sync) -> Result<(), Failure> {
+        supervisor::supervise(self, runs, &f)
+    }
+}
+
+impl Default for Explorer {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,114 @@
+//! The caller's part. Goroutines run on a director's thread, so that one which blocks that thread is a failure and
+//! not a hang: further directors then let the others run, and kill them, until the one in its way has let go.
+
+use super::Explorer;
+use super::failure::Failure;
+use super::run::{Job, Progress, describe};
+use crate::fiber::StackSize;
+use crate::sched::{Fault, Scheduler, Stage, running};
+use crate::sys::{self, sync::Mutex};
+use crate::task::body;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+const LOOK: Duration = Duration::from_millis(100);
+/// For how many looks in a row a step may be asleep in the kernel, and how much processor time it may use.
+const MOST_BLOCKED_LOOKS: u32 = 20;
+const MOST_CPU: Duration = Duration::from_secs(20);
+/// For clearing up.
+const MOST_STEPS: u64 = 1_000_000;
+
+pub fn supervise<F: Fn() + Sync>(settings: Explorer, runs: u64, f: &F) -> Result<(), Failure> {
+    body::name_goroutines_in_panics();
+    let scheduler = Scheduler::simulated(StackSize::DEFAULT).unwrap_or_else(|error| cannot_start(error));
+    // SAFETY: this neither returns nor unwinds before it has taken the program back and the main goroutine has ended.
+    let program = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(f) };
+    let progress = Mutex::new(Progress::with(program));
+    let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress });
+    let first = direct(&job, move |job, stage| job.explore(stage, runs)).unwrap_or_else(|error| cannot_start(error));
+    running::blocking(|| {
+        let has_stalled = watch(&job, &first);
+        let (failure, main) = {
+            let mut progress = job.progress.lock();
+            progress.program = None;
+            (progress.failure.take(), progress.main.take())
+        };
+        let Some(failure) = failure else { return Ok(()) };
+        let mut directors = vec![first];
+        let has_ended = || main.as_ref().is_none_or(|main| main.life.is_done());
+        let mut has_reported = false;
+        loop {
+            clear_up(&job, &mut directors, has_stalled);
+            // A closure without captures has lent it nothing, and with no director it never runs again.
+            if has_ended() || directors.is_empty() && size_of::<F>() == 0 && !std::mem::needs_drop::<F>() {
+                return Err(failure);
+            } else if directors.is_empty() {
+                sys::fatal(format_args!("{failure}\nmain cannot be unwound, and may be borrowing from its caller"));
+            } else if !std::mem::replace(&mut has_reported, true) {
+                sys::report(format_args!(
+                    "{failure}\nwaiting for main to end, since it may be borrowing from its caller"
+                ));
+            }
+        }
+    })
+}
+
+fn cannot_start(error: std::io::Error) -> ! {
+    panic!("a simulation cannot start: {error}")
+}
+
+/// The receiver disconnects when the director has finished.
+fn direct(job: &Arc<Job>, work: impl FnOnce(&Job, &Stage) + Send + 'static) -> std::io::Result<Receiver<()>> {
+    let (own, (at_work, finished)) = (job.clone(), mpsc::channel::<()>());
+    job.scheduler.direct(move |stage| (work(&own, &stage), drop(at_work)).1).map(|()| finished)
+}
+
+fn is_at_work(director: &Receiver<()>, after: Duration) -> bool {
+    director.recv_timeout(after) == Err(RecvTimeoutError::Timeout)
+}
+
+/// Waits for the first director. Returns `true`, having failed the job, if it is stuck in one step.
+fn watch(job: &Job, director: &Receiver<()>) -> bool {
+    let (mut steps, mut blocked_looks, mut first_cpu) = (0, 0, None);
+    while is_at_work(director, LOOK) {
+        let thread = job.scheduler.directed_thread();
+        if std::mem::replace(&mut steps, job.steps.load(Relaxed)) != steps {
+            (blocked_looks, first_cpu) = (0, thread.cpu_time());
+        }
+        blocked_looks = if thread.is_blocked().unwrap_or(true) { blocked_looks + 1 } else { 0 };
+        let what = if blocked_looks > MOST_BLOCKED_LOOKS {
+            "a call that blocks its thread, as std's locks, channels and sleeps do"
+        } else if thread.cpu_time().zip(first_cpu).is_some_and(|(now, then)| now.saturating_sub(then) > MOST_CPU) {
+            "a loop that never calls into gmp"
+        } else {
+            continue;
+        };
+        let simulation = job.scheduler.simulation.as_ref().expect("it is simulated");
+        simulation.fail(Fault::Uncontrolled(what.into()));
+        let (kind, message) = describe(simulation.fault().expect("just set"));
+        job.fail(kind, message);
+        return true;
+    }
+    false
+}
+
+/// Ends all goroutines that can be ended, and leaves the directors that are stuck in one.
+fn clear_up(job: &Arc<Job>, directors: &mut Vec<Receiver<()>>, has_stalled: bool) {
+    let (end, mut last) = (job.steps.load(Relaxed) + MOST_STEPS, None);
+    while job.scheduler.goroutines() > 0 && last.replace(job.steps.load(Relaxed)) != last {
+        directors.extend(direct(job, move |job, stage| {
+            // The one that is stuck may be waiting for a result, which a killed goroutine would never give.
+            job.play_out(stage, if has_stalled { end - MOST_STEPS * 99 / 100 } else { 0 });
+            stage.scheduler.kill_all(|_| ());
+            job.play_out(stage, end);
+        }));
+        let mut steps = None;
+        while steps.replace(job.steps.load(Relaxed)) != steps
+            && directors.last().is_some_and(|newest| is_at_work(newest, LOOK))
+        {}
+        directors.retain(|director| is_at_work(director, LOOK));
+    }
+    directors.retain(|director| is_at_work(director, LOOK));
+}
