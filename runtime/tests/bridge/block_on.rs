@@ -49,10 +49,16 @@ fn a_kill_drops_the_future_whether_it_waits_or_wakes_itself() {
 fn a_future_that_wakes_itself_lets_others_run_at_each_poll() {
     with_procs(1, |runtime| {
         runtime.run(|| {
-            let other = gmp::spawn(|| ());
-            block_on(yield_now());
-            // If the monitor has moved it to another thread, it may not have finished yet.
-            assert_ne!(other.goroutine().state(), gmp::State::Idle);
+            let (other, mut polls) = (waiting(gmp::park), 0);
+            other.goroutine().unpark();
+            block_on(async {
+                while other.goroutine().state() == gmp::State::Runnable {
+                    polls += 1;
+                    yield_now().await;
+                }
+            });
+            // The monitor alone would let it run only after a whole time slice of them.
+            assert!(polls < 10, "{polls} polls");
         })
     });
 }
