@@ -69,6 +69,7 @@ impl<T> Channel<T> {
     #[inline(always)]
     pub fn publish<C>(&self, state: Guard<T>, claimed: C) {
         #[cold]
+        #[inline(never)]
         fn tell_audience<T, C>(mut state: Guard<T>, claimed: C) {
             let futures = state.notify_futures();
             tell_observers(state);
@@ -76,7 +77,12 @@ impl<T> Channel<T> {
             futures.wake();
         }
         self.is_dry.store(false, Relaxed);
-        if state.has_audience { tell_audience(state, claimed) } else { drop((state, claimed)) }
+        if state.has_audience {
+            tell_audience(state, claimed)
+        } else {
+            drop(state);
+            drop(claimed)
+        }
     }
 
     /// The same for one who has begun a wait, and so may run no waker. It has seen that it faces no future.
@@ -179,11 +185,12 @@ impl<T> Channel<T> {
         if std::mem::take(&mut state.run) > 1 && running::is_spinning_worthwhile() {
             return linger(state);
         }
-        if state.faces_future(post.side) {
-            return self.wait_for_future(state, post, limit);
+        let node = Node::new(post);
+        if state.faces_future(node.data.side) {
+            return self.wait_for_future(state, &node, limit);
         }
         let mut deadline = state.due();
-        let outcome = Line { lock: self, queue }.wait_with(state, End::Back, &Node::new(post), |state, wait| {
+        let outcome = Line { lock: self, queue }.wait_with(state, End::Back, &node, |state, wait| {
             // On an unbuffered channel, a waiter is what makes the other side ready.
             self.publish_waiter(state);
             deadline = deadline.min(limit.deadline());
@@ -194,16 +201,16 @@ impl<T> Channel<T> {
 
     /// The future must find the caller waiting, so its waker runs after the wait has begun.
     #[cold]
-    fn wait_for_future(&self, mut state: Guard<T>, post: Post, limit: &mut Limit) {
-        let (relay, node) = (Relay::begin(), Node::new(post));
+    fn wait_for_future(&self, mut state: Guard<T>, node: &Node<Post>, limit: &mut Limit) {
+        let relay = Relay::begin();
         // SAFETY: both stay here, and nothing unwinds, until the node is out of the queue.
-        unsafe { state.queue(&node.data).push(End::Back, &relay.record, &node) };
+        unsafe { state.queue(&node.data).push(End::Back, &relay.record, node) };
         let deadline = limit.deadline();
         self.publish(state, ());
         let outcome = relay.end(Some(deadline));
         if !node.take_claimed() {
             // SAFETY: it has been in no other channel's queue.
-            unsafe { self.delist(&node) };
+            unsafe { self.delist(node) };
         }
         limit.heed(outcome, deadline);
     }
@@ -358,7 +365,7 @@ impl<T> Port for Channel<T> {
 
     unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time> {
         let mut state = self.lock();
-        let faces_future = !node.data.is_observer() && state.faces_future(node.data.side);
+        let faces_future = state.faces_future(node.data.side) && !node.data.is_observer();
         if state.is_ready(node.data.side, Some(me)) || faces_future && !me.is_relay() {
             return None;
         }

@@ -119,8 +119,10 @@ impl Post {
         self.grant.set(Some(grant));
     }
 
+    #[inline]
     pub fn has_grant(&self) -> bool {
-        self.take_grant().map(|grant| self.grant(grant)).is_some()
+        // SAFETY: the post is not `Sync`, and nothing changes the cell during this look.
+        unsafe { (*self.grant.as_ptr()).is_some() }
     }
 
     #[inline(always)]

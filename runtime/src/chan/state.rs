@@ -201,6 +201,7 @@ impl<T> State<T> {
         self.has_audience && self.has_future(side.other())
     }
 
+    #[cold]
     fn has_future(&self, side: Side) -> bool {
         self.pending.as_ref().is_some_and(|pending| pending.has_waker(side))
     }
