@@ -36,6 +36,8 @@ mod sched;
 
 mod wait;
 
+pub mod inspect;
+
 mod task;
 
 pub mod alloc;
@@ -58,6 +60,7 @@ pub mod sim;
 
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
+pub use inspect::Dump;
 pub use sched::{Priority, Reason, State};
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use sliced::{Sliced, Step};

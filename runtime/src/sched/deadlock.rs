@@ -6,44 +6,24 @@
 //! at any time and tells nobody, so while only such threads stand in the way, it checks again at growing intervals.
 
 use super::idle::Stillness;
-use super::reason::Reason;
 use super::record::Shared;
+use super::roll::{Listing, Seen};
 use super::{Scheduler, Work, current};
 use crate::sys::{self, os_thread};
-use std::fmt;
-use std::panic::Location;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// Someone outside the runtime who waits for a main goroutine.
 pub struct Caller {
     main: Shared,
     is_plain_thread: bool,
-    verdict: Option<Vec<Stuck>>,
+    verdict: Option<Vec<Seen>>,
     has_been_printed: bool,
-}
-
-/// A goroutine in a deadlock.
-#[derive(Clone)]
-pub struct Stuck {
-    pub record: Shared,
-    /// `None` if it is dormant.
-    pub wait: Option<(Reason, &'static Location<'static>)>,
-}
-
-impl fmt::Display for Stuck {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.wait {
-            Some((reason, site)) => write!(f, "{} waits {reason} at {site}", *self.record),
-            None if self.record.is_resting() => write!(f, "{} waits to be woken", *self.record),
-            None => write!(f, "{} waits to be started", *self.record),
-        }
-    }
 }
 
 impl Scheduler {
     /// Calls `join`, which waits for `main`. If a deadlock is found meanwhile, `main` is killed, and this also returns
     /// who was stuck.
-    pub fn guard_against_deadlock<T>(&self, main: Shared, join: impl FnOnce() -> T) -> (T, Option<Vec<Stuck>>) {
+    pub fn guard_against_deadlock<T>(&self, main: Shared, join: impl FnOnce() -> T) -> (T, Option<Vec<Seen>>) {
         struct Listed<'a>(&'a Scheduler, u64);
 
         impl Listed<'_> {
@@ -88,21 +68,17 @@ impl Scheduler {
             Stillness::Certain => {}
             stillness => return stillness == Stillness::UnlessOutsiders,
         }
-        let stuck: Vec<_> = self
-            .live()
-            .into_iter()
-            .map(|record| Stuck { wait: record.last_wait().map(|wait| (wait.reason, wait.site)), record })
-            .collect();
-        let lines = || stuck.iter().take(20).map(|stuck| format!("\n  {stuck}")).collect::<String>();
+        let stuck = Vec::from_iter(self.roll());
+        let lines = Listing::short(&stuck);
         // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
         if cfg!(panic = "abort") && callers.iter().any(waits) {
-            sys::fatal(format_args!("deadlock: all goroutines are waiting, and nothing can wake them:{}", lines()));
+            sys::fatal(format_args!("deadlock: all goroutines are waiting, and nothing can wake them:{lines}"));
         }
         for caller in callers.iter_mut().filter(|caller| waits(caller)) {
             caller.verdict.get_or_insert_with(|| stuck.clone());
             // It must not return before its goroutine, which may borrow from it, and that cannot be made to end.
             if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
-                sys::report(format_args!("deadlock, and the main goroutine is putting off its kill:{}", lines()));
+                sys::report(format_args!("deadlock, and the main goroutine is putting off its kill:{lines}"));
             }
         }
         false

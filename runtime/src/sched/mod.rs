@@ -11,7 +11,7 @@
 //! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
 //! | `dormant`, `slicing` | a G that starts later, or never; one that starts again and again |
 //! | `berth`, `pinning`, `caller` | Gs that stay on one M; an M that is the user's thread |
-//! | `tally`, `notes` | what is counted, and noted for reports |
+//! | `tally`, `notes`, `roll` | what is counted, and noted for reports; how those list goroutines |
 //! | `search`, `thief`, `idle` | an M without work |
 //! | `poller`, `polling` | descriptors, and when they are asked about |
 //! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
@@ -47,6 +47,7 @@ mod reason;
 mod record;
 mod records;
 mod rescue;
+pub mod roll;
 mod run_queue;
 pub mod running;
 mod search;
@@ -61,7 +62,6 @@ mod waiter;
 
 pub use caller::Shift;
 pub use contain::contain;
-pub use deadlock::Stuck;
 pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
 pub use joiner::Enlistment;

@@ -6,6 +6,7 @@ mod deadlock;
 mod error;
 pub(crate) mod go;
 mod goroutine;
+mod inspecting;
 mod join;
 mod later;
 pub(crate) mod local;

@@ -2,11 +2,14 @@
 
 use super::goroutine::Goroutine;
 use crate::sched::current::{self, Shield};
+use crate::sched::roll::{Listing, Member, Seen};
 use crate::sched::{Scheduler, Shared, Shift, State};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
 use std::fmt;
+use std::hash::Hash;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 /// How long the killed are waited for after the last one has ended.
@@ -27,8 +30,8 @@ fn wait_until(shift: Option<&Shift>, deadline: Time, is_done: impl Fn() -> bool)
 fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
     let caller = current::goroutine().map(|me| me.id());
     let others = live.iter().filter(|record| Some(record.id()) != caller && !record.is_resting());
-    let left = others.map(|record| Leftover { goroutine: Goroutine(record.clone()), state: record.state() });
-    let left: Vec<_> = left.filter(|left| left.state != State::Dead).collect();
+    let leftover = |seen: Seen| Leftover { goroutine: Goroutine(seen.record.clone()), state: seen.state, seen };
+    let left = Vec::from_iter(others.cloned().filter_map(Seen::of).map(leftover));
     if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
 }
 
@@ -85,13 +88,16 @@ pub struct Leftovers(Vec<Leftover>);
 
 /// One of the [`Leftovers`].
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Leftover {
     /// The goroutine. Its [`state`](Goroutine::state) is [`State::Dead`] once the kill has ended it.
     pub goroutine: Goroutine,
     /// What it was doing at the limit.
     pub state: State,
+    seen: Seen,
 }
+
+impl UnwindSafe for Leftover {}
+impl RefUnwindSafe for Leftover {}
 
 impl Leftovers {
     /// All of them.
@@ -100,21 +106,32 @@ impl Leftovers {
     }
 }
 
-/// Lists the first twenty, those that the kill has not ended first.
+/// A leftover, and whether it has ended since.
+struct Fate<'a>(&'a Seen, bool);
+
+impl Member for Fate<'_> {
+    fn seen(&self) -> &Seen {
+        self.0
+    }
+
+    fn distinction(&self) -> impl Hash + Eq {
+        self.1
+    }
+
+    fn write_line(&self, f: &mut fmt::Formatter, _: &[&Self]) -> fmt::Result {
+        let fate = if self.1 { "has been killed" } else { "has not stopped" };
+        write!(f, "{} was {}, and {fate}", *self.0.record, self.0.state)?;
+        self.0.call().map_or(Ok(()), |(reason, site)| write!(f, "; it waited {reason} at {site}"))
+    }
+}
+
+/// They are grouped as in a [`Dump`](crate::Dump). Twenty groups are shown, those that the kill has not ended first.
 impl fmt::Display for Leftovers {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        const SHOWN: usize = 20;
-        let plural = if self.0.len() == 1 { "" } else { "s" };
-        write!(f, "{} goroutine{plural} did not finish before the shutdown:", self.0.len())?;
-        let (ended, stuck): (Vec<_>, Vec<_>) = self.0.iter().partition(|left| left.goroutine.state() == State::Dead);
-        let stuck = stuck.into_iter().map(|left| (left, "has not stopped"));
-        for (left, fate) in stuck.chain(ended.into_iter().map(|left| (left, "has been killed"))).take(SHOWN) {
-            write!(f, "\n  {} was {}, and {fate}", left.goroutine, left.state)?;
-        }
-        if self.0.len() > SHOWN {
-            write!(f, "\n  and {} more", self.0.len() - SHOWN)?;
-        }
-        Ok(())
+        let mut fates = Vec::from_iter(self.0.iter().map(|left| Fate(&left.seen, left.seen.record.life.is_done())));
+        fates.sort_by_key(|fate| fate.1);
+        let plural = if fates.len() == 1 { "" } else { "s" };
+        write!(f, "{} goroutine{plural} did not finish before the shutdown:{}", fates.len(), Listing::short(&fates))
     }
 }
 

@@ -202,15 +202,39 @@ impl Record {
 
     /// Derived, so that a switch need not write to the record: it lies among those of goroutines on other Ps.
     pub fn state(&self) -> State {
-        let is_suspended = self.with_fiber(|fiber| fiber.map(Fiber::is_suspended));
-        match is_suspended {
-            None if !self.is_thread() => State::Dead,
-            Some(None) => State::Idle,
+        self.with_fiber(|fiber| self.state_on(fiber)).unwrap_or_else(|| match self.is_thread() {
+            true if self.waiter.is_armed() => State::Waiting,
+            true => State::Running,
+            false => State::Dead,
+        })
+    }
+
+    fn state_on(&self, fiber: Option<&Fiber>) -> State {
+        match fiber.map(Fiber::is_suspended) {
+            None => State::Idle,
             _ if self.waiter.is_armed() => State::Waiting,
-            Some(Some(true)) => State::Runnable,
+            Some(true) => State::Runnable,
             _ if self.is_blocking.load(Relaxed) => State::Syscall,
             _ => State::Running,
         }
+    }
+
+    pub fn last_wait(&self) -> Option<LastWait> {
+        self.with_fiber(|fiber| last_wait_on(fiber?))?
+    }
+
+    /// A goroutine's state, and its wait if it is in one.
+    pub fn state_and_wait(&self) -> (State, Option<LastWait>) {
+        let look = |fiber: Option<&Fiber>| {
+            let state = self.state_on(fiber);
+            let wait = fiber.filter(|_| state == State::Waiting).and_then(|fiber| {
+                // It notes the time only as it leaves its stack.
+                let since = (!fiber.is_suspended()).then(crate::sys::clock::now);
+                last_wait_on(fiber).map(|wait| LastWait { since: since.unwrap_or(wait.since), ..wait })
+            });
+            (state, wait)
+        };
+        self.with_fiber(look).unwrap_or((State::Dead, None))
     }
 
     /// For anyone. `None` if the goroutine has ended. It may do so meanwhile, and its fiber serve another.
@@ -236,11 +260,6 @@ impl Record {
     #[inline(always)]
     pub(super) fn unbind(&self) {
         self.fiber.store(null_mut(), Release);
-    }
-
-    pub fn last_wait(&self) -> Option<LastWait> {
-        // SAFETY: a fiber that a goroutine is bound to has the address of its own notes, which last as long as it.
-        self.with_fiber(|fiber| unsafe { fiber?.attachment().cast::<Notes>().as_ref()?.read() })?
     }
 
     /// # Safety
@@ -306,6 +325,11 @@ impl Record {
     fn won(&self, has_claimed: bool) -> Option<Wakeup> {
         has_claimed.then(|| Wakeup(self.into()))
     }
+}
+
+fn last_wait_on(fiber: &Fiber) -> Option<LastWait> {
+    // SAFETY: a fiber that a goroutine is bound to has the address of its own notes, which last as long as it.
+    unsafe { fiber.attachment().cast::<Notes>().as_ref()?.read() }
 }
 
 /// A name is the user's text, and is quoted so that it cannot pass for a line of a report.
