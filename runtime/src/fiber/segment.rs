@@ -129,11 +129,15 @@ impl Segment {
         const FLAGS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_STACK | libc::MAP_NORESERVE;
         #[cfg(not(target_os = "linux"))]
         const FLAGS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANON;
+        let (length, access) = (Self::GUARD + size.bytes(), libc::PROT_READ | libc::PROT_WRITE);
         let quarter = (BOUNDS.with(Cell::as_ptr).addr() / 4 / Self::GUARD).max(1);
+        // gdb ends a backtrace where frames stop descending, so the best place is just below the caller's segment.
+        let below = BOUNDS.get().bottom.saturating_sub(2 * Self::GUARD + length) / Self::GUARD;
+        let mut first_choice = (below < 2 * quarter).then_some(below);
         let mut tries = 1..TRIES;
         loop {
-            let wish = std::ptr::without_provenance_mut((quarter + crate::sys::random_below(quarter)) * Self::GUARD);
-            let (length, access) = (Self::GUARD + size.bytes(), libc::PROT_READ | libc::PROT_WRITE);
+            let place = first_choice.take().unwrap_or_else(|| quarter + crate::sys::random_below(quarter));
+            let wish = std::ptr::without_provenance_mut(place * Self::GUARD);
             // SAFETY: without `MAP_FIXED`, nothing is replaced.
             let memory = unsafe { libc::mmap(wish, length, access, FLAGS, -1, 0) };
             if memory == libc::MAP_FAILED {
