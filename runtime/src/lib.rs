@@ -76,6 +76,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../../docs/coming-from-go.md")]
     struct ComingFromGo;
+    #[doc = include_str!("../../docs/libraries.md")]
+    struct Libraries;
     #[cfg(unix)]
     #[doc = include_str!("../../docs/networking.md")]
     struct Networking;

@@ -73,7 +73,7 @@ fn sqlite_transactions_and_callbacks_survive_moves() {
 
 /// In this mode SQLite holds a recursive mutex, which records its thread, around each callback.
 #[test]
-fn a_callback_under_sqlites_own_mutex_may_wait_on_the_os_thread() {
+fn a_callback_under_sqlites_own_mutex_may_wait_on_the_os_thread_or_with_that_locked() {
     run(|| {
         wanderers(|_| {
             let flags = (OpenFlags::default() - OpenFlags::SQLITE_OPEN_NO_MUTEX) | OpenFlags::SQLITE_OPEN_FULL_MUTEX;
@@ -82,6 +82,10 @@ fn a_callback_under_sqlites_own_mutex_may_wait_on_the_os_thread() {
             for _ in 0..3 {
                 let lent = &mut *connection;
                 assert_eq!(gmp::on_os_thread(move || lent.query_row(SUM, [], |row| row.get(0))), Ok(110));
+                migrate();
+                let locked = gmp::lock_os_thread();
+                assert_eq!(connection.query_row(SUM, [], |row| row.get(0)), Ok(110));
+                drop(locked);
                 migrate();
             }
         });

@@ -96,8 +96,7 @@ fn the_message_for_an_unknown_error_is_freed_with_its_fiber() {
             // SAFETY: the call takes no argument.
             unsafe { libc::mallinfo() }.uordblks
         };
-        let before = (0..5).map(|_| settled_heap(false)).last().unwrap();
-        let after = (0..5).map(|_| settled_heap(true)).last().unwrap();
+        let ([.., before], [.., after]) = ([false; 5].map(settled_heap), [true; 5].map(settled_heap));
         assert!(after < before + 100_000, "{before} {after}");
     });
     child.run_with(&[("MALLOC_ARENA_MAX", "1")]).assert_success();

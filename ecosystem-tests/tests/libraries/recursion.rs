@@ -18,7 +18,7 @@ const MIXES: [fn(usize) -> bool; 5] = [
 /// Each level takes at least 1 KiB, so every run of 3,000 needs several segments.
 fn descend(depth: usize, is_stackers: fn(usize) -> bool, pause: fn()) -> usize {
     let frame = black_box([1u8; 1024]);
-    if depth % 2500 == 0 {
+    if depth.is_multiple_of(2500) {
         pause();
     }
     let next = || descend(depth + 1, is_stackers, pause);
