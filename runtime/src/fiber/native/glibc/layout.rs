@@ -170,8 +170,7 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<u
     let first_key_block = check_keys(pthread, key_blocks, keys)?;
 
     let stack = own_stack().ok_or("a thread's stack is unknown")?;
-    let is_stack_block = |pair: &[usize]| (1..=stack.start).contains(&pair[0]) && stack.end - pair[0] == pair[1];
-    let stack_block = fresh.windows(2).position(is_stack_block).ok_or("the stack's bounds are not recorded")?;
+    let stack_block = find_stack_block(&fresh, stack).ok_or("the stack's bounds are not recorded")?;
     // The two words after the bounds are sizes of the guard, which lies outside a fiber's bounds.
     let stack_words = Field::<[usize; 4]>::at(pthread.word(stack_block).0);
 
@@ -425,6 +424,12 @@ fn libc_block() -> Found<Words> {
     Ok(Words::new(Field::<u8>::here(block.start).0, block.len()))
 }
 
+/// The position of a block's address and size. The size is the smaller: a thread's id and the pointer after it can
+/// also add up to the stack's end.
+fn find_stack_block(words: &[usize], stack: Range<usize>) -> Option<usize> {
+    words.windows(2).position(|pair| (pair[1]..=stack.start).contains(&pair[0]) && stack.end - pair[0] == pair[1])
+}
+
 /// What glibc takes for the caller's stack.
 pub fn own_stack() -> Option<Range<usize>> {
     let (mut attributes, mut bottom, mut size) = (MaybeUninit::uninit(), null_mut(), 0);
@@ -462,4 +467,14 @@ extern "C" fn call_closure(action: *mut c_void) -> *mut c_void {
     // SAFETY: `on_new_thread` passes this type.
     unsafe { (*action.cast::<&mut (dyn FnMut() + Send)>())() };
     null_mut()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_thread_id_is_not_taken_for_the_stacks_address() {
+        let (stack, id) = (0x7f00_0000_1000..0x7f00_0080_1000, 1568);
+        let words = [id, stack.end - id, 0, 0x7f00_0000_0000, 0x80_1000, 0x1000];
+        assert_eq!(super::find_stack_block(&words, stack), Some(3));
+    }
 }
