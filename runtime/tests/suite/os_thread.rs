@@ -183,6 +183,28 @@ fn another_runtime_can_be_run_and_dropped_inside() {
 }
 
 #[test]
+fn the_worker_can_serve_another_runtime_from_inside() {
+    with_procs(2, |outer| {
+        let inner = gmp::Runtime::builder().procs(1).use_caller(has_fibers()).build().unwrap();
+        outer.run(|| {
+            let own = count_and_locate();
+            on_os_thread(|| {
+                let worker = (tid(), count_and_locate());
+                let seen = inner.run(|| {
+                    let _locked = gmp::lock_os_thread();
+                    gmp::sleep(ms(1));
+                    assert_eq!(panic_message(|| on_os_thread(panic_quietly::<()>)), "on purpose");
+                    on_os_thread(|| (tid(), count_and_locate()))
+                });
+                assert_eq!(seen == worker, has_fibers());
+                assert_eq!(count_and_locate(), worker.1);
+            });
+            assert_eq!(count_and_locate(), own);
+        })
+    });
+}
+
+#[test]
 fn an_overflow_inside_is_reported() {
     fn run_away(depth: u64) -> u64 {
         if black_box(true) { run_away(black_box([depth + 1; 16])[0]) + black_box(1) } else { 0 }
