@@ -28,7 +28,7 @@ impl ResumePoint {
     }
 
     /// For the carrier that set it, while nobody else may resume the fiber.
-    #[cfg_attr(not(target_env = "gnu"), allow(dead_code))]
+    #[allow(dead_code, reason = "only the native backend calls it")]
     pub fn peek(&self) -> *mut () {
         self.0.load(Relaxed)
     }

@@ -37,7 +37,7 @@ impl Bounds {
 thread_local!(static BOUNDS: Cell<Bounds> = const { Cell::new(Bounds::UNKNOWN) });
 
 /// The caller runs on this stack from now on, which is the one that the C library knows of.
-#[cfg_attr(not(target_env = "gnu"), allow(dead_code))]
+#[allow(dead_code, reason = "only the native backend calls it")]
 pub fn set_bounds(bottom: usize, size: usize) {
     BOUNDS.set(Bounds::new(bottom, size));
 }

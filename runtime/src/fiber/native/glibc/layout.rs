@@ -170,7 +170,7 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<u
     let first_key_block = check_keys(pthread, key_blocks, keys)?;
 
     let stack = own_stack().ok_or("a thread's stack is unknown")?;
-    let stack_block = find_stack_block(&fresh, stack.clone()).ok_or("the stack's bounds are not recorded")?;
+    let stack_block = find_stack_block(fresh, stack.clone()).ok_or("the stack's bounds are not recorded")?;
     // The two words after the bounds are sizes of the guard, which lies outside a fiber's bounds.
     let stack_words = Field::<[usize; 4]>::at(pthread.word(stack_block).0);
 
