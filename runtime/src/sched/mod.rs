@@ -73,7 +73,7 @@ pub use polling::awaiting_descriptor;
 pub use priority::Priority;
 pub use reason::Reason;
 pub use record::{Body, Record, Refusal, Sequel, Shared, State, Wakeup};
-pub use simulation::{Act, Fault, Stage, Step, fail_simulation, refuse_in_simulation, switch_point};
+pub use simulation::{Act, Candidate, Fault, Stage, Step, fail_simulation, refuse_in_simulation, switch_point};
 pub use slicing::Turn;
 pub use spawn::{Birth, Start};
 pub use waiter::Outcome;

@@ -32,12 +32,34 @@ pub struct Simulation {
 
 #[derive(Default)]
 struct State {
-    ready: Vec<Runnable>,
+    ready: Vec<Candidate>,
+    /// That of the goroutine which is about to queue itself.
+    place: u64,
     last_id: u64,
     /// For the random choices of the step that is under way.
     seed: u64,
     history: VecDeque<Step>,
     fault: Option<Fault>,
+    /// See [`Stage::insist`].
+    unwind_if_killed: Option<fn()>,
+}
+
+/// A goroutine that is ready for a step.
+pub struct Candidate {
+    runnable: Runnable,
+    /// Tells switch points apart, in the same way in every process. It is 0 for one that is new, or has been woken.
+    pub place: u64,
+}
+
+impl Candidate {
+    pub fn id(&self) -> u64 {
+        self.runnable.id()
+    }
+
+    /// Whether it is new, or has stopped where no line is known: mostly after a spawn, or in a guard's destructor.
+    pub fn is_minor(&self) -> bool {
+        self.runnable.fiber().is_none() || (1..1 << 32).contains(&self.place)
+    }
 }
 
 #[derive(Clone)]
@@ -84,6 +106,7 @@ impl Simulation {
 
     /// So that a seed gives the same ids too.
     pub(super) fn new_id(&self) -> u64 {
+        forget_news();
         let mut state = self.state.lock();
         state.last_id += 1;
         state.last_id
@@ -93,7 +116,9 @@ impl Simulation {
         if !clock::follows(&self.now) {
             self.fail(Fault::Uncontrolled(format!("an outside thread, which has woken or spawned {}", *runnable)));
         }
-        self.state.lock().ready.push(runnable);
+        let mut state = self.state.lock();
+        let place = std::mem::take(&mut state.place);
+        state.ready.push(Candidate { runnable, place });
     }
 
     /// For each fiber, and each M's home.
@@ -103,6 +128,22 @@ impl Simulation {
     pub(super) unsafe fn lend_clock(&self) {
         // SAFETY: the caller's promise.
         unsafe { clock::follow(Some(&self.now)) }
+    }
+
+    /// Calls `look`, which must not switch, with this as the caller's clock.
+    pub fn on_its_clock<R>(&self, look: impl FnOnce() -> R) -> R {
+        struct Loan;
+
+        impl Drop for Loan {
+            fn drop(&mut self) {
+                // SAFETY: there is no clock to outlive anything.
+                unsafe { clock::follow(None) }
+            }
+        }
+
+        // SAFETY: the loan ends within this call.
+        let _loan = (!clock::follows(&self.now)).then(|| unsafe { self.lend_clock() }).map(|()| Loan);
+        look()
     }
 
     fn note(&self, goroutine: u64, act: Act, site: Option<&'static Location<'static>>) {
@@ -116,11 +157,30 @@ impl Simulation {
     /// For the running goroutine: lets any go first, and then notes what it does, if that is worth telling.
     pub(super) fn pause(&self, machine: &'static Machine, act: Option<(Act, Option<&'static Location<'static>>)>) {
         let me = current::me();
+        // These two note their waits without pausing, so this is old news at some later call.
+        let act = act.filter(|(act, _)| !matches!(act, Act::Tries(Reason::Sleep | Reason::Scope)));
+        self.state.lock().place = match act {
+            Some((_, Some(site))) => u64::from(site.line()) << 32 | u64::from(site.column()),
+            Some((Act::Does("yields"), None)) => 1 << 32,
+            Some((Act::Does(what), None)) => what.len() as u64,
+            _ => 1,
+        };
         // SAFETY: a caller with a machine is a goroutine, and no switch point is inside a wait.
         unsafe { running::go_home(machine, &me) };
-        sys::seed_random(self.state.lock().seed);
-        act.into_iter().for_each(|(act, site)| self.note(me.id(), act, site));
+        let State { seed, unwind_if_killed, .. } = *self.state.lock();
+        sys::seed_random(seed);
+        let Some((act, site)) = act else { return };
+        self.note(me.id(), act, site);
+        // A join may be for a goroutine that borrows from this one.
+        if matches!(act, Act::Tries(reason) if reason != Reason::Join) {
+            unwind_if_killed.into_iter().for_each(|unwind| unwind());
+        }
     }
+}
+
+/// Before a spawn's pause, which must not pass for that of an earlier call and unwind: the child may be borrowing.
+fn forget_news() {
+    current::with_notes(|notes| notes.take_news());
 }
 
 /// Before an operation that others could notice, and that never waits. The caller holds no lock of the runtime's.
@@ -151,7 +211,10 @@ pub fn fail_simulation(fault: impl FnOnce() -> Fault) -> bool {
 #[inline]
 pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
     match fail_simulation(|| Fault::Uncontrolled(what.into())) {
-        true => Err(io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}"))),
+        true => {
+            forget_news();
+            Err(io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}")))
+        }
         false => Ok(()),
     }
 }
@@ -221,15 +284,15 @@ impl Stage<'_> {
         time
     }
 
-    /// Runs one goroutine up to its next operation, unless none is ready. `pick` is given how many are, and their ids
-    /// by position; it returns a position, and the seed of the step's own random choices.
-    pub fn step(&self, pick: impl FnOnce(usize, &dyn Fn(usize) -> u64) -> (usize, u64)) -> bool {
+    /// Runs one goroutine up to its next operation, unless none is ready. `pick` returns its position, and the seed of
+    /// the step's own random choices.
+    pub fn step(&self, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
         let mut state = self.simulation.state.lock();
         if state.ready.is_empty() {
             return false;
         }
-        let (position, seed) = pick(state.ready.len(), &|position| state.ready[position].id());
-        let runnable = state.ready.swap_remove(position);
+        let (position, seed) = pick(&state.ready);
+        let runnable = state.ready.swap_remove(position).runnable;
         state.seed = seed;
         drop(state);
         // SAFETY: a runnable goroutine holds a reference.
@@ -248,13 +311,21 @@ impl Stage<'_> {
 
     /// Moves the clock to the next timer, if there is one, and fires all that are then due.
     pub fn pass_time(&self) -> bool {
-        let timers = &self.scheduler.processor(0).timers;
-        let next = timers.earliest();
+        let next = self.scheduler.processor(0).timers.earliest();
         if next != Time::NEVER {
-            let now = self.set_time(next.max(self.simulation.now()));
-            timers.time_out(now).for_each(|wakeup| self.simulation.queue(wakeup.into_runnable()));
+            self.pass_time_until(next);
         }
         next != Time::NEVER
+    }
+
+    pub fn pass_time_until(&self, time: Time) {
+        let (now, timers) = (self.set_time(time.max(self.simulation.now())), &self.scheduler.processor(0).timers);
+        timers.time_out(now).for_each(|wakeup| self.simulation.queue(wakeup.into_runnable()));
+    }
+
+    /// From now on a kill takes effect at the start of each call that may wait, so that it reaches one who only polls.
+    pub fn insist(&self, unwind_if_killed: fn()) {
+        self.simulation.state.lock().unwind_if_killed = Some(unwind_if_killed);
     }
 
     /// Whether a goroutine has started a thread, which is still there. It cannot tell of one that has a name.
@@ -263,7 +334,7 @@ impl Stage<'_> {
         os_thread::count_named(&own_name) > 1 + self.scheduler.fibers.threads()
     }
 
-    /// When no goroutine is left, for good. Destructors of thread-locals then see the real clock.
+    /// When no goroutine will ever run again. Destructors of thread-locals then see the real clock.
     pub fn strike(&self) {
         self.scheduler.close();
         self.simulation.now.store(0, Relaxed);

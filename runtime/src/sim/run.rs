@@ -4,13 +4,19 @@ use super::Explorer;
 use super::failure::{Failure, FailureKind};
 use super::strategy::Strategy;
 use crate::fiber::StackSize;
-use crate::sched::{Birth, Fault, Record, Scheduler, Shared, Stage};
+use crate::sched::{Birth, Candidate, Fault, Record, Scheduler, Shared, Stage};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::task::{self, JoinHandle, body::body};
+use crate::wait;
+use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+/// How many steps goroutines get to end by themselves, each time before they are pressed harder.
+const ROUND: u64 = 10_000;
 
 type Program = &'static (dyn Fn() + Sync);
 
@@ -66,12 +72,25 @@ impl Job {
     fn play(&self, stage: &Stage, main: JoinHandle<()>, mut strategy: Strategy) -> Result<(), (FailureKind, String)> {
         let check = || stage.simulation.fault().map_or(Ok(()), |fault| Err(describe(fault)));
         let limit = self.settings.step_limit;
-        let end = self.steps.load(Relaxed).saturating_add(limit);
-        while self.step(stage, &mut strategy) || stage.scheduler.unfinished() == 0 && end_idle_tasks(stage) {
+        let (mut steps, mut second_half) = (0, None);
+        while self.step(stage, |ready| {
+            let (position, seed) = strategy.pick(ready);
+            steps += 1;
+            if steps > limit / 2 {
+                let (_, movers) = second_half.get_or_insert_with(|| (stage.simulation.now(), BTreeSet::new()));
+                movers.insert(ready[position].id());
+            }
+            (position, seed)
+        }) || stage.scheduler.unfinished() == 0 && end_idle_tasks(stage)
+        {
             check()?;
-            if self.steps.load(Relaxed) > end {
+            if let Some((since, movers)) = second_half.as_ref().filter(|_| steps > limit) {
                 let after = if main.is_finished() { ", though main has returned" } else { "" };
-                return Err((FailureKind::StepLimit, format!("the run goes on after {limit} steps{after}")));
+                let standstill = describe_standstill(stage, *since, movers);
+                return Err((
+                    FailureKind::StepLimit,
+                    format!("the run goes on after {limit} steps{after}{standstill}"),
+                ));
             }
         }
         if stage.scheduler.goroutines() == 0 {
@@ -95,10 +114,8 @@ impl Job {
         })
     }
 
-    fn step(&self, stage: &Stage, strategy: &mut Strategy) -> bool {
-        let pick =
-            |count, id_at: &dyn Fn(usize) -> u64| (strategy.pick(count, id_at), self.steps.fetch_add(1, Relaxed)).0;
-        stage.step(pick) || stage.pass_time()
+    fn step(&self, stage: &Stage, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
+        stage.step(|ready| (pick(ready), self.steps.fetch_add(1, Relaxed)).0) || stage.pass_time()
     }
 
     /// The first failure stays, and no run begins after it.
@@ -109,10 +126,23 @@ impl Job {
         }
     }
 
-    /// Takes steps until there are none, or the job has taken `end` in all.
-    pub fn play_out(&self, stage: &Stage, end: u64) {
+    /// Kills all goroutines, and takes steps until there are none or the job has taken `end` in all.
+    pub fn wind_up(&self, stage: &Stage, has_stalled: bool, end: u64) {
         let mut strategy = Strategy::new(0);
-        while self.steps.load(Relaxed) < end && self.step(stage, &mut strategy) {}
+        let mut play_on = || {
+            let end = end.min(self.steps.load(Relaxed) + ROUND);
+            (self.steps.load(Relaxed)..end).all(|_| self.step(stage, |ready| strategy.pick(ready)))
+        };
+        if has_stalled {
+            // The one that is stuck may be waiting for a result, which a killed goroutine would never give.
+            play_on();
+        }
+        stage.scheduler.kill_all(|_| ());
+        while play_on() && self.steps.load(Relaxed) < end {
+            // Some may be polling, perhaps for a deadline, and never wait where a kill could reach them.
+            stage.insist(wait::unwind_if_killed);
+            stage.pass_time_until(stage.simulation.now() + Duration::from_secs(7 * 24 * 3600));
+        }
     }
 }
 
@@ -120,6 +150,24 @@ impl Job {
 fn end_idle_tasks(stage: &Stage) -> bool {
     let idle = if stage.scheduler.goroutines() > 0 { stage.scheduler.live() } else { Vec::new() };
     idle.iter().filter(|task| Record::kill(task)).count() > 0
+}
+
+/// What has not moved in the second half of a run that is too long. While others go on, no deadlock is certain.
+fn describe_standstill(stage: &Stage, since: Time, movers: &BTreeSet<u64>) -> String {
+    const MOST_NAMED: usize = 8;
+    let mut text = String::new();
+    let waiters = stage.scheduler.roll().filter(|seen| seen.wait.is_some()).map(|seen| seen.record.id());
+    let stuck = Vec::from_iter(waiters.filter(|id| !movers.contains(id)));
+    if !stuck.is_empty() {
+        let ids = Vec::from_iter(stuck.iter().take(MOST_NAMED).map(u64::to_string)).join(", ");
+        let (s, more) =
+            (if stuck.len() > 1 { "s" } else { "" }, if stuck.len() > MOST_NAMED { " and more" } else { "" });
+        text += &format!("\nwaiting for half of those or longer, perhaps in a deadlock: goroutine{s} {ids}{more}");
+    }
+    if since == stage.simulation.now() {
+        text += "\nthe clock stands still: it moves only when all wait, and a goroutine that polls never does";
+    }
+    text
 }
 
 pub fn describe(fault: Fault) -> (FailureKind, String) {
@@ -132,11 +180,9 @@ pub fn describe(fault: Fault) -> (FailureKind, String) {
 /// No director is left.
 impl Drop for Job {
     fn drop(&mut self) {
-        if self.scheduler.goroutines() == 0 {
-            _ = self.scheduler.direct(|stage| stage.strike());
-        } else {
+        _ = self.scheduler.direct(|stage| stage.strike());
+        if self.scheduler.goroutines() > 0 {
             // They never run again, and still point to it.
-            self.scheduler.close();
             std::mem::forget(self.scheduler.clone());
         }
     }

@@ -8,6 +8,7 @@ use crate::fiber::StackSize;
 use crate::sched::{Fault, Scheduler, Stage, running};
 use crate::sys::{self, sync::Mutex};
 use crate::task::body;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -17,18 +18,21 @@ const LOOK: Duration = Duration::from_millis(100);
 /// For how many looks in a row a step may be asleep in the kernel, and how much processor time it may use.
 const MOST_BLOCKED_LOOKS: u32 = 20;
 const MOST_CPU: Duration = Duration::from_secs(20);
-/// For clearing up.
-const MOST_STEPS: u64 = 1_000_000;
+/// For clearing up: the steps for one attempt, besides those for each goroutine, and the attempts at ending main.
+const MOST_STEPS: u64 = 50_000;
+const STEPS_EACH: u64 = 100;
+const ATTEMPTS: u32 = 20;
 
 pub fn supervise<F: Fn() + Sync>(settings: Explorer, runs: u64, f: &F) -> Result<(), Failure> {
     body::name_goroutines_in_panics();
     let scheduler = Scheduler::simulated(StackSize::DEFAULT).unwrap_or_else(|error| cannot_start(error));
-    // SAFETY: this neither returns nor unwinds before it has taken the program back and the main goroutine has ended.
+    // SAFETY: once a director has started this does not unwind, and it returns only when it has taken the program back
+    // and the main goroutine has ended or will never run again. A director finishes without a failure only after that.
     let program = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(f) };
     let progress = Mutex::new(Progress::with(program));
     let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress });
     let first = direct(&job, move |job, stage| job.explore(stage, runs)).unwrap_or_else(|error| cannot_start(error));
-    running::blocking(|| {
+    let oversee = || {
         let has_stalled = watch(&job, &first);
         let (failure, main) = {
             let mut progress = job.progress.lock();
@@ -38,21 +42,29 @@ pub fn supervise<F: Fn() + Sync>(settings: Explorer, runs: u64, f: &F) -> Result
         let Some(failure) = failure else { return Ok(()) };
         let mut directors = vec![first];
         let has_ended = || main.as_ref().is_none_or(|main| main.life.is_done());
-        let mut has_reported = false;
+        let (mut has_reported, mut attempts) = (false, 0);
         loop {
             clear_up(&job, &mut directors, has_stalled);
+            attempts += u32::from(directors.is_empty());
+            let is_abandoned = directors.is_empty() && attempts >= ATTEMPTS;
             // A closure without captures has lent it nothing, and with no director it never runs again.
-            if has_ended() || directors.is_empty() && size_of::<F>() == 0 && !std::mem::needs_drop::<F>() {
+            if has_ended() || is_abandoned && size_of::<F>() == 0 && !std::mem::needs_drop::<F>() {
                 return Err(failure);
-            } else if directors.is_empty() {
+            } else if is_abandoned {
                 sys::fatal(format_args!("{failure}\nmain cannot be unwound, and may be borrowing from its caller"));
-            } else if !std::mem::replace(&mut has_reported, true) {
+            } else if !directors.is_empty() && !std::mem::replace(&mut has_reported, true) {
                 sys::report(format_args!(
                     "{failure}\nwaiting for main to end, since it may be borrowing from its caller"
                 ));
             }
         }
-    })
+    };
+    running::blocking(|| without_unwinding(oversee))
+}
+
+/// A director that unwound would pass for one that has succeeded, and a supervisor would end its loan too early.
+fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| sys::fatal(format_args!("a simulation has broken down")))
 }
 
 fn cannot_start(error: std::io::Error) -> ! {
@@ -62,7 +74,7 @@ fn cannot_start(error: std::io::Error) -> ! {
 /// The receiver disconnects when the director has finished.
 fn direct(job: &Arc<Job>, work: impl FnOnce(&Job, &Stage) + Send + 'static) -> std::io::Result<Receiver<()>> {
     let (own, (at_work, finished)) = (job.clone(), mpsc::channel::<()>());
-    job.scheduler.direct(move |stage| (work(&own, &stage), drop(at_work)).1).map(|()| finished)
+    job.scheduler.direct(move |stage| (without_unwinding(|| work(&own, &stage)), drop(at_work)).1).map(|()| finished)
 }
 
 fn is_at_work(director: &Receiver<()>, after: Duration) -> bool {
@@ -96,14 +108,9 @@ fn watch(job: &Job, director: &Receiver<()>) -> bool {
 
 /// Ends all goroutines that can be ended, and leaves the directors that are stuck in one.
 fn clear_up(job: &Arc<Job>, directors: &mut Vec<Receiver<()>>, has_stalled: bool) {
-    let (end, mut last) = (job.steps.load(Relaxed) + MOST_STEPS, None);
+    let (end, mut last) = (job.steps.load(Relaxed) + MOST_STEPS + STEPS_EACH * job.scheduler.goroutines() as u64, None);
     while job.scheduler.goroutines() > 0 && last.replace(job.steps.load(Relaxed)) != last {
-        directors.extend(direct(job, move |job, stage| {
-            // The one that is stuck may be waiting for a result, which a killed goroutine would never give.
-            job.play_out(stage, if has_stalled { end - MOST_STEPS * 99 / 100 } else { 0 });
-            stage.scheduler.kill_all(|_| ());
-            job.play_out(stage, end);
-        }));
+        directors.extend(direct(job, move |job, stage| job.wind_up(stage, has_stalled, end)));
         let mut steps = None;
         while steps.replace(job.steps.load(Relaxed)) != steps
             && directors.last().is_some_and(|newest| is_at_work(newest, LOOK))
