@@ -83,6 +83,8 @@ mod manual {
     struct Networking;
     #[doc = include_str!("../../docs/async.md")]
     struct Async;
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
 }
 
 /// For the macros.
