@@ -89,6 +89,10 @@ catalogue! {
         Slice: "slice", Each, Nanos, 3_000_000, "one slice among 100 `Sliced` tasks; brings `yield`";
         SlicedBytes: "sliced_bytes", One, Bytes, 1_000_000, "the memory of an idle one; brings `unstarted_bytes`";
     }
+    Sim: "sim" in "control", [Gmp] {
+        SimRuns: "sim_runs", Unused, Nanos, 50_000, "one explored run of three goroutines with a mutex and a channel";
+        SimHour: "sim_hour", Unused, Nanos, 300, "one `replay` of an hour's sleep, from call to return";
+    }
     LateHigh: "late_high" in "control", [Gmp] {
         LateHighWoken: "late_high_woken", Each, MicrosLate, 500, "p99 wait of a `High` task that a plain thread wakes";
         LateHighSleep: "late_high_sleep", Each, MicrosLate, 500, "`late_idle` for it; both behind 10,000 busy tasks";

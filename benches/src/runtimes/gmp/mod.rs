@@ -9,6 +9,7 @@ mod messages;
 mod outside;
 mod pinning;
 mod priority;
+mod sim;
 mod slices;
 mod timers;
 
@@ -53,6 +54,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::BlockOn => {
             inside(|workload, size| block_on::run::<block_on::Gmp>(workload, size, |task| drop(spawn(task))))
         }
+        Group::Sim => sim::run(workload, size),
         Group::Life => life::run(workload, procs, size),
     }
 }
