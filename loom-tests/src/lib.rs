@@ -8,6 +8,8 @@
 mod chan;
 #[allow(dead_code)]
 mod dormancy;
+#[allow(dead_code)]
+mod net;
 #[allow(dead_code, unused_imports)]
 mod sched;
 #[allow(dead_code, unused_imports)]
@@ -16,7 +18,7 @@ mod sync;
 mod sys;
 /// Where the runtime has it.
 mod task {
-    pub use crate::sched::spawn_later;
+    pub use crate::sched::{default_scheduler, spawn_later};
 }
 #[allow(dead_code, unused_imports)]
 #[path = "../../runtime/src/wait/mod.rs"]

@@ -1,5 +1,6 @@
 use crate::model::{Plain, check, spawn};
-use crate::sched::lease::{LOOK_AROUND, Lease, PREEMPT};
+use crate::sched::lease::{LET_GO, LOOK_AROUND, Lease, PREEMPT};
+use crate::sys::sync::{AtomicBool, Ordering::Relaxed};
 use loom::thread::JoinHandle;
 use std::sync::Arc;
 
@@ -7,12 +8,15 @@ struct Machine {
     lease: Lease,
     /// Each P's own state.
     processors: [Plain<usize>; 2],
+    /// As its berth says.
+    is_wanted: AtomicBool,
 }
 
 impl Machine {
     /// It holds P 0, and is in user code.
     fn new() -> Arc<Self> {
-        let machine = Arc::new(Self { lease: Lease::new(), processors: Default::default() });
+        let machine =
+            Arc::new(Self { lease: Lease::new(), processors: Default::default(), is_wanted: AtomicBool::new(false) });
         machine.lease.begin(0);
         machine.lease.leave();
         machine
@@ -39,6 +43,23 @@ impl Machine {
             self.processors[processor].add_one();
         }
         has_retaken
+    }
+
+    fn summon(&self) {
+        self.is_wanted.store(true, Relaxed);
+        self.lease.ask_to_let_go();
+    }
+
+    /// Enters and leaves. Returns whether it has given P 0 up.
+    fn heed(&self) -> bool {
+        let requests = if self.lease.enter() { Some(0) } else { self.lease.answer() };
+        let lets_go = requests.is_some_and(|requests| requests & LET_GO != 0 && self.is_wanted.load(Relaxed));
+        if lets_go {
+            self.processors[0].add_one();
+            self.lease.end();
+        }
+        self.lease.leave();
+        lets_go
     }
 
     fn monitor<T: 'static>(self: &Arc<Self>, round: fn(&Self) -> T) -> JoinHandle<T> {
@@ -106,5 +127,34 @@ fn a_request_is_answered_once_and_preemption_stays_up() {
         monitor.join().unwrap();
         assert_ne!(looks_around(), early);
         assert!(machine.lease.is_preempted());
+    });
+}
+
+#[test]
+fn a_machine_that_is_summoned_as_it_takes_a_processor_lets_that_go() {
+    check(4, || {
+        let machine = Machine::new();
+        machine.lease.end();
+        let summoner = machine.monitor(Machine::summon);
+        machine.lease.begin(0);
+        if machine.is_wanted.load(Relaxed) {
+            machine.lease.ask_to_let_go();
+        }
+        machine.lease.leave();
+        let early = machine.heed();
+        summoner.join().unwrap();
+        assert_ne!(machine.heed(), early);
+    });
+}
+
+#[test]
+fn a_processor_that_is_both_asked_for_and_retaken_is_given_up_once() {
+    check(3, || {
+        let machine = Machine::new();
+        let (summoner, monitor) = (machine.monitor(Machine::summon), machine.monitor(|machine| machine.retake(0)));
+        let early = machine.heed();
+        summoner.join().unwrap();
+        let has_retaken = monitor.join().unwrap();
+        assert_eq!([early, has_retaken, machine.heed()].into_iter().filter(|&has| has).count(), 1);
     });
 }

@@ -3,6 +3,8 @@
 
 #[path = "../../../runtime/src/sched/bell.rs"]
 pub mod bell;
+#[path = "../../../runtime/src/sched/berth.rs"]
+pub mod berth;
 #[path = "../../../runtime/src/sched/contain.rs"]
 mod contain;
 #[path = "../../../runtime/src/sched/global_queue.rs"]
@@ -17,10 +19,16 @@ pub mod lease;
 pub mod life;
 #[path = "../../../runtime/src/sched/payload.rs"]
 pub mod payload;
+#[path = "../../../runtime/src/sched/poller.rs"]
+pub mod poller;
+#[path = "../../../runtime/src/sched/priority.rs"]
+pub mod priority;
 #[path = "../../../runtime/src/sched/reason.rs"]
 mod reason;
 #[path = "../../../runtime/src/sched/run_queue.rs"]
 pub mod run_queue;
+#[path = "../../../runtime/src/sched/slicing.rs"]
+pub mod slicing;
 #[path = "../../../runtime/src/sched/timers.rs"]
 pub mod timers;
 #[path = "../../../runtime/src/sched/waiter.rs"]
@@ -28,14 +36,18 @@ pub mod waiter;
 
 pub mod current;
 mod later;
+mod polling;
 mod record;
 pub mod running;
 mod spawn;
 
 pub use contain::contain;
+pub use current::Scheduler;
 pub use joiner::Enlistment;
 pub use later::{Dormant, spawn_later};
 pub use payload::Payload;
+pub use poller::{Listener, Poller};
+pub use polling::{awaiting_descriptor, default_scheduler, open_poller, refuse_in_simulation};
 pub use reason::Reason;
 pub use record::{Record, Shared, Wakeup};
 pub use spawn::{Goroutine, catch_kill, go};

@@ -24,12 +24,16 @@ thread_local! {
 pub fn prepare() {
     STRIDE.set(Duration::ZERO);
     NOW.set(Time(0));
-    HORIZON.set(DISTANT);
+    lower_horizon();
 }
 
 /// Lets every deadline but `Time::NEVER` come.
 pub fn lift_horizon() {
     HORIZON.set(Time::NEVER);
+}
+
+pub fn lower_horizon() {
+    HORIZON.set(DISTANT);
 }
 
 /// Has each reading of the clock be `stride` later than the last.
@@ -53,8 +57,12 @@ pub fn from_instant(instant: Instant) -> Time {
     Time(0) + instant.saturating_duration_since(*START)
 }
 
+pub fn will_come(deadline: Time) -> bool {
+    deadline < HORIZON.get()
+}
+
 pub fn park_until(deadline: Time) -> bool {
-    if deadline >= HORIZON.get() {
+    if !will_come(deadline) {
         thread::park();
         return true;
     }
@@ -64,6 +72,8 @@ pub fn park_until(deadline: Time) -> bool {
     }
     false
 }
+
+pub type Unparker = thread::Thread;
 
 pub struct Parker(thread::Thread);
 
@@ -76,7 +86,7 @@ impl Parker {
         done()
     }
 
-    pub fn unparker(&self) -> thread::Thread {
+    pub fn unparker(&self) -> Unparker {
         self.0.clone()
     }
 

@@ -5,6 +5,7 @@ pub mod barrier;
 pub mod biased_lock;
 pub mod clock;
 mod injector;
+pub mod poller;
 /// The locks that others here stand in for.
 #[path = "../../../runtime/src/sys"]
 pub mod real {
