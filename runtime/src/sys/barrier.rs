@@ -20,7 +20,10 @@ pub fn prepare() {
 }
 
 #[inline(always)]
+#[cfg_attr(gmp_chaos, track_caller)]
 pub fn light() {
+    #[cfg(gmp_chaos)]
+    super::chaos::race_point();
     if ASYMMETRIC.load(Relaxed) { compiler_fence(SeqCst) } else { full() }
 }
 
@@ -29,7 +32,10 @@ fn full() {
     fence(SeqCst);
 }
 
+#[cfg_attr(gmp_chaos, track_caller)]
 pub fn heavy() {
+    #[cfg(gmp_chaos)]
+    super::chaos::race_point();
     prepare();
     fence(SeqCst);
     if ASYMMETRIC.load(Relaxed) {

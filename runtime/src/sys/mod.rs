@@ -5,6 +5,8 @@
 
 pub mod barrier;
 pub mod biased_lock;
+#[cfg(gmp_chaos)]
+mod chaos;
 pub mod clock;
 pub mod fork;
 pub mod late_local;

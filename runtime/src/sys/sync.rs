@@ -2,10 +2,14 @@
 
 pub use crossbeam_deque::{Injector, Steal};
 pub use crossbeam_utils::CachePadded;
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+pub use std::sync::atomic::Ordering;
+#[cfg(not(gmp_chaos))]
+pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 pub use std::sync::{Arc, MutexGuard};
 pub use std::thread::{Thread, current as current_thread};
 
+#[cfg(gmp_chaos)]
+pub use super::chaos::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 use super::{clock, time::Time};
 use std::cell::Cell;
 use std::sync::{PoisonError, TryLockError};
@@ -34,7 +38,10 @@ impl<T> Mutex<T> {
         Self(std::sync::Mutex::new(value))
     }
 
+    #[cfg_attr(gmp_chaos, track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
+        #[cfg(gmp_chaos)]
+        super::chaos::race_point();
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

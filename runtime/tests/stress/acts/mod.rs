@@ -1,0 +1,47 @@
+//! Small programs that check themselves.
+//!
+//! Any of their goroutines may be killed or never start, and the rest must still end. So each waits only for what
+//! comes either way: a join, a lock, a time, or a channel or socket whose other end gets dropped.
+
+mod channels;
+mod goroutines;
+mod locks;
+mod sockets;
+mod threads;
+mod timers;
+
+use crate::actor::Actor;
+
+const ALL: &[fn(&mut Actor)] = &[
+    channels::many_to_many,
+    channels::many_to_many,
+    channels::ping_pong,
+    goroutines::burst,
+    goroutines::killing,
+    goroutines::meddling,
+    goroutines::parking,
+    goroutines::scopes,
+    goroutines::sliced,
+    locks::condvar,
+    locks::mutex,
+    locks::rw_lock_and_semaphore,
+    sockets::datagrams,
+    sockets::echo,
+    threads::blocking,
+    threads::locked,
+    timers::callbacks,
+    timers::contexts,
+    timers::sleeps,
+];
+
+pub fn any(actor: &mut Actor) {
+    ALL[actor.random.usize(..ALL.len())](actor);
+}
+
+/// What a plain thread does, at any stage of the runtime's life.
+pub fn from_outside(actor: &mut Actor) {
+    for _ in 0..actor.random.usize(..4) {
+        let act = actor.random.choice([channels::ping_pong, goroutines::burst, locks::mutex, sockets::echo]).unwrap();
+        act(actor);
+    }
+}
