@@ -93,7 +93,10 @@ impl Job {
                 ));
             }
         }
-        if stage.scheduler.goroutines() == 0 {
+        if stage.scheduler.is_killing() {
+            // Later runs would pass without having started.
+            return Err(describe(Fault::Uncontrolled("`Handle::stop`, which ends the runtime for good".into())));
+        } else if stage.scheduler.goroutines() == 0 {
             // Only a shortage of memory or threads is left to keep it from starting.
             let refusal = main.join().err().filter(|error| !error.is_killed());
             return refusal.map_or(Ok(()), |error| Err((FailureKind::Panic, error.to_string())));

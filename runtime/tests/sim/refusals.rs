@@ -81,6 +81,11 @@ fn other_runtimes() {
 }
 
 #[test]
+fn stopping_the_simulated_runtime() {
+    is_refused("`Handle::stop`", || _ = gmp::Handle::current().stop(HANG));
+}
+
+#[test]
 fn pinning() {
     is_refused("a pinned goroutine", || _ = Builder::new().pin_to(0).spawn(|| ()));
 }
