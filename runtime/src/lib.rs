@@ -85,6 +85,8 @@ mod manual {
     struct Async;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/scheduling.md")]
+    struct Scheduling;
 }
 
 /// For the macros.
