@@ -60,7 +60,7 @@ pub mod sim;
 
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;
-pub use inspect::Dump;
+pub use inspect::{Dump, Metrics};
 pub use sched::{Priority, Reason, State};
 pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use sliced::{Sliced, Step};
@@ -83,6 +83,8 @@ mod manual {
     struct Networking;
     #[doc = include_str!("../../docs/async.md")]
     struct Async;
+    #[doc = include_str!("../../docs/debugging.md")]
+    struct Debugging;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/scheduling.md")]

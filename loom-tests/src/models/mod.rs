@@ -4,6 +4,7 @@ mod bridge;
 mod chan;
 mod dormant;
 mod guard_set;
+mod hold;
 mod idle;
 mod lease;
 mod life;

@@ -24,6 +24,10 @@ impl<T> Injector<T> {
         self.len.load(Relaxed) == 0
     }
 
+    pub fn len(&self) -> usize {
+        self.len.load(Relaxed)
+    }
+
     pub fn push(&self, item: T) {
         let parcel = Mutex::new(None);
         *parcel.lock() = Some(item);

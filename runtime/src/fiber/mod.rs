@@ -21,6 +21,7 @@ pub mod segment;
 mod stack_size;
 mod threads;
 pub mod visit;
+mod walk;
 
 pub use overflow::Describe;
 pub use stack_size::StackSize;

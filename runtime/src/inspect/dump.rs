@@ -1,10 +1,14 @@
 //! What every goroutine of a runtime is doing.
 
+use super::stacks::{Frame, Stack, Stacks};
+use crate::fiber::Backend;
 use crate::sched::roll::{self, Listing, Member, Seen};
 use crate::sched::{Reason, Scheduler, State};
 use crate::sys::clock;
 use std::fmt;
+use std::hash::Hash;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What every goroutine of a runtime was doing. See [`Handle::dump`](crate::Handle::dump).
@@ -14,13 +18,28 @@ use std::time::Duration;
 pub struct Dump {
     runtime: String,
     entries: Vec<Entry>,
+    /// They were asked for, and cannot be had.
+    lacks_stacks: bool,
 }
 
 impl Dump {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
         let (roll, now) = (scheduler.roll(), clock::now());
-        let entries = roll.map(|seen| Entry { waited: seen.wait.map(|wait| now - wait.since), seen });
-        Self { runtime: scheduler.name.clone(), entries: entries.collect() }
+        let entries = roll.map(|seen| Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, seen });
+        Self { runtime: scheduler.name.clone(), entries: entries.collect(), lacks_stacks: false }
+    }
+
+    pub(crate) fn with_stacks(scheduler: &Scheduler) -> Self {
+        let (mut dump, mut stacks) = (Self::of(scheduler), Stacks::new());
+        dump.lacks_stacks = scheduler.backend == Backend::Threads;
+        for entry in dump.entries.iter_mut().filter(|entry| entry.state() == State::Waiting && !dump.lacks_stacks) {
+            // It may be in another wait by now, and its line must go with its stack.
+            if let Some((stack, wait)) = stacks.take(&entry.seen.record) {
+                (entry.seen.wait, entry.stack) = (wait, Some(stack));
+                entry.waited = wait.map(|wait| clock::now() - wait.since);
+            }
+        }
+        dump
     }
 
     /// All of them, in the order of their ids.
@@ -38,7 +57,11 @@ impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let ending = ["s", ":", "s:"][self.entries.len().min(2)];
         write!(f, "runtime {:?} has {} goroutine{ending}", self.runtime, self.entries.len())?;
-        Listing { members: &self.entries, most_groups: usize::MAX, lines: 100 }.fmt(f)
+        Listing { members: &self.entries, most_groups: usize::MAX, lines: 100 }.fmt(f)?;
+        if self.lacks_stacks {
+            f.write_str("\nno call stacks on the thread backend: each goroutine is a thread, which a debugger shows")?;
+        }
+        Ok(())
     }
 }
 
@@ -64,6 +87,7 @@ impl<'a> Group<'a> {
 pub struct Entry {
     pub(crate) seen: Seen,
     waited: Option<Duration>,
+    stack: Option<Arc<Stack>>,
 }
 
 impl UnwindSafe for Entry {}
@@ -109,11 +133,29 @@ impl Entry {
     pub fn waited(&self) -> Option<Duration> {
         self.waited
     }
+
+    /// Its calls, innermost first and without the runtime's own, if it was parked for a
+    /// [dump with stacks](crate::Handle::dump_with_stacks). Of a very deep stack there are some two hundred.
+    ///
+    /// Calls that the compiler has inlined show only if the program has debug information. Line tables are enough.
+    pub fn stack(&self) -> Option<&[Frame]> {
+        self.stack.as_ref().map(|stack| &*stack.frames)
+    }
 }
 
 impl Member for Entry {
     fn seen(&self) -> &Seen {
         &self.seen
+    }
+
+    fn distinction(&self) -> impl Hash + Eq {
+        self.stack.as_ref().map(Arc::as_ptr)
+    }
+
+    fn write_footer(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Some(stack) = &self.stack else { return Ok(()) };
+        stack.frames.iter().try_for_each(|frame| write!(f, "\n      in {frame}"))?;
+        f.write_str(if stack.is_cut { "\n      and further calls" } else { "" })
     }
 
     fn write_line(&self, f: &mut fmt::Formatter, alike: &[&Self]) -> fmt::Result {

@@ -120,7 +120,7 @@ impl Claim {
     #[inline(always)]
     pub fn next(&mut self) -> Option<Runnable> {
         self.processor.switches.add_one();
-        if self.scheduler().lanes.len() > 0 { self.next_by_priority() } else { self.next_normal() }
+        if self.scheduler().lanes.is_quiet() { self.next_normal() } else { self.next_slowly() }
     }
 
     #[inline(always)]
@@ -134,11 +134,12 @@ impl Claim {
     /// The same as `push_next` and then `next`, without waking anyone for a goroutine that runs at once.
     #[inline(always)]
     pub fn next_preferring(&mut self, runnable: Runnable) -> Option<Runnable> {
-        if self.local().until_fair_turn > 0 && self.scheduler().lanes.len() == 0 {
+        if self.local().until_fair_turn > 0 && self.scheduler().lanes.is_quiet() {
             self.processor.switches.add_one();
             self.local().until_fair_turn -= 1;
             return Some(runnable);
         }
+        self.machine.trace_wake(&runnable);
         if let Some(displaced) = self.queue().push_next(runnable) {
             self.push_back(displaced);
         }

@@ -10,7 +10,14 @@ use super::record::Shared;
 use super::roll::{Listing, Seen};
 use super::{Scheduler, Work, current};
 use crate::sys::{self, os_thread};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+static BYSTANDERS: AtomicUsize = AtomicUsize::new(0);
+
+/// A thread has been started that never wakes a goroutine, and never ends.
+pub fn count_bystander() {
+    BYSTANDERS.fetch_add(1, SeqCst);
+}
 
 /// Someone outside the runtime who waits for a main goroutine.
 pub struct Caller {
@@ -62,7 +69,9 @@ impl Scheduler {
         let is_alone = |machines: usize| {
             let waiting = callers.iter().filter(|caller| caller.is_plain_thread && waits(caller)).count();
             let waiting = waiting.saturating_sub(self.is_caller_at_work().into());
-            self.is_sealed || os_thread::count() == Some(machines + 1 + self.fibers.threads() + waiting)
+            // Read before the threads are counted, so that it is never too many.
+            let bystanders = BYSTANDERS.load(SeqCst);
+            self.is_sealed || os_thread::count() == Some(machines + 1 + self.fibers.threads() + waiting + bystanders)
         };
         match self.idle.stillness(self, is_alone) {
             Stillness::Certain => {}

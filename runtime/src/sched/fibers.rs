@@ -43,6 +43,8 @@ pub struct FiberPool {
     shelves: Mutex<BTreeMap<StackSize, Shelf>>,
     /// Those that have been made and not retired, wherever they are.
     count: AtomicUsize,
+    /// The sizes of their stacks.
+    bytes: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -65,18 +67,29 @@ impl FiberPool {
             shelf.untouched = shelf.untouched.min(shelf.spares.len());
             return Ok(spare);
         }
-        Fiber::create(size, running::fiber_main).map(Spare).inspect(|_| _ = self.count.fetch_add(1, SeqCst))
+        let fiber = Fiber::create(size, running::fiber_main)?;
+        self.count.fetch_add(1, SeqCst);
+        self.bytes.fetch_add(size.bytes(), SeqCst);
+        Ok(Spare(fiber))
     }
 
     /// Runs user code, so the caller must be a plain thread that nothing waits for.
     pub fn retire(&self, spares: Vec<Spare>) {
-        let fibers = spares.into_iter().map(|spare| spare.0).inspect(|_| _ = self.count.fetch_sub(1, SeqCst));
+        let fibers = spares.into_iter().map(|spare| {
+            self.bytes.fetch_sub(spare.stack_size().bytes(), SeqCst);
+            self.count.fetch_sub(1, SeqCst);
+            spare.0
+        });
         // SAFETY: a spare fiber is in its entry function's own frames.
         unsafe { Fiber::retire(fibers) }
     }
 
     pub fn count(&self) -> usize {
         self.count.load(SeqCst)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(SeqCst)
     }
 
     /// How many OS threads its fibers are. Never too many.

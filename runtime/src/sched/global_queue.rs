@@ -2,9 +2,11 @@
 //! contended operation each, and not 129.
 
 use crate::sys::sync::{Injector, Steal};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{option, vec};
 
-pub struct GlobalQueue<T>(Injector<Batch<T>>);
+/// With the number of items beyond the first of each batch, which only metrics read.
+pub struct GlobalQueue<T>(Injector<Batch<T>>, AtomicUsize);
 
 /// Oldest first. Never empty in the queue.
 pub enum Batch<T> {
@@ -45,7 +47,7 @@ impl<T> ExactSizeIterator for Batch<T> {}
 
 impl<T> GlobalQueue<T> {
     pub fn new() -> Self {
-        Self(Injector::new())
+        Self(Injector::new(), AtomicUsize::new(0))
     }
 
     #[inline]
@@ -53,7 +55,14 @@ impl<T> GlobalQueue<T> {
         self.0.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len() + self.1.load(Relaxed)
+    }
+
     pub fn push(&self, batch: Batch<T>) {
+        if batch.len() > 1 {
+            self.1.fetch_add(batch.len() - 1, Relaxed);
+        }
         if batch.len() > 0 {
             self.0.push(batch);
         }
@@ -62,7 +71,12 @@ impl<T> GlobalQueue<T> {
     pub fn pop(&self) -> Option<Batch<T>> {
         loop {
             match self.0.steal() {
-                Steal::Success(batch) => return Some(batch),
+                Steal::Success(batch) => {
+                    if batch.len() > 1 {
+                        self.1.fetch_sub(batch.len() - 1, Relaxed);
+                    }
+                    return Some(batch);
+                }
                 Steal::Empty => return None,
                 Steal::Retry => {}
             }

@@ -7,7 +7,10 @@ use super::claim::Claim;
 use super::global_queue::{Batch, GlobalQueue};
 use super::priority::{Priority, Shares};
 use super::record::Runnable;
-use crate::sys::sync::{AtomicUsize, CachePadded, Ordering::Relaxed};
+use crate::sys::sync::{AtomicUsize, CachePadded, Ordering::*};
+
+/// In `waiting`, where it sends every choice by the slow path.
+const TRACED: usize = 1 << (usize::BITS - 1);
 
 pub struct Lanes {
     /// Never too few. A push is ordered against a sleeper as the global queue's is.
@@ -23,7 +26,27 @@ impl Lanes {
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.waiting.load(Relaxed)
+        self.waiting.load(Relaxed) & !TRACED
+    }
+
+    /// Whether the lanes are empty and no trace is under way.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        self.waiting.load(Relaxed) == 0
+    }
+
+    #[inline(always)]
+    pub fn is_traced(&self) -> bool {
+        self.waiting.load(Relaxed) & TRACED != 0
+    }
+
+    /// Acquires what came before `set_traced`.
+    pub fn is_surely_traced(&self) -> bool {
+        self.waiting.load(Acquire) & TRACED != 0
+    }
+
+    pub fn set_traced(&self, is_traced: bool) {
+        _ = if is_traced { self.waiting.fetch_or(TRACED, Release) } else { self.waiting.fetch_and(!TRACED, Release) };
     }
 
     fn queue(&self, priority: Priority) -> &GlobalQueue<Runnable> {
@@ -45,9 +68,16 @@ impl Lanes {
 }
 
 impl Claim {
-    /// The same as `next`, while the lanes are not empty.
+    /// The same as `next`, while the lanes are not quiet.
     #[inline(never)]
-    pub fn next_by_priority(&mut self) -> Option<Runnable> {
+    pub fn next_slowly(&mut self) -> Option<Runnable> {
+        let next = if self.scheduler().lanes.len() > 0 { self.next_by_priority() } else { self.next_normal() };
+        self.trace_choice(next.as_deref());
+        next
+    }
+
+    #[inline(always)]
+    fn next_by_priority(&mut self) -> Option<Runnable> {
         let (lanes, switch) = (&self.scheduler().lanes, self.processor.switches.get());
         let (mut shares, last_switch) = std::mem::take(&mut self.local().shares);
         if last_switch + 1 != switch {
@@ -67,8 +97,8 @@ impl Claim {
         self.poll_if_neglected();
         let own = self.queue().pop().or_else(|| self.fire_own_timers());
         own.or_else(|| {
-            let stolen = self.scheduler().processors().find_map(|victim| self.queue().steal_half(&victim.queue));
-            stolen.inspect(|_| self.processor.steals.add_one())
+            let mut victims = self.scheduler().processors();
+            victims.find_map(|victim| self.queue().steal_half(&victim.queue).inspect(|_| self.note_steal(victim.index)))
         })
     }
 }

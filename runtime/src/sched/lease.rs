@@ -33,6 +33,8 @@ pub const PREEMPT: u32 = 8;
 pub const TRIM: u32 = 16;
 /// Let the P go, if it is retired or the M is wanted in its berth. Anyone may ask this.
 pub const LET_GO: u32 = 32;
+/// Asks nothing, but sends the next entry by the slow path, where a trace sees it.
+pub const TRACE: u32 = 64;
 const FLAGS: u32 = 0xff;
 /// The P's index is in the bits above the flags.
 const SHIFT: u32 = 8;

@@ -4,8 +4,9 @@ use super::berth::Berth;
 use super::claim::Claim;
 use super::lease::{self, Lease};
 use super::processor::{Alarm, Processor};
-use super::record::Runnable;
+use super::record::{Record, Runnable};
 use super::timers::Timers;
+use super::trace::Log;
 use super::{Hook, Scheduler, contain};
 use crate::fiber::{Carrier, Fiber};
 use crate::sys::biased_lock::Seat;
@@ -45,6 +46,7 @@ pub struct Machine {
     /// How many guards the holder of its thread's lock has.
     pub lock_depth: Cell<usize>,
     pub index: usize,
+    pub log: Mutex<Log>,
 }
 
 // SAFETY: other threads use only the atomics and the locks, and each switch orders the fibers that use the cells.
@@ -80,6 +82,7 @@ impl Machine {
             is_berthed: Cell::new(false),
             lock_depth: Cell::new(0),
             index,
+            log: Mutex::default(),
         }
     }
 
@@ -131,13 +134,27 @@ impl Machine {
         (self.lease.enter() || self.answer()).then(|| unsafe { Claim::new(self) })
     }
 
+    /// The same as `claim`, for one who then queues `woken`.
+    #[inline(always)]
+    pub fn claim_to_wake(&'static self, woken: &Record) -> Option<Claim> {
+        #[cold]
+        fn answer(machine: &'static Machine, woken: &Record) -> bool {
+            machine.answer() && (machine.trace_wake(woken), true).1
+        }
+        // SAFETY: the lease has granted the P.
+        (self.lease.enter() || answer(self, woken)).then(|| unsafe { Claim::new(self) })
+    }
+
     #[cold]
     fn answer(&'static self) -> bool {
-        let Some(requests) = self.lease.answer() else { return false };
+        let requests = self.lease.answer();
+        self.trace_entry();
+        let Some(requests) = requests else { return false };
         // SAFETY: the lease has granted the P, and the caller makes its own claim only after this one is forgotten.
         let mut claim = std::mem::ManuallyDrop::new(unsafe { Claim::new(self) });
         if requests & lease::LET_GO != 0 && self.must_let_go() {
             let processor = std::mem::ManuallyDrop::into_inner(claim).let_go();
+            self.trace_hand_off(processor);
             self.scheduler().idle.hand_off(self.scheduler(), processor);
             return false;
         }
@@ -163,6 +180,7 @@ impl Machine {
             self.lease.ask_to_let_go();
         }
         processor.holder.store(std::ptr::from_ref(self).cast_mut(), Release);
+        self.trace_adoption();
         // SAFETY: the lease has begun, inside.
         unsafe { Claim::new(self) }
     }

@@ -12,6 +12,7 @@
 //! | `dormant`, `slicing` | a G that starts later, or never; one that starts again and again |
 //! | `berth`, `pinning`, `caller` | Gs that stay on one M; an M that is the user's thread |
 //! | `tally`, `notes`, `roll` | what is counted, and noted for reports; how those list goroutines |
+//! | `trace` | a record of who ran where |
 //! | `search`, `thief`, `idle` | an M without work |
 //! | `poller`, `polling` | descriptors, and when they are asked about |
 //! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
@@ -58,14 +59,17 @@ mod spawn;
 mod tally;
 mod thief;
 mod timers;
+pub mod trace;
 mod waiter;
 
 pub use caller::Shift;
 pub use contain::contain;
+pub use deadlock::count_bystander;
 pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
 pub use joiner::Enlistment;
 pub use life::Detached;
+pub use notes::LastWait;
 pub use payload::Payload;
 pub use pinning::{Reservation, lock_thread, unlock_thread};
 pub use poller::{Listener, Poller};
@@ -159,6 +163,7 @@ pub struct Scheduler {
     fibers: CachePadded<FiberPool>,
     machines: Mutex<Machines>,
     counts: CachePadded<Counts>,
+    tracer: CachePadded<trace::Tracer>,
     monitor: OnceLock<Thread>,
     monitor_end: Mutex<Option<JoinHandle<()>>>,
     this: Weak<Self>,
@@ -169,6 +174,7 @@ pub struct Scheduler {
 struct Counts {
     tally: Tally,
     handoffs: AtomicU64,
+    retakes: AtomicU64,
     extra_machines: AtomicUsize,
 }
 
@@ -198,6 +204,7 @@ impl Scheduler {
             fibers: CachePadded::default(),
             machines: Mutex::default(),
             counts: CachePadded::default(),
+            tracer: CachePadded::default(),
             monitor: OnceLock::new(),
             monitor_end: Mutex::default(),
             this: this.clone(),
@@ -307,6 +314,33 @@ impl Scheduler {
 
     pub fn handoffs(&self) -> u64 {
         self.counts.handoffs.load(Relaxed)
+    }
+
+    /// Acquires the hand-offs that they were.
+    pub fn retakes(&self) -> u64 {
+        self.counts.retakes.load(Acquire)
+    }
+
+    pub fn parks(&self) -> u64 {
+        self.sum(|processor| processor.parks.get())
+    }
+
+    pub fn idle_procs(&self) -> usize {
+        self.idle.state().idle_processors()
+    }
+
+    pub fn queue_lengths(&self) -> Vec<usize> {
+        let length = |processor: &Processor| processor.queue.len() + usize::from(processor.queue.has_next());
+        self.processors().take(self.procs()).map(length).collect()
+    }
+
+    pub fn shared_queue_length(&self) -> usize {
+        self.global.len() + self.lanes.len()
+    }
+
+    /// How many there are, and their bytes.
+    pub fn stacks(&self) -> (usize, usize) {
+        (self.fibers.count(), self.fibers.bytes())
     }
 
     fn sum(&self, count: impl Fn(&Processor) -> u64) -> u64 {

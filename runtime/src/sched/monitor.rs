@@ -21,7 +21,7 @@ use super::rescue::Rescue;
 use super::{Priority, Scheduler, Work, machines};
 use crate::sys::time::Time;
 use crate::sys::{clock, os_thread};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -141,6 +141,8 @@ impl Monitor<'_> {
                 && machine.lease.retake(processor.index)
             {
                 scheduler.counts.handoffs.fetch_add(1, Relaxed);
+                scheduler.counts.retakes.fetch_add((!machine.is_blocking.load(Relaxed)).into(), Release);
+                machine.trace_hand_off(processor.index);
                 // The P may stay idle for good, and only the pool's fibers are ever trimmed or retired.
                 // SAFETY: the retake has acquired the P from its M, and nobody else has it before the hand-off.
                 unsafe { &mut *processor.local.get() }.fibers.flush(&scheduler.fibers);

@@ -32,6 +32,7 @@ pub struct Processor {
     pub tally: Tally,
     pub steals: Counter,
     pub local: UnsafeCell<Local>,
+    pub parks: Counter,
 }
 
 // SAFETY: `local` is reached only through a `Claim`, or by the monitor when it has retaken the P. The lease and the
@@ -64,6 +65,7 @@ impl Processor {
             tally: Tally::default(),
             steals: Counter::default(),
             local: UnsafeCell::default(),
+            parks: Counter::default(),
         }
     }
 }

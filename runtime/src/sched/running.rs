@@ -191,7 +191,10 @@ fn succeed(machine: &'static Machine, goroutine: Runnable, sequel: Sequel) -> (O
     match (&mut claim, joiner) {
         (Some(claim), Some(joiner)) => next = claim.next_preferring(joiner),
         (Some(claim), None) => next = claim.next(),
-        (None, Some(joiner)) => scheduler.inject(joiner),
+        (None, Some(joiner)) => {
+            machine.trace_wake(&joiner);
+            scheduler.inject(joiner)
+        }
         (None, None) => {}
     }
     (claim, next)
@@ -202,7 +205,7 @@ fn succeed(machine: &'static Machine, goroutine: Runnable, sequel: Sequel) -> (O
 pub fn yield_now() {
     let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return std::thread::yield_now() };
     let Some(mut claim) = machine.claim() else { return regain(machine, &me) };
-    if !me.class.is_ordinary() || claim.scheduler().lanes.len() > 0 {
+    if !me.class.is_ordinary() || !claim.scheduler().lanes.is_quiet() {
         return yield_by_priority(claim, &me);
     }
     let Some(next) = claim.next().or_else(|| claim.fire_own_timers()) else { return };

@@ -51,6 +51,7 @@ pub fn work(machine: &'static Machine, processor: Option<usize>) -> Exit {
 /// Runs a goroutine, and whatever it switches to, until one comes home.
 pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Runnable) {
     let scheduler = machine.scheduler();
+    machine.trace_departure(&runnable);
     let fiber = match runnable.fiber() {
         Some(own) => own,
         None => {
@@ -64,6 +65,7 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
                     spare.0
                 }
                 Err(error) => {
+                    machine.trace_homecoming();
                     drop(claim);
                     // Nobody may be joining it, and work must not vanish in silence.
                     sys::report(format_args!("{} could not start: {error}", *runnable));
@@ -82,6 +84,7 @@ pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Ru
         fiber.as_ref().wait_until_suspended();
         running::switch(machine, machine.home(), fiber.as_ref());
     }
+    machine.trace_homecoming();
 }
 
 struct Search {
@@ -156,6 +159,7 @@ impl Search {
 
     fn rest(&mut self, claim: Claim) -> Call {
         let (scheduler, start) = (claim.scheduler(), clock::now());
+        claim.processor.parks.add_one();
         let given_up = (claim.let_go(), std::mem::take(&mut self.is_spinning));
         let call = scheduler.idle.rest(scheduler, &self.sleeper, given_up, || self.machine.berth.is_wanted());
         self.spin = self.spin.after(scheduler.wind_clock() - start);

@@ -52,7 +52,7 @@ impl Scheduler {
         Record::kill_each(&live);
     }
 
-    pub(super) fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.phase.is_closing() && self.goroutines() == 0
     }
 

@@ -123,7 +123,7 @@ pub fn look(claim: &mut Claim, now: Time) -> Look {
         }
         let from_ring = ring_waits.then(|| claim.queue().steal_half(&victim.queue)).flatten();
         if let Some(stolen) = from_ring.or_else(|| runnext_waits.then(|| victim.queue.take_next()).flatten()) {
-            own.steals.add_one();
+            claim.note_steal(victim.index);
             claim.machine.contention.take();
             claim.local().thief.last_theft = Some(now);
             return Look::Found(stolen);

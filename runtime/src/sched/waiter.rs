@@ -11,9 +11,12 @@
 //!
 //! Those flags race with arming, in Dekker's shape. Every wait checks for a kill and kills are rare, so that pair
 //! uses the asymmetric barrier.
+//!
+//! Whoever reads a waiter's stack [holds](Waiter::hold) its cell meanwhile. A claim that finds it held waits, rather
+//! than fails, so no outcome changes. Only a claim that would fail anyway has to test for that.
 
 use crate::sys::barrier;
-use crate::sys::sync::{AtomicU8, AtomicU32, Ordering::*, fence};
+use crate::sys::sync::{AtomicU8, AtomicU32, Ordering::*, Patience, fence};
 
 /// How a wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +36,8 @@ const BY_KILL: u32 = 2;
 const BY_UNPARK: u32 = 4;
 const BY_WAKE: u32 = 8;
 const OUTCOME_SHIFT: u32 = 4;
+/// In place of all that, for a moment.
+const HELD: u32 = 4 << OUTCOME_SHIFT;
 
 // The flags.
 const KILLED: u8 = 1;
@@ -81,13 +86,43 @@ impl Waiter {
 
     #[inline(always)]
     fn claim_for(&self, cause: u32, outcome: Outcome) -> bool {
-        self.cell.fetch_update(AcqRel, Relaxed, |cell| (cell & cause != 0).then_some(outcome.0)).is_ok()
+        match self.replace(cause, outcome.0) {
+            Ok(_) => true,
+            Err(cell) => cell == HELD && self.replace_patiently(cause, outcome.0).is_ok(),
+        }
+    }
+
+    #[inline(always)]
+    fn replace(&self, cause: u32, new: u32) -> Result<u32, u32> {
+        self.cell.fetch_update(AcqRel, Relaxed, |cell| (cell & cause != 0).then_some(new))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn replace_patiently(&self, cause: u32, new: u32) -> Result<u32, u32> {
+        let mut patience = Patience::default();
+        loop {
+            match self.replace(cause, new) {
+                Err(HELD) => patience.wait(),
+                result => return result,
+            }
+        }
+    }
+
+    /// Calls `look` while a wait is under way and cannot end, or returns `None` if there is none. Claimers may hold any
+    /// of the runtime's locks or the allocator's, so `look` must take none. Nor may it unwind.
+    pub fn hold<R>(&self, look: impl FnOnce() -> R) -> Option<R> {
+        let armed = self.replace_patiently(ARMED, HELD).ok()?;
+        let result = look();
+        // Passes the waiter's writes, and these reads, on to the claim.
+        self.cell.store(armed, Release);
+        Some(result)
     }
 
     /// Whether a claim would win, as things stand.
     #[inline]
     pub fn is_armed(&self) -> bool {
-        self.cell.load(Relaxed) & ARMED != 0
+        self.cell.load(Relaxed) & (ARMED | HELD) != 0
     }
 
     /// For the waiter, once the wait has ended.

@@ -30,7 +30,7 @@ pub use local::LocalKey;
 pub use os_thread::on_os_thread;
 pub use panic_policy::PanicPolicy;
 pub(crate) use runtime::default as default_scheduler;
-pub use runtime::{Handle, Metrics, Runtime};
+pub use runtime::{Handle, Runtime};
 pub use runtime_builder::RuntimeBuilder;
 pub use shutdown::{Leftover, Leftovers};
 pub use thread_lock::{ThreadGuard, lock_os_thread};

@@ -6,6 +6,7 @@ use super::join::JoinHandle;
 use super::runtime_builder::{RuntimeBuilder, check_procs};
 use super::shutdown::{self, Leftovers};
 use crate::fiber::Backend;
+use crate::inspect::watch;
 use crate::sched::{Scheduler, current};
 use crate::sys::{clock, sync::Mutex};
 use std::ops::Deref;
@@ -225,39 +226,12 @@ impl Handle {
     pub fn backend(&self) -> Backend {
         self.0.backend
     }
-
-    /// Its counters, read one after another while it runs.
-    pub fn metrics(&self) -> Metrics {
-        Metrics {
-            goroutines: self.0.goroutines(),
-            threads: self.0.threads(),
-            spawned: self.0.spawned(),
-            steals: self.0.steals(),
-            handoffs: self.0.handoffs(),
-        }
-    }
 }
 
 impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Handle").field("name", &self.name()).field("procs", &self.procs()).finish()
     }
-}
-
-/// See [`Handle::metrics`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Metrics {
-    /// Goroutines that have been spawned and have not ended.
-    pub goroutines: usize,
-    /// Worker threads, whether running, blocked or asleep: what [`RuntimeBuilder::max_threads`] limits.
-    pub threads: usize,
-    /// Goroutines spawned so far.
-    pub spawned: u64,
-    /// Times that a P has taken work from another.
-    pub steals: u64,
-    /// Times that a P has been taken from a goroutine that blocked or would not yield.
-    pub handoffs: u64,
 }
 
 /// The runtime for goroutines that plain threads spawn. It is never shut down, so the process can exit at any time.
@@ -269,7 +243,9 @@ pub(crate) fn default() -> io::Result<&'static Scheduler> {
     }
     let _alone = STARTING.lock();
     if DEFAULT.get().is_none() {
-        _ = DEFAULT.set(Runtime::new()?);
+        let runtime = Runtime::new()?;
+        watch::trace_until_exit(&runtime.0)?;
+        _ = DEFAULT.set(runtime);
     }
     default()
 }

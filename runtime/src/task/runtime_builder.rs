@@ -4,6 +4,7 @@ use super::body;
 use super::panic_policy::PanicPolicy;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
+use crate::inspect::watch::Watch;
 use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Scheduler, Settings};
 use crate::sys::invalid;
 use std::io;
@@ -21,6 +22,7 @@ pub struct RuntimeBuilder {
     stack_limit: Option<usize>,
     is_sealed: bool,
     uses_caller: bool,
+    dumps_on_sigquit: Option<bool>,
     hooks: Hooks,
 }
 
@@ -125,10 +127,19 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Has each SIGQUIT (`Ctrl-\` at a terminal) print a [dump with stacks](crate::Handle::dump_with_stacks) to
+    /// stderr, even while every P is stuck. The default is off, unless `GMP_DUMP_ON_SIGQUIT` is 1.
+    ///
+    /// From then on the signal no longer ends the process. A handler that was installed earlier is still called.
+    pub fn dump_on_sigquit(mut self, dumps: bool) -> Self {
+        self.dumps_on_sigquit = Some(dumps);
+        self
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
-    /// If a setting is out of range, `GOMAXPROCS`, `GMP_BACKEND` or `GMP_GUARDS` is malformed, or the first threads
+    /// If a setting is out of range, `GOMAXPROCS` or one of the `GMP_` variables is malformed, or the first threads
     /// or the first stack cannot be had. The message names the cause. `use_caller` is
     /// [`Unsupported`](io::ErrorKind::Unsupported) on the thread backend.
     pub fn build(self) -> io::Result<Runtime> {
@@ -154,8 +165,10 @@ impl RuntimeBuilder {
         if settings.name.contains('\0') {
             return Err(invalid(format!("the name {:?} has a NUL, which a thread's name cannot", settings.name)));
         }
+        let watch = Watch::new(self.dumps_on_sigquit)?;
         body::name_goroutines_in_panics();
-        Scheduler::start(settings).map(Runtime::own)
+        let runtime = Runtime::own(Scheduler::start(settings)?);
+        watch.begin(&runtime.0).map(|()| runtime)
     }
 }
 

@@ -223,6 +223,18 @@ impl Record {
         self.with_fiber(|fiber| last_wait_on(fiber?))?
     }
 
+    /// If the goroutine is parked, does [`Fiber::walk`] and returns what it waits for.
+    pub fn walk(&self, addresses: &mut Vec<usize>) -> Option<Option<LastWait>> {
+        self.waiter.hold(|| {
+            // SAFETY: nobody can win the wait, and until then the goroutine neither goes on, nor ends, nor gives up
+            // its fiber. One that has a fiber has run on it.
+            unsafe {
+                let fiber = self.fiber()?.as_ref();
+                fiber.walk(addresses).then(|| last_wait_on(fiber))
+            }
+        })?
+    }
+
     /// A goroutine's state, and its wait if it is in one.
     pub fn state_and_wait(&self) -> (State, Option<LastWait>) {
         let look = |fiber: Option<&Fiber>| {

@@ -125,10 +125,10 @@ impl Wakeup {
     #[inline(always)]
     pub(super) fn send_counting(self, count: impl FnOnce(&Scheduler, Option<&Claim>)) {
         // SAFETY: the waiter is still there, and a goroutine's scheduler with it.
-        let scheduler = unsafe { self.0.as_ref().scheduler.get().as_ref() };
+        let (record, scheduler) = unsafe { (self.0.as_ref(), self.0.as_ref().scheduler.get().as_ref()) };
         if let Some(machine) = current::machine()
             && scheduler.is_some_and(|scheduler| std::ptr::eq(scheduler, machine.scheduler()))
-            && let Some(mut claim) = machine.claim()
+            && let Some(mut claim) = machine.claim_to_wake(record)
         {
             count(machine.scheduler(), Some(&claim));
             claim.make_ready(self.into_runnable());
@@ -159,7 +159,9 @@ impl Wakeup {
     pub(in crate::sched) fn send_from_outside(self) {
         // SAFETY: the waiter is still there, and a goroutine's scheduler with it.
         unsafe {
-            match self.0.as_ref().scheduler.get().as_ref() {
+            let scheduler = self.0.as_ref().scheduler.get().as_ref();
+            scheduler.inspect(|scheduler| scheduler.trace_wake(self.0.as_ref()));
+            match scheduler {
                 Some(scheduler) if scheduler.runs_caller() => scheduler.inject(self.into_runnable()),
                 // Once queued, the goroutine may end, and be the scheduler's last.
                 Some(scheduler) => {

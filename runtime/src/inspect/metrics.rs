@@ -1,0 +1,108 @@
+//! A runtime in numbers.
+
+use crate::sched::{Scheduler, State};
+use std::fmt;
+
+/// See [`Handle::metrics`](crate::Handle::metrics). Its text is one line of `name=value`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Goroutines that have been spawned and have not ended. [`Handle::states`](crate::Handle::states) divides them.
+    pub goroutines: usize,
+    /// Worker threads, whether running, blocked or asleep: what
+    /// [`max_threads`](crate::RuntimeBuilder::max_threads) limits.
+    pub threads: usize,
+    /// Ps that no thread holds.
+    pub idle_procs: usize,
+    /// How many goroutines are in each P's own queue.
+    pub queues: Vec<usize>,
+    /// How many are in the queues that all Ps share.
+    pub global_queue: usize,
+    /// Goroutines spawned so far.
+    pub spawned: u64,
+    /// Times that a P has taken work from another.
+    pub steals: u64,
+    /// Times that a P has been taken from a goroutine that blocked or would not yield.
+    pub handoffs: u64,
+    /// Those of the hand-offs for which the goroutine had given no notice by [`blocking`](crate::blocking).
+    pub retakes: u64,
+    /// Times that a thread has given up its P to sleep, for want of work.
+    pub parks: u64,
+    /// Stacks, in use or kept for reuse.
+    pub stacks: usize,
+    /// Their sizes added up, without what [`stack::grow`](crate::stack::grow) has added. It is address space: only
+    /// the pages that have been touched take memory.
+    pub stack_bytes: usize,
+}
+
+impl Metrics {
+    pub(crate) fn of(scheduler: &Scheduler) -> Self {
+        let (stacks, stack_bytes) = scheduler.stacks();
+        // Read first, and counted last, so that it is never the greater.
+        let retakes = scheduler.retakes();
+        Self {
+            goroutines: scheduler.goroutines(),
+            threads: scheduler.threads(),
+            idle_procs: scheduler.idle_procs(),
+            queues: scheduler.queue_lengths(),
+            global_queue: scheduler.shared_queue_length(),
+            spawned: scheduler.spawned(),
+            steals: scheduler.steals(),
+            handoffs: scheduler.handoffs(),
+            retakes,
+            parks: scheduler.parks(),
+            stacks,
+            stack_bytes,
+        }
+    }
+}
+
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { goroutines, threads, idle_procs, queues, global_queue, spawned, .. } = self;
+        write!(f, "goroutines={goroutines} threads={threads} idle_procs={idle_procs} queues={queues:?} ")?;
+        let Self { steals, handoffs, retakes, parks, stacks, stack_bytes, .. } = self;
+        write!(f, "global_queue={global_queue} spawned={spawned} steals={steals} handoffs={handoffs} ")?;
+        write!(f, "retakes={retakes} parks={parks} stacks={stacks} stack_bytes={stack_bytes}")
+    }
+}
+
+/// How many goroutines were in each [`State`]. See [`Handle::states`](crate::Handle::states).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct States {
+    /// [`State::Idle`].
+    pub idle: usize,
+    /// [`State::Runnable`].
+    pub runnable: usize,
+    /// [`State::Running`].
+    pub running: usize,
+    /// [`State::Syscall`].
+    pub syscall: usize,
+    /// [`State::Waiting`].
+    pub waiting: usize,
+}
+
+impl States {
+    pub(crate) fn of(scheduler: &Scheduler) -> Self {
+        let mut states = Self::default();
+        for record in scheduler.live() {
+            match record.state() {
+                State::Idle => states.idle += 1,
+                State::Runnable => states.runnable += 1,
+                State::Running => states.running += 1,
+                State::Syscall => states.syscall += 1,
+                State::Waiting => states.waiting += 1,
+                State::Dead => {}
+            }
+        }
+        states
+    }
+}
+
+impl fmt::Display for States {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { idle, runnable, running, syscall, waiting } = self;
+        write!(f, "idle={idle} runnable={runnable} running={running} syscall={syscall} waiting={waiting}")
+    }
+}
