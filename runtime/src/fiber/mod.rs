@@ -118,12 +118,12 @@ impl Fiber {
         }
     }
 
-    /// Makes a suspended fiber, which lives until [`Fiber::retire`].
-    pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<Fiber>> {
+    /// Makes a suspended fiber, or up to `most` if that is cheaper for each. They live until [`Fiber::retire`].
+    pub fn create(stack_size: StackSize, entry: Entry, most: usize) -> io::Result<Vec<NonNull<Fiber>>> {
         if is_native() {
-            native::create(stack_size, entry).map_err(|error| stack_size.blame(error))
+            native::create(stack_size, entry, most).map_err(|error| stack_size.blame(error))
         } else {
-            threads::create(stack_size, entry)
+            threads::create(stack_size, entry).map(|fiber| vec![fiber])
         }
     }
 

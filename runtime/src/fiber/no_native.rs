@@ -39,7 +39,7 @@ pub fn prepare(_: bool) -> Result<(), String> {
     Err("fibers need Linux with glibc, on x86-64 or aarch64".into())
 }
 
-pub fn create(_: StackSize, _: Entry) -> std::io::Result<NonNull<super::Fiber>> {
+pub fn create(_: StackSize, _: Entry, _: usize) -> std::io::Result<Vec<NonNull<super::Fiber>>> {
     unreachable!()
 }
 

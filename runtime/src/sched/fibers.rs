@@ -67,10 +67,14 @@ impl FiberPool {
             shelf.untouched = shelf.untouched.min(shelf.spares.len());
             return Ok(spare);
         }
-        let fiber = Fiber::create(size, running::fiber_main)?;
-        self.count.fetch_add(1, SeqCst);
-        self.bytes.fetch_add(size.bytes(), SeqCst);
-        Ok(Spare(fiber))
+        // The more there are, the likelier it is that a burst is under way.
+        let most = if cache.is_some() { BATCH.min(1 + self.count() / 8) } else { 1 };
+        let mut made = Fiber::create(size, running::fiber_main, most)?;
+        self.count.fetch_add(made.len(), SeqCst);
+        self.bytes.fetch_add(made.len() * size.bytes(), SeqCst);
+        let spare = made.pop().expect("at least one is made");
+        cache.into_iter().for_each(|cache| cache.0.extend(made.drain(..).map(Spare)));
+        Ok(Spare(spare))
     }
 
     /// Runs user code, so the caller must be a plain thread that nothing waits for.

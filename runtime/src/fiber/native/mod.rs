@@ -51,8 +51,14 @@ pub fn home() -> Fiber {
     Fiber::new(ControlBlock::of_this_thread(), THREADS.fetch_add(1, Relaxed), Host::this_thread(), None)
 }
 
-pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
-    let stack = Stack::new(stack_size, extra())?;
+/// From one to `most`.
+pub fn create(stack_size: StackSize, entry: Entry, most: usize) -> io::Result<Vec<NonNull<super::Fiber>>> {
+    let mut fibers = Stack::batch(stack_size, extra(), most)?.into_iter().map(|stack| build(stack, stack_size, entry));
+    let first = fibers.next().expect("a batch is not empty")?;
+    Ok(fibers.map_while(Result::ok).chain([first]).collect())
+}
+
+fn build(stack: Stack, stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
     // SAFETY: the stack has room for `extra` below its top, and outlives the control block. What lies between its
     // bottom and the header is this fiber's alone. A `Context` is one non-null pointer.
     unsafe {

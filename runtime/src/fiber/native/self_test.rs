@@ -30,7 +30,8 @@ impl Drop for LastAct {
 }
 
 pub fn run() -> Result<(), String> {
-    let fiber = super::create(StackSize::DEFAULT, entry).map_err(|error| format!("cannot make a stack: {error}"))?;
+    let fiber =
+        super::create(StackSize::DEFAULT, entry, 1).map_err(|error| format!("cannot make a stack: {error}"))?[0];
     let carrier = Carrier::new();
     MARK.set(8);
     // SAFETY: the carrier and the fiber are this function's alone. The fiber's entry returns at once, so the fiber

@@ -67,6 +67,24 @@ unsafe fn advise(start: *mut u8, length: usize, advice: i32) -> io::Result<()> {
     if unsafe { libc::madvise(start.cast(), length, advice) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// In one call, from Linux 6.15 on.
+///
+/// # Safety
+/// As for `advise`, and the advice may be given twice.
+unsafe fn advise_each(ranges: impl Iterator<Item = (*mut u8, usize)>, advice: i32) -> io::Result<()> {
+    const PIDFD_SELF: libc::c_int = -10000;
+    let ranges: Vec<_> = ranges.map(|(start, iov_len)| libc::iovec { iov_base: start.cast(), iov_len }).collect();
+    let total: usize = ranges.iter().map(|range| range.iov_len).sum();
+    // SAFETY: the caller's promise, and the pointer and length are a vector's.
+    unsafe {
+        if libc::syscall(libc::SYS_process_madvise, PIDFD_SELF, ranges.as_ptr(), ranges.len(), advice, 0) == total as _
+        {
+            return Ok(());
+        }
+        ranges.iter().try_for_each(|range| advise(range.iov_base.cast(), range.iov_len, advice))
+    }
+}
+
 pub struct Stack {
     slot: NonNull<u8>,
     stride: usize,
@@ -75,20 +93,29 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// A stack with `extra` bytes on top, the same for all.
-    pub fn new(size: StackSize, extra: usize) -> io::Result<Self> {
+    /// From one to `most` stacks with `extra` bytes on top, the same for all. Those bytes are about to be written,
+    /// and the kernel provides the pages of a batch for a fraction of what their faults would cost.
+    pub fn batch(size: StackSize, extra: usize, most: usize) -> io::Result<Vec<Self>> {
         let stride = guard_size() + (size.bytes() + extra).next_multiple_of(*PAGE);
-        let mut stack = Self { slot: take_slot(size, stride)?, stride, size, moving_guard: None };
-        if guards_move() {
+        let slots = take_slots(size, stride, most)?;
+        let mut stacks: Vec<_> =
+            slots.into_iter().map(|slot| Self { slot, stride, size, moving_guard: None }).collect();
+        let used = extra.next_multiple_of(*PAGE);
+        // SAFETY: the slots are ours, and fresh.
+        unsafe {
+            _ = advise_each(stacks.iter().map(|stack| (stack.top().sub(used), used)), libc::MADV_POPULATE_WRITE);
+            if !guards_move() {
+                advise_each(stacks.iter().map(|stack| (stack.slot.as_ptr(), guard_size())), MADV_GUARD_INSTALL)?;
+                return Ok(stacks);
+            }
+        }
+        for stack in &mut stacks {
             let guard = MovingGuard(Guard::new(Pages(stack.guard().start)));
             MOVING_GUARDS.enter(&guard.0)?;
             guard.leave();
             stack.moving_guard = Some(guard);
-        } else {
-            // SAFETY: the slot is ours, and fresh.
-            unsafe { advise(stack.slot.as_ptr(), guard_size(), MADV_GUARD_INSTALL)? };
         }
-        Ok(stack)
+        Ok(stacks)
     }
 
     pub fn guard(&self) -> Range<usize> {
@@ -130,14 +157,14 @@ impl Drop for Stack {
     }
 }
 
-fn take_slot(size: StackSize, stride: usize) -> io::Result<NonNull<u8>> {
+fn take_slots(size: StackSize, stride: usize, most: usize) -> io::Result<Vec<NonNull<u8>>> {
     let mut all = SLABS.lock();
     let slabs = all.entry(size).or_insert_with(|| Slabs::new(stride, 0));
     loop {
-        let mut taken = None;
-        slabs.take(1, |slot| taken = Some(slot));
-        if let Some(slot) = taken {
-            return Ok(slot);
+        let mut taken = Vec::with_capacity(most);
+        slabs.take(most, |slot| taken.push(slot));
+        if !taken.is_empty() {
+            return Ok(taken);
         }
         let slots = slabs.capacity().min(LARGEST_SLAB / stride).max(1);
         let memory = MmapOptions::new().len(slots * stride).stack().no_reserve_swap().map_anon()?;
