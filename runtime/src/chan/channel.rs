@@ -308,11 +308,18 @@ pub trait Port {
     /// As for `attempt`.
     unsafe fn is_served(&self, post: &Post) -> bool;
 
+    /// While this is set, an attempt to receive would fail.
+    fn dryness(&self) -> &AtomicBool;
+
     /// Takes back the place that was granted to a select which has not sent.
     fn return_place(&self, grant: &Grant);
 }
 
 impl<T> Port for Channel<T> {
+    fn dryness(&self) -> &AtomicBool {
+        &self.is_dry
+    }
+
     unsafe fn attempt(&self, post: &Post) -> bool {
         if post.side == Side::Receive && self.is_dry.load(Relaxed) {
             return false;

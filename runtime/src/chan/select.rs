@@ -5,7 +5,8 @@ use super::choice::{Arm, Choice, choose};
 use super::error::*;
 use super::post::{Post, Side, Slot, Stash};
 use super::{Receiver, Sender};
-use crate::sched::Reason;
+use crate::sched::{Reason, running};
+use crate::sys::sync::{AtomicBool, Ordering::Relaxed};
 use crate::wait::{self, Limit};
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -35,6 +36,10 @@ pub struct Select<'a> {
     arms: Vec<Arm<'a>>,
     /// Each arm's index, which rises.
     indices: Vec<usize>,
+    /// By position: of a receive, the flag that says that it would fail.
+    dryness: Vec<Option<&'a AtomicBool>>,
+    /// The arms that a wide select finds worth trying, and their positions.
+    shortlist: (Vec<Arm<'a>>, Vec<usize>),
     next_index: usize,
     is_biased: bool,
 }
@@ -69,6 +74,7 @@ impl<'a> Select<'a> {
     fn add(&mut self, port: Option<&'a dyn Port>, side: Side) -> usize {
         self.arms.push(arm(port, side));
         self.indices.push(self.next_index);
+        self.dryness.push(port.filter(|_| side == Side::Receive).map(Port::dryness));
         self.next_index += 1;
         self.next_index - 1
     }
@@ -83,6 +89,7 @@ impl<'a> Select<'a> {
         let position = self.indices.binary_search(&index).expect("no operation with this index");
         self.indices.remove(position);
         self.arms.remove(position);
+        self.dryness.remove(position);
     }
 
     /// Waits for an operation, and commits to it.
@@ -157,15 +164,55 @@ impl<'a> Select<'a> {
     }
 
     #[track_caller]
-    fn choose(&mut self, limit: Limit, send: Slot, receive: Slot) -> Option<Choice<'a>> {
+    fn choose(&mut self, mut limit: Limit, send: Slot, receive: Slot) -> Option<Choice<'a>> {
         wait::enter(Reason::Select);
+        let slot_for = |side| if side == Side::Send { send } else { receive };
+        if self.arms.len() >= WIDE {
+            if let choice @ Some(_) = self.try_shortlist(slot_for) {
+                return choice;
+            }
+            if limit.is_spent() {
+                return None;
+            }
+            // Enlisting everywhere costs many switches' worth, and whoever is about to send may be next in line.
+            limit.deadline();
+            running::yield_now();
+            if let choice @ Some(_) = self.try_shortlist(slot_for) {
+                return choice;
+            }
+        }
         for arm in &mut self.arms {
             // SAFETY: neither slot is typed, and both last until the next call replaces them unused.
-            unsafe { arm.reset(if arm.side() == Side::Send { send } else { receive }) };
+            unsafe { arm.reset(slot_for(arm.side())) };
         }
         choose(&mut self.arms, limit, self.is_biased)
     }
+
+    /// Tries all arms, at the cost of one load for each that is known to fail.
+    fn try_shortlist(&mut self, slot_for: impl Fn(Side) -> Slot) -> Option<Choice<'a>> {
+        let (arms, positions) = &mut self.shortlist;
+        positions.clear();
+        positions.extend(
+            self.dryness
+                .iter()
+                .zip(0..)
+                .filter(|(dry, _)| !dry.is_some_and(|dry| dry.load(Relaxed)))
+                .map(|(_, position)| position),
+        );
+        arms.clear();
+        arms.extend(positions.iter().map(|&position| {
+            let original = &self.arms[position];
+            // SAFETY: as in `choose`.
+            unsafe { Arm::new(original.port(), Post::new(original.side(), slot_for(original.side()))) }
+        }));
+        let mut choice = choose(arms, Limit::Spent, self.is_biased)?;
+        choice.position = positions[choice.position];
+        Some(choice)
+    }
 }
+
+/// From this many arms on, it pays to pass over the dry ones first.
+const WIDE: usize = 24;
 
 fn arm(port: Option<&dyn Port>, side: Side) -> Arm<'_> {
     // SAFETY: this slot points to nothing.
@@ -175,7 +222,13 @@ fn arm(port: Option<&dyn Port>, side: Side) -> Arm<'_> {
 impl Clone for Select<'_> {
     fn clone(&self) -> Self {
         let arms = self.arms.iter().map(|original| arm(original.port(), original.side())).collect();
-        Self { arms, indices: self.indices.clone(), ..*self }
+        Self {
+            arms,
+            indices: self.indices.clone(),
+            dryness: self.dryness.clone(),
+            shortlist: Default::default(),
+            ..*self
+        }
     }
 }
 

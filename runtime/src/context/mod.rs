@@ -101,7 +101,7 @@ impl Context {
     /// A channel that carries nothing, and disconnects when the context is cancelled.
     pub fn done(&self) -> &Receiver<()> {
         static NEVER: Receiver<()> = chan::never();
-        self.branch.as_ref().map_or(&NEVER, |branch| &branch.done)
+        self.branch.as_ref().map_or(&NEVER, |branch| branch.done())
     }
 
     /// When it is cancelled at the latest.

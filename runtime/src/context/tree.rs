@@ -18,7 +18,8 @@ use std::time::Instant;
 
 pub struct Branch {
     pub deadline: Option<Instant>,
-    pub done: Receiver<()>,
+    /// Made when first asked for, under the lock of `links`.
+    done: OnceLock<Receiver<()>>,
     /// Set before `links` is emptied and `done` is closed.
     cause: OnceLock<Cause>,
     /// `None` once all that is below has been cancelled.
@@ -60,7 +61,7 @@ impl Drop for Registration {
 impl Branch {
     pub fn new(parent: Option<&Arc<Self>>, deadline: Option<Instant>) -> Arc<Self> {
         let links = SpinLock::new(Some(Links::default()));
-        let branch = Arc::new(Self { deadline, done: chan::closing_at(deadline), cause: OnceLock::new(), links });
+        let branch = Arc::new(Self { deadline, done: OnceLock::new(), cause: OnceLock::new(), links });
         let mut registration = parent.and_then(|parent| parent.register(Dependent::Child(branch.clone())));
         if let Some(links) = &mut *branch.links.lock() {
             links.parent = registration.take();
@@ -88,6 +89,21 @@ impl Branch {
     #[inline]
     pub fn cause(&self) -> Option<&Cause> {
         self.cause.get().or_else(|| self.has_expired().then(|| self.cause.get_or_init(|| Cause::DeadlineExceeded)))
+    }
+
+    #[inline]
+    pub fn done(&self) -> &Receiver<()> {
+        self.done.get().unwrap_or_else(|| self.make_done())
+    }
+
+    /// Under the lock, either this sees the cause or the canceller sees the channel.
+    #[cold]
+    fn make_done(&self) -> &Receiver<()> {
+        let (done, _links) = (chan::closing_at(self.deadline), self.links.lock());
+        if self.cause.get().is_some() {
+            done.close_early();
+        }
+        self.done.get_or_init(|| done)
     }
 
     fn has_expired(&self) -> bool {
@@ -124,7 +140,8 @@ impl Branch {
             self.cause.get_or_init(|| cause.clone());
         }
         // Even by one who comes second, so that `done` is closed when either returns.
-        self.done.close_early();
+        drop(self.links.lock());
+        self.done.get().into_iter().for_each(Receiver::close_early);
     }
 
     /// Gives them the cause that stands here, and adds all dependents to `reached`.

@@ -76,7 +76,7 @@ pub use poller::{Listener, Poller};
 pub use polling::awaiting_descriptor;
 pub use priority::Priority;
 pub use reason::Reason;
-pub use record::{Body, Record, Refusal, Sequel, Shared, State, Wakeup};
+pub use record::{Body, Identity, Record, Refusal, Sequel, Shared, State, Wakeup};
 pub use simulation::{Act, Candidate, Fault, Stage, Step, fail_simulation, refuse_in_simulation, switch_point};
 pub use slicing::Turn;
 pub use spawn::{Birth, Start};

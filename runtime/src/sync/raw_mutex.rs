@@ -7,17 +7,21 @@
 //! **One waiter in flight.** `WAKE` asks the next unlock to wake someone, and is cleared when it does. From then on
 //! the woken waiter answers for the queue: it sets `WAKE` again when it gets the lock or goes back to waiting.
 //!
+//! **Locking by a plain store.** `locked` is set only under the queue's lock, which costs one atomic operation, or
+//! none while a single thread uses it (`sys/biased_lock.rs`).
+//!
 //! **Unlocking by a plain store.** An unlock stores `locked` and then reads `flags`; a waiter sets `flags` and then
-//! reads `locked`. With a full fence on each side, an uncontended lock and unlock cost two atomic operations. After
-//! a long streak in which nobody waited, the holder clears `FENCED`, and unlocks use the light barrier, which halves
-//! the cost. The waiter who sets `FENCED` again pays for the heavy barrier, which the streak has more than earned.
+//! reads `locked`. That takes a full fence on each side. But after a long streak in which nobody waited, the holder
+//! clears `FENCED`, and unlocks use the light barrier.
+//! The waiter who sets `FENCED` again pays for the heavy barrier, which the streak has more than earned.
 
-use crate::sched::{Outcome, running};
-use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sched::{Outcome, current, running};
+use crate::sys::biased_lock::BiasedLock;
+use crate::sys::spin_lock::SpinGuard;
 use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU32, Ordering::*, QUIET_STREAK, back_off, const_fn, fence};
 use crate::sys::time::Time;
 use crate::sys::{barrier, clock};
-use crate::wait::queue::{End, Line, Node, Queue};
+use crate::wait::queue::{End, Line, Lock, Node, Queue};
 use crate::wait::{self, Limit};
 use std::cell::Cell;
 use std::time::Duration;
@@ -34,7 +38,19 @@ pub struct RawMutex {
     flags: AtomicU8,
     /// Unlocks since someone last waited. Only the holder uses it.
     streak: AtomicU32,
-    waiters: SpinLock<Queue<Waiting>>,
+    waiters: Waiters,
+}
+
+struct Waiters(BiasedLock<Queue<Waiting>>);
+
+impl Lock for Waiters {
+    type State = Queue<Waiting>;
+
+    #[inline(always)]
+    fn lock(&self) -> SpinGuard<'_, Queue<Waiting>> {
+        // SAFETY: an M's seat goes with the M, and nothing switches or takes another biased lock under this one.
+        unsafe { self.0.lock(current::seat(), |_| ()) }
+    }
 }
 
 struct Waiting {
@@ -49,14 +65,15 @@ impl RawMutex {
                 locked: AtomicBool::new(false),
                 flags: AtomicU8::new(FENCED),
                 streak: AtomicU32::new(0),
-                waiters: SpinLock::new(Queue::new()),
+                waiters: Waiters(BiasedLock::new(Queue::new())),
             }
         }
     }
 
     #[inline(always)]
     pub fn try_lock(&self) -> bool {
-        !self.locked.swap(true, Acquire)
+        let _alone = self.waiters.lock();
+        (!self.locked.load(Acquire)).then(|| self.locked.store(true, Relaxed)).is_some()
     }
 
     pub fn is_locked(&self) -> bool {

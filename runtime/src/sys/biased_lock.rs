@@ -1,4 +1,5 @@
-//! A spin lock that costs no atomic operation while only one thread uses it, as is so for most busy channels.
+//! A spin lock that costs no atomic operation while only one thread uses it, as is so for most busy channels and
+//! mutexes.
 //!
 //! After a long streak of uses from one [`Seat`], the lock is *biased* to it. From then on that seat only marks
 //! itself busy. Anyone else takes the spin lock and revokes the bias:
@@ -15,7 +16,7 @@
 
 use super::spin_lock::{SpinGuard, SpinLock};
 use crate::sys::barrier;
-use crate::sys::sync::{AtomicBool, AtomicPtr, CachePadded, Ordering::*, Patience, QUIET_STREAK, UnsafeCell};
+use crate::sys::sync::{AtomicBool, AtomicPtr, CachePadded, Ordering::*, Patience, QUIET_STREAK, UnsafeCell, const_fn};
 use std::ptr::{self, null_mut};
 use std::time::Duration;
 
@@ -45,15 +46,17 @@ struct Streak {
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
 impl<T> BiasedLock<T> {
-    pub fn new(value: T) -> Self {
-        let streak = SpinLock::new(Streak { seat: 0, left: FIRST_STREAK, length: FIRST_STREAK });
-        Self { bias: AtomicPtr::new(null_mut()), streak, value: UnsafeCell::new(value) }
+    const_fn! {
+        pub fn new(value: T) -> Self {
+            let streak = SpinLock::new(Streak { seat: 0, left: FIRST_STREAK, length: FIRST_STREAK });
+            Self { bias: AtomicPtr::new(null_mut()), streak, value: UnsafeCell::new(value) }
+        }
     }
 
     /// If it has to wait, it tells `note` for how long.
     ///
     /// # Safety
-    /// The seat is the caller's alone, and is in no other lock. `barrier::prepare` happened before it was first used.
+    /// The seat is the caller's alone, and is in no other lock.
     #[inline(always)]
     pub unsafe fn lock(&self, seat: Option<&'static Seat>, note: fn(Duration)) -> SpinGuard<'_, T> {
         if let Some(seat) = seat

@@ -2,14 +2,14 @@
 
 use super::deadlock::Deadlock;
 use super::panic_policy::PanicPolicy;
-use crate::sched::{Fault, Record, Refusal, fail_simulation};
+use crate::sched::{Fault, Identity, Record, Refusal, fail_simulation};
 use crate::sys::sync::Mutex;
 use crate::wait::Killed;
 use std::any::Any;
 use std::{fmt, io, panic};
 
 /// Why a goroutine has no result. Its message names the goroutine and where it was spawned.
-pub struct JoinError(Box<(String, Cause)>);
+pub struct JoinError(Box<(Identity<'static>, Cause)>);
 
 enum Cause {
     /// The mutex makes the error `Sync`.
@@ -51,7 +51,7 @@ impl JoinError {
     }
 
     fn new(record: &Record, cause: Cause) -> Self {
-        Self(Box::new((record.to_string(), cause)))
+        Self(Box::new((record.identity().into_owned(), cause)))
     }
 
     /// Drops a result that nobody has joined.
@@ -98,7 +98,7 @@ impl JoinError {
     }
 
     pub(super) fn deadlocked(deadlock: Deadlock) -> Self {
-        Self(Box::new((String::new(), Cause::Deadlock(deadlock))))
+        Self(Box::new((Identity::default(), Cause::Deadlock(deadlock))))
     }
 
     /// For a goroutine that the scheduler has turned away.

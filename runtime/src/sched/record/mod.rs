@@ -1,10 +1,12 @@
 //! A goroutine's record (G).
 
 mod class;
+mod identity;
 mod label;
 mod pointers;
 
 pub use class::Class;
+pub use identity::Identity;
 pub use label::Label;
 pub use pointers::{Runnable, Shared, Wakeup};
 
@@ -342,13 +344,4 @@ impl Record {
 fn last_wait_on(fiber: &Fiber) -> Option<LastWait> {
     // SAFETY: a fiber that a goroutine is bound to has the address of its own notes, which last as long as it.
     unsafe { fiber.attachment().cast::<Notes>().as_ref()?.read() }
-}
-
-/// A name is the user's text, and is quoted so that it cannot pass for a line of a report.
-impl fmt::Display for Record {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", if self.is_thread() { "plain thread" } else { "goroutine" }, self.id())?;
-        self.name().map_or(Ok(()), |name| write!(f, " {name:?}"))?;
-        self.site().map_or(Ok(()), |site| write!(f, " (spawned at {site})"))
-    }
 }
