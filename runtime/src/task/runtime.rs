@@ -144,7 +144,7 @@ impl Handle {
 
     /// The same as [`run`](Self::run), and returns what that would panic with.
     ///
-    /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, none for a time,
+    /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, none for a time or a socket,
     /// and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could wake
     /// one. Then `f` is killed, and this returns once it has unwound. The others stay as they are.
     ///
