@@ -67,8 +67,9 @@ fn choose(describe: Describe) -> io::Result<Backend> {
     }
     let Err(why) = native::prepare(guards == Some("mprotect")) else { return Ok(Backend::Fibers) };
     // The checks need threads and a stack. A shortage of those may pass, and must not decide for the whole process.
-    _ = std::thread::Builder::new().spawn(|| ()).map_err(sys::no_thread)?.join();
-    StackSize::DEFAULT.try_mapping()?;
+    if matches!(why.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) {
+        return Err(why);
+    }
     if asked.is_some() {
         return Err(invalid(format!("GMP_BACKEND is \"fibers\", which cannot work here: {why}")));
     }

@@ -35,8 +35,8 @@ pub fn own_stack() -> Option<std::ops::Range<usize>> {
     None
 }
 
-pub fn prepare(_: bool) -> Result<(), String> {
-    Err("fibers need Linux with glibc, on x86-64 or aarch64".into())
+pub fn prepare(_: bool) -> std::io::Result<()> {
+    Err(std::io::Error::other("fibers need Linux with glibc, on x86-64 or aarch64"))
 }
 
 pub fn create(_: StackSize, _: Entry, _: usize) -> std::io::Result<Vec<NonNull<super::Fiber>>> {

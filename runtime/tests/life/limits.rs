@@ -45,6 +45,20 @@ fn without_memory_for_more_goroutines_the_process_ends_and_says_so() {
     assert_contains(&ended.run().assert_signal(libc::SIGABRT).stderr, "no memory for goroutines");
 }
 
+#[test]
+fn a_passing_shortage_at_the_first_start_does_not_choose_the_backend() {
+    let child = child(|| {
+        refuse(30, env::var("SEED").unwrap().parse().unwrap());
+        let runtime = iter::repeat_with(Runtime::new)
+            .find_map(|built| built.inspect_err(|error| assert!(names_shortage(&error.to_string()), "{error}")).ok());
+        println!("{:?}", runtime.unwrap().backend());
+    });
+    let backend = format!("{:?}", runtime(1).backend());
+    for seed in 0..10 {
+        assert_contains(&child.run_with(&[("SEED", (1000 * seed).to_string())]).assert_success().stdout, &backend);
+    }
+}
+
 /// Takes every descriptor that the process may have.
 fn hoard_descriptors() -> Vec<File> {
     // SAFETY: the pointer is to an `rlimit`.

@@ -38,12 +38,13 @@ pub struct Fiber {
 }
 
 /// Checks every assumption, and tells why fibers cannot be used if one fails.
-pub fn prepare(force_mprotect: bool) -> Result<(), String> {
-    arch::check()?;
+pub fn prepare(force_mprotect: bool) -> io::Result<()> {
+    arch::check().map_err(io::Error::other)?;
     glibc::prepare()?;
-    stack::prepare(force_mprotect).map_err(|error| format!("cannot map memory: {error}"))?;
+    stack::prepare(force_mprotect)
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot map memory: {error}")))?;
     self_test::run()?;
-    crate::sys::fork::in_each_child(host::after_fork).map_err(|error| error.to_string())
+    crate::sys::fork::in_each_child(host::after_fork)
 }
 
 pub fn home() -> Fiber {

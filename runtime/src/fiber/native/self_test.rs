@@ -3,6 +3,7 @@
 use super::super::{Carrier, Fiber, Kind, StackSize};
 use super::glibc;
 use std::cell::Cell;
+use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -29,9 +30,8 @@ impl Drop for LastAct {
     }
 }
 
-pub fn run() -> Result<(), String> {
-    let fiber =
-        super::create(StackSize::DEFAULT, entry, 1).map_err(|error| format!("cannot make a stack: {error}"))?[0];
+pub fn run() -> io::Result<()> {
+    let fiber = super::create(StackSize::DEFAULT, entry, 1).map_err(|error| StackSize::DEFAULT.blame(error))?[0];
     let carrier = Carrier::new();
     MARK.set(8);
     // SAFETY: the carrier and the fiber are this function's alone. The fiber's entry returns at once, so the fiber
@@ -44,13 +44,13 @@ pub fn run() -> Result<(), String> {
     }
     let passed = PASSED.load(Relaxed) & !u8::from(MARK.get() != 8);
     match CHECKS.iter().enumerate().find(|&(index, _)| passed & 1 << index == 0) {
-        Some((_, check)) => Err(format!("the self-test could not confirm that a fiber {check}")),
+        Some((_, check)) => Err(io::Error::other(format!("the self-test could not confirm that a fiber {check}"))),
         None => Ok(()),
     }
 }
 
 unsafe fn entry(_: NonNull<Fiber>, _: NonNull<Carrier>) {
-    let errno = std::io::Error::last_os_error().raw_os_error();
+    let errno = io::Error::last_os_error().raw_os_error();
     let results = [
         MARK.replace(9) == 7,
         errno != Some(libc::EDOM),

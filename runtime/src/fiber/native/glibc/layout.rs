@@ -5,7 +5,7 @@
 
 use super::super::arch;
 use super::thread_list::{Link, ThreadList};
-use crate::sys::sync::Patience;
+use crate::sys::{no_thread, sync::Patience};
 use libc::{c_int, c_void};
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -13,6 +13,7 @@ use std::mem::{MaybeUninit, transmute_copy};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, io};
 
 const WORD: usize = size_of::<usize>();
 pub const KEY_BLOCKS: usize = 32;
@@ -101,10 +102,14 @@ unsafe impl Send for Layout {}
 // SAFETY: as above.
 unsafe impl Sync for Layout {}
 
-type Found<T> = Result<T, String>;
+type Found<T> = io::Result<T>;
+
+fn unknown(why: impl fmt::Display) -> io::Error {
+    io::Error::other(format!("this C library is not a known glibc: {why}"))
+}
 
 fn check(holds: bool, what: &str) -> Found<()> {
-    if holds { Ok(()) } else { Err(format!("{what} is not as expected")) }
+    if holds { Ok(()) } else { Err(unknown(format_args!("{what} is not as expected"))) }
 }
 
 pub fn discover() -> Found<Layout> {
@@ -119,7 +124,7 @@ pub fn discover() -> Found<Layout> {
     let malloc = Malloc::find()?;
 
     let mut fresh = (vec![0; pthread.count], vec![0; libc_block.count]);
-    let mut layout = Err(String::new());
+    let mut layout = Err(io::ErrorKind::Other.into());
     on_new_thread(&mut || {
         // Before any call that could leave something in them, such as the first allocation.
         pthread.copy_to(&mut fresh.0);
@@ -169,8 +174,9 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<u
     }
     let first_key_block = check_keys(pthread, key_blocks, keys)?;
 
-    let stack = own_stack().ok_or("a thread's stack is unknown")?;
-    let stack_block = find_stack_block(fresh, stack.clone()).ok_or("the stack's bounds are not recorded")?;
+    let stack = own_stack().ok_or_else(|| unknown("a thread's stack is unknown"))?;
+    let stack_block =
+        find_stack_block(fresh, stack.clone()).ok_or_else(|| unknown("the stack's bounds are not recorded"))?;
     // The two words after the bounds are sizes of the guard, which lies outside a fiber's bounds.
     let stack_words = Field::<[usize; 4]>::at(pthread.word(stack_block).0);
 
@@ -315,7 +321,7 @@ fn thread_list() -> Found<ThreadList> {
         let is_known = libc::dladdr1(loader.cast(), info.as_mut_ptr(), &mut entry, RTLD_DL_SYMENT) != 0;
         let size = if is_known && !entry.is_null() { (*entry.cast::<libc::Elf64_Sym>()).st_size } else { 0 };
         check(user == used + size_of::<Link>() && user + ThreadList::EXTENT <= size as usize, "the list of threads")?;
-        ThreadList::at(loader.add(user).cast()).ok_or_else(|| "the list of threads has no lock".into())
+        ThreadList::at(loader.add(user).cast()).ok_or_else(|| unknown("the list of threads has no lock"))
     }
 }
 
@@ -325,7 +331,7 @@ fn prove_lock(threads: ThreadList) -> Found<bool> {
     let (got_through, (held, is_held)) = (AtomicBool::new(false), std::sync::mpsc::sync_channel(1));
     std::thread::scope(|scope| {
         let holder = || threads.prove_lock(move || _ = held.send(()), &got_through);
-        let holder = std::thread::Builder::new().spawn_scoped(scope, holder).map_err(|error| error.to_string())?;
+        let holder = std::thread::Builder::new().spawn_scoped(scope, holder).map_err(no_thread)?;
         _ = is_held.recv();
         let made = on_new_thread(&mut || {});
         got_through.store(true, Relaxed);
@@ -393,7 +399,7 @@ unsafe fn symbol_in<T: Copy>(library: *mut c_void, name: &CStr) -> Found<T> {
     // SAFETY: the name is a C string, and the caller's promise.
     unsafe {
         let address = libc::dlsym(library, name.as_ptr());
-        if address.is_null() { Err(format!("it has no {name:?}")) } else { Ok(transmute_copy(&address)) }
+        if address.is_null() { Err(unknown(format_args!("it has no {name:?}"))) } else { Ok(transmute_copy(&address)) }
     }
 }
 
@@ -450,7 +456,7 @@ fn on_new_thread(action: &mut (dyn FnMut() + Send)) -> Found<()> {
     // SAFETY: the thread is joined before `action` goes out of scope.
     let error = unsafe { libc::pthread_create(&mut thread, null(), call_closure, (&raw mut action).cast()) };
     if error != 0 {
-        return Err(format!("no thread can be started: {}", std::io::Error::from_raw_os_error(error)));
+        return Err(no_thread(io::Error::from_raw_os_error(error)));
     }
     // A join writes to the thread's block, which the action may be watching.
     let mut patience = Patience::default();

@@ -30,10 +30,10 @@ use std::sync::OnceLock;
 
 static LAYOUT: OnceLock<Layout> = OnceLock::new();
 
-pub fn prepare() -> Result<(), String> {
-    let found = layout::discover().map_err(|why| format!("this C library is not a known glibc: {why}"))?;
+pub fn prepare() -> io::Result<()> {
+    let found = layout::discover()?;
     LAYOUT.get_or_init(|| found);
-    setxid::wrap_handler()
+    setxid::wrap_handler().map_err(io::Error::other)
 }
 
 /// # Safety
