@@ -115,6 +115,7 @@ impl Sliced {
     }
 
     /// Whether [`join`](Self::join) would return at once.
+    #[track_caller]
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
     }

@@ -126,7 +126,7 @@ is_receiver!(Timer, Ticker);
 #[track_caller]
 pub fn after_func<T>(duration: Duration, f: impl FnOnce() -> T + Send + 'static) -> AfterFunc {
     let call = AfterFunc(task::spawn_later(move || drop(f())));
-    call.reset(duration);
+    call.0.start_at(clock::now() + duration);
     call
 }
 
@@ -141,12 +141,15 @@ impl AfterFunc {
     /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
     #[track_caller]
     pub fn stop(&self) -> bool {
+        wait::announce("stops or resets a timer");
         self.0.cancel()
     }
 
     /// Makes the call due after `duration` instead. Returns `false`, and does nothing, if it has been started or
     /// stopped.
+    #[track_caller]
     pub fn reset(&self, duration: Duration) -> bool {
+        wait::announce("stops or resets a timer");
         self.0.start_at(clock::now() + duration)
     }
 }

@@ -103,6 +103,7 @@ impl<'a> Select<'a> {
     }
 
     /// Commits to an operation if one is ready.
+    #[track_caller]
     pub fn try_select(&mut self) -> Result<SelectedOperation<'a>, TrySelectError> {
         self.select_within(Limit::Spent).ok_or(TrySelectError)
     }
@@ -130,6 +131,7 @@ impl<'a> Select<'a> {
     }
 
     /// The index of an operation that is ready.
+    #[track_caller]
     pub fn try_ready(&mut self) -> Result<usize, TryReadyError> {
         self.ready_within(Limit::Spent).ok_or(TryReadyError)
     }

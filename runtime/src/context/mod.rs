@@ -214,7 +214,9 @@ enum Callback {
 
 impl OnCancel {
     /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
+    #[track_caller]
     pub fn stop(&self) -> bool {
+        crate::wait::announce("stops a context's callback");
         match &self.0 {
             Callback::Dormant(call) => call.cancel(),
             Callback::Never(is_pending) => is_pending.swap(false, Relaxed),

@@ -106,7 +106,8 @@ impl Entry {
 
     /// Where in the source it was spawned.
     pub fn spawn_site(&self) -> &'static Location<'static> {
-        self.seen.record.site().expect("only a plain thread has no spawn site")
+        // The main goroutine of a simulation has none, so that a replay's report is the same.
+        self.seen.record.site().unwrap_or(Location::caller())
     }
 
     /// The id of the goroutine that spawned it, unless a plain thread did.

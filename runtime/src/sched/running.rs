@@ -13,7 +13,7 @@ use super::machine::Machine;
 use super::processor::Alarm;
 use super::record::{Class, Record, Refusal, Runnable, Sequel};
 use super::run_queue::RunQueue;
-use super::simulation::Act;
+use super::simulation::{self, Act};
 use super::timers::Timer;
 use super::waiter::Outcome;
 use crate::fiber::{self, Carrier, Fiber};
@@ -39,6 +39,7 @@ pub unsafe fn block(me: &Record, deadline: Time) {
 
 #[inline(never)]
 unsafe fn block_thread(me: &Record, deadline: Time) {
+    simulation::refuse_to_block_thread(deadline);
     // SAFETY: it is a plain thread's record.
     unsafe { me.bell() }.wait(deadline, || me.waiter.claim(Outcome::TIMED_OUT));
 }

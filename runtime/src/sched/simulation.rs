@@ -12,6 +12,7 @@ use crate::sys::os_thread::{self, OsThread};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::{self, clock};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
 use std::panic::Location;
@@ -23,6 +24,11 @@ const HISTORY: usize = 40;
 
 /// Whether this process has ever simulated.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Whose clock the caller follows, if it follows one. This holds inside `on_os_thread` too.
+    static LENDER: Cell<*const Simulation> = const { Cell::new(std::ptr::null()) };
+}
 
 #[derive(Default)]
 pub struct Simulation {
@@ -126,6 +132,7 @@ impl Simulation {
     /// # Safety
     /// The scheduler outlives the caller's thread-locals, or their last use of the clock.
     pub(super) unsafe fn lend_clock(&self) {
+        LENDER.set(self);
         // SAFETY: the caller's promise.
         unsafe { clock::follow(Some(&self.now)) }
     }
@@ -216,6 +223,19 @@ pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
             Err(io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}")))
         }
         false => Ok(()),
+    }
+}
+
+/// For a plain thread's wait. In a simulation nobody could run meanwhile, nor move the clock; so that fails, and the
+/// deadline comes at once.
+pub(super) fn refuse_to_block_thread(deadline: Time) {
+    if clock::virtual_now().is_some() {
+        // SAFETY: only `lend_clock` has the caller follow a clock, and that clock is still there.
+        let simulation = unsafe { &*LENDER.get() };
+        simulation.fail(Fault::Uncontrolled("a wait that blocks the thread, as one inside on_os_thread does".into()));
+        if deadline != Time::NEVER {
+            simulation.now.fetch_max(deadline.0, Relaxed);
+        }
     }
 }
 

@@ -79,8 +79,11 @@ impl<'scope, T> JoinSet<'scope, T> {
     }
 
     /// [Kills](Goroutine::kill) them all. Their results can still be taken.
+    #[track_caller]
     pub fn kill_all(&self) {
-        self.handles.iter().for_each(|(_, handle)| handle.goroutine().kill());
+        for (_, handle) in &self.handles {
+            handle.goroutine().kill();
+        }
     }
 }
 

@@ -114,6 +114,7 @@ impl<T> ScopedJoinHandle<'_, T> {
     }
 
     /// Whether [`join`](Self::join) would return at once.
+    #[track_caller]
     pub fn is_finished(&self) -> bool {
         self.handle.is_finished()
     }

@@ -53,10 +53,14 @@ macro_rules! lock_basics {
 
         impl<T: ?Sized + std::fmt::Debug> std::fmt::Debug for $lock<T> {
             fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                match self.$try_lock() {
-                    Some(guard) => f.debug_tuple(stringify!($lock)).field(&guard).finish(),
-                    None => f.write_str(concat!(stringify!($lock), "(<locked>)")),
-                }
+                // The caller may hold stdout's lock, so a simulation must not switch here.
+                use crate::sched::current::as_plain_thread;
+                let Some(guard) = as_plain_thread(|| self.$try_lock()) else {
+                    return f.write_str(concat!(stringify!($lock), "(<locked>)"));
+                };
+                let written = f.debug_tuple(stringify!($lock)).field(&guard).finish();
+                as_plain_thread(|| drop(guard));
+                written
             }
         }
 

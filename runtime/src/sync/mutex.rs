@@ -65,7 +65,9 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     /// Whether someone held the lock a moment ago.
+    #[track_caller]
     pub fn is_locked(&self) -> bool {
+        wait::announce("asks whether a mutex is locked");
         self.raw.is_locked()
     }
 

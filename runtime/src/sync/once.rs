@@ -30,9 +30,9 @@ impl Once {
     #[inline]
     #[track_caller]
     pub fn call_once(&self, f: impl FnOnce()) {
-        if !self.is_completed() {
+        if !self.is_completed.load(Acquire) {
             let _alone = self.running.lock();
-            if !self.is_completed() {
+            if !self.is_completed.load(Acquire) {
                 f();
                 self.is_completed.store(true, Release);
             }
@@ -41,7 +41,9 @@ impl Once {
 
     /// Whether a call has completed.
     #[inline]
+    #[track_caller]
     pub fn is_completed(&self) -> bool {
+        crate::wait::announce("asks whether a `Once` has run");
         self.is_completed.load(Acquire)
     }
 }

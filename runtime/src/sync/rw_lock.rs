@@ -115,7 +115,9 @@ guard_basics!(mut RwLockWriteGuard);
 
 impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// Goes on as a reader, with no writer in between.
+    #[track_caller]
     pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        wait::announce("downgrades a write lock");
         let lock = std::mem::ManuallyDrop::new(guard).lock;
         lock.raw.give(MOST - 1);
         RwLockReadGuard { lock }

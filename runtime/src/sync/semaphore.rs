@@ -107,14 +107,16 @@ impl Semaphore {
     }
 
     /// How many permits were free a moment ago.
+    #[track_caller]
     pub fn available_permits(&self) -> usize {
+        wait::announce("counts permits");
         self.0.available()
     }
 }
 
 impl fmt::Debug for Semaphore {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Semaphore").field("available_permits", &self.available_permits()).finish()
+        f.debug_struct("Semaphore").field("available_permits", &self.0.available()).finish()
     }
 }
 

@@ -27,7 +27,7 @@ pub fn follows(clock: &AtomicU64) -> bool {
 }
 
 #[inline(always)]
-fn virtual_now() -> Option<Time> {
+pub fn virtual_now() -> Option<Time> {
     // SAFETY: `follow`'s promise.
     let clock = unsafe { VIRTUAL.try_with(Cell::get).ok()?.as_ref()? };
     Some(Time(clock.load(Relaxed))).filter(|&time| time != Time(0))
@@ -93,8 +93,8 @@ impl Parker {
         if (0..64).any(|_| (pause(1), done()).1) {
             return true;
         }
-        let end = now() + self.spin.get().0;
-        std::iter::repeat_with(std::thread::yield_now).find(|()| done() || now() >= end);
+        let end = real_now() + self.spin.get().0;
+        std::iter::repeat_with(std::thread::yield_now).find(|()| done() || real_now() >= end);
         done()
     }
 

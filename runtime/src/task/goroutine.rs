@@ -45,7 +45,9 @@ impl Goroutine {
     }
 
     /// What it was doing a moment ago.
+    #[track_caller]
     pub fn state(&self) -> State {
+        wait::announce("looks at a goroutine");
         self.0.state()
     }
 
@@ -76,7 +78,9 @@ impl Goroutine {
     }
 
     /// Whether [`kill`](Self::kill) has been called, so that code under [`defer_kill`] can stop early.
+    #[track_caller]
     pub fn is_killed(&self) -> bool {
+        wait::announce("looks at a goroutine");
         self.0.waiter.is_killed()
     }
 }
@@ -104,7 +108,7 @@ impl fmt::Display for Goroutine {
 
 impl fmt::Debug for Goroutine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{self}: {}", self.state())
+        write!(f, "{self}: {}", self.0.state())
     }
 }
 

@@ -59,7 +59,7 @@ impl<T> JoinHandle<T> {
         if self.wait(clock::now() + timeout, Location::caller()) == Outcome::KILLED {
             wait::unwind();
         }
-        self.is_finished()
+        self.has_ended()
     }
 
     /// Joins a goroutine that borrows from the caller. A kill is passed on, and unwinds the caller only afterwards.
@@ -94,7 +94,7 @@ impl<T> JoinHandle<T> {
 
     /// Once it has ended. Not public, since the handle is `Sync` whatever `T` is.
     pub(crate) fn result(&self) -> &Result<T, JoinError> {
-        assert!(self.is_finished());
+        assert!(self.has_ended());
         // SAFETY: the goroutine has ended while there was a handle, so it has left the result.
         unsafe { self.goroutine.0.payload.get() }
     }
@@ -106,7 +106,7 @@ impl<T> JoinHandle<T> {
 
     #[inline(always)]
     fn into_result(self) -> Result<T, JoinError> {
-        assert!(self.is_finished());
+        assert!(self.has_ended());
         let mut this = ManuallyDrop::new(self);
         // SAFETY: the goroutine has ended while there was a handle, so it has left the result. `Drop` does not run.
         unsafe { ManuallyDrop::take(&mut this.goroutine).0.payload.take() }
@@ -119,7 +119,14 @@ impl<T> JoinHandle<T> {
 
     /// Whether [`join`](Self::join) would return at once.
     #[inline]
+    #[track_caller]
     pub fn is_finished(&self) -> bool {
+        wait::announce("asks whether a goroutine has ended");
+        self.has_ended()
+    }
+
+    #[inline]
+    fn has_ended(&self) -> bool {
         self.goroutine.0.life.is_done()
     }
 }

@@ -13,4 +13,5 @@ mod corpus;
 mod endings;
 mod refusals;
 mod reports;
+mod seams;
 mod seeds;
