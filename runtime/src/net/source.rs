@@ -154,9 +154,7 @@ impl Source {
             let token = poller
                 .watch(self.readiness.clone(), |kernel, token| kernel.add(&mut SourceFd(&fd.as_raw_fd()), token))?;
             pollers.push((Arc::downgrade(poller), token));
-            if !scheduler.runs_caller() {
-                scheduler.notify_watch();
-            }
+            scheduler.notify_watch();
         }
         self.latest.store(address, Release);
         pollers.retain(|(known, _)| known.strong_count() > 0);

@@ -25,9 +25,11 @@ impl Scheduler {
         }
     }
 
-    /// After [`Poller::watch`], for one who holds no P and so will not look.
+    /// After [`Poller::watch`]. An M that takes Ps looks for itself before it sleeps; one in its berth never does.
     pub fn notify_watch(&self) {
-        self.idle.notify_timer(self);
+        if current::machine_of(self).is_none_or(|machine| machine.is_berthed.get()) {
+            self.idle.notify_timer(self);
+        }
     }
 
     #[inline]

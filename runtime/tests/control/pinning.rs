@@ -141,6 +141,22 @@ fn children_are_not_pinned() {
 }
 
 #[test]
+fn a_socket_wakes_a_pinned_goroutine_though_nothing_else_has_ever_run() {
+    use std::io::Write;
+    pinning_with(
+        |builder| builder.max_threads(1),
+        |runtime| {
+            let (mut near, mut far) = socket_pair();
+            // It blocks first, so that every other thread is asleep before there is a socket to watch.
+            let reader = pin(runtime, 0, move || (std::thread::sleep(ms(20)), near.read(&mut [0; 8]).unwrap()).1);
+            await_state(&reader, State::Waiting);
+            far.write_all(b"abc").unwrap();
+            assert_eq!(reader.join().unwrap(), 3);
+        },
+    );
+}
+
+#[test]
 fn a_kill_or_a_shutdown_unwinds_it_on_its_thread() {
     if !can_pin() {
         return;
