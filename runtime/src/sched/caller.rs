@@ -15,8 +15,11 @@ use std::thread::{self, ThreadId};
 pub struct CallersSeat {
     /// Held throughout a shift. Who had the last one.
     occupant: Mutex<Option<ThreadId>>,
+    /// A copy of whether that is held, for the monitor.
+    is_occupied: AtomicBool,
     /// Held while the occupant counts as an M.
     at_work: Mutex<()>,
+    /// Set only while it does.
     is_at_work: AtomicBool,
     /// During a shutdown, when the monitor is to recall it at the latest.
     limit: Mutex<Option<Time>>,
@@ -37,6 +40,19 @@ impl Wake for Recall {
     }
 }
 
+impl Drop for Shift<'_> {
+    fn drop(&mut self) {
+        self.seat.is_occupied.store(false, SeqCst);
+    }
+}
+
+impl Machine {
+    /// Whether any thread could take over from this M's last one.
+    fn is_transferable(&self) -> bool {
+        !self.berth.has_old_resident(|queued| queued.fiber().is_none())
+    }
+}
+
 impl Scheduler {
     pub fn uses_caller(&self) -> bool {
         self.seat.is_some()
@@ -51,11 +67,10 @@ impl Scheduler {
             return work(None);
         }
         let (machine, me) = (self.machines.lock().get(self, 0), thread::current().id());
-        let is_free = |last: &Option<ThreadId>| {
-            last.is_none_or(|last| last == me) || !machine.berth.has_old_resident(|queued| queued.fiber().is_none())
-        };
+        let is_free = |last: &Option<ThreadId>| last.is_none_or(|last| last == me) || machine.is_transferable();
         let Some(mut occupant) = seat.occupant.try_lock().filter(|last| is_free(last)) else { return work(None) };
         *occupant = Some(me);
+        seat.is_occupied.store(true, SeqCst);
         // SAFETY: the lock makes this the machine's only thread, and the shift does not outlive the call.
         unsafe { machine.on_this_thread(|machine| work(Some(&Shift { scheduler: self, seat, machine }))) }
     }
@@ -81,6 +96,13 @@ impl Scheduler {
 
     pub(super) fn is_caller_at_work(&self) -> bool {
         self.seat.as_ref().is_some_and(|seat| seat.is_at_work.load(SeqCst))
+    }
+
+    /// Whether a thread that waits in `run` is about to work. What is kept for it is in no queue that others look at.
+    pub(super) fn is_caller_due(&self) -> bool {
+        let may_come =
+            |seat: &CallersSeat| seat.is_occupied.load(SeqCst) || self.machines.lock().get(self, 0).is_transferable();
+        self.seat.as_ref().is_some_and(|seat| !self.is_caller_at_work() && may_come(seat))
     }
 
     /// Once every M has been told to end.
@@ -112,11 +134,12 @@ impl Shift<'_> {
 
     fn work(&self) {
         let (idle, _at_work) = (&self.scheduler.idle, self.seat.at_work.lock());
-        self.seat.is_at_work.store(true, SeqCst);
         idle.caller_arrives();
-        if search::work(self.machine, None) == search::Exit::Recalled {
+        self.seat.is_at_work.store(true, SeqCst);
+        let exit = search::work(self.machine, None);
+        self.seat.is_at_work.store(false, SeqCst);
+        if exit == search::Exit::Recalled {
             idle.caller_departs(self.scheduler);
         }
-        self.seat.is_at_work.store(false, SeqCst);
     }
 }

@@ -68,6 +68,9 @@ impl Scheduler {
         let waits = |caller: &Caller| !caller.main.life.is_done();
         let is_alone = |machines: usize| {
             let waiting = callers.iter().filter(|caller| caller.is_plain_thread && waits(caller)).count();
+            if waiting > 0 && self.is_caller_due() {
+                return false;
+            }
             let waiting = waiting.saturating_sub(self.is_caller_at_work().into());
             // Read before the threads are counted, so that it is never too many.
             let bystanders = BYSTANDERS.load(SeqCst);

@@ -111,6 +111,21 @@ fn run_waits_for_what_blocks_its_thread() {
 }
 
 #[test]
+fn a_run_that_is_about_to_begin_is_no_deadlock() {
+    calling_with(
+        &PROCS,
+        |builder| builder.sealed(true),
+        |runtime| {
+            for _ in 0..30 {
+                // Long enough for the monitor to fall asleep, so that the run wakes it.
+                thread::sleep(ms(10));
+                runtime.run(gmp::yield_now);
+            }
+        },
+    );
+}
+
+#[test]
 fn run_returns_though_others_keep_yielding() {
     calling(&PROCS, |runtime| {
         let crowd = runtime.run(|| Crowd::new(&runtime, 4));
@@ -162,6 +177,21 @@ fn a_panic_passes_to_the_caller_who_can_run_again() {
         assert!(runtime.try_run(|| (gmp::current().kill(), gmp::park())).unwrap_err().is_killed());
         assert_eq!(runtime.run(os_thread), os_thread());
     });
+}
+
+#[test]
+fn a_deadlock_is_reported_and_a_delay_is_not() {
+    calling_with(
+        &PROCS,
+        |builder| builder.sealed(true),
+        |runtime| {
+            let stuck: [fn(); 2] = [gmp::park, || (lock_os_thread(), gmp::park()).1];
+            for stuck in stuck {
+                assert!(runtime.try_run(stuck).unwrap_err().deadlock().is_some());
+                runtime.run(|| (gmp::sleep(ms(30)), thread::sleep(ms(30))));
+            }
+        },
+    );
 }
 
 #[test]
