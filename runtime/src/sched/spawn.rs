@@ -93,6 +93,8 @@ impl Scheduler {
                 self.lay_to_rest(unstarted, claim);
             }
             (Start::Pinned(reservation), _) => reservation.fill(unstarted),
+            // Residents have the thread to themselves.
+            (Start::OnShift(shift), _) if shift.machine.berth.has_old_resident(|_| false) => self.inject(unstarted),
             (Start::OnShift(shift), _) => shift.machine.handed.set(Some(unstarted)),
         }
     }

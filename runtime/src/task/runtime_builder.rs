@@ -84,7 +84,7 @@ impl RuntimeBuilder {
 
     /// Makes the thread that calls [`run`](crate::Handle::run) worker 0: it starts the main goroutine, and runs
     /// goroutines until that has ended. [`shutdown`](Runtime::shutdown) works on its caller too. By default both only
-    /// wait.
+    /// wait. While goroutines are pinned or locked to that thread, the main one starts on another.
     ///
     /// With one P, and no goroutine that blocks, never yields or is pinned, every goroutine runs on that thread. So
     /// between calls work waits for it, and after a second of that another thread stands in.

@@ -273,6 +273,25 @@ fn the_main_goroutine_can_lock_the_callers_thread() {
 }
 
 #[test]
+fn a_later_run_keeps_off_a_thread_that_is_still_locked() {
+    calling(&PROCS, |runtime| {
+        let holder = pin(&runtime, 0, || (lock_os_thread(), gmp::park(), os_thread()).2);
+        runtime.run(|| await_state(&holder, State::Waiting));
+        assert_ne!(runtime.run(os_thread), os_thread());
+        assert_eq!(runtime.run(|| (holder.goroutine().unpark(), holder.join().unwrap()).1), os_thread());
+    });
+}
+
+#[test]
+fn a_main_goroutine_that_blocks_does_not_hold_up_one_that_is_pinned_to_the_caller() {
+    calling(&PROCS, |runtime| {
+        let (tx, rx) = mpsc::channel();
+        pin(&runtime, 0, move || tx.send(os_thread()));
+        assert_eq!(runtime.run(move || rx.recv_timeout(HANG / 20)), Ok(os_thread()));
+    });
+}
+
+#[test]
 fn the_caller_works_with_one_thread_allowed() {
     calling_with(
         &PROCS,
