@@ -7,6 +7,7 @@ use crate::sched::{Scheduler, Shared, Shift, State};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -35,6 +36,13 @@ fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
     if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
 }
 
+fn merge(first: Result<(), Leftovers>, second: Result<(), Leftovers>) -> Result<(), Leftovers> {
+    let mut seen = HashSet::new();
+    let both = [first, second].into_iter().filter_map(Result::err).flat_map(|left| left.0);
+    let left: Vec<_> = both.filter(|left| seen.insert(left.goroutine.id())).collect();
+    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+}
+
 pub fn stop(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
     let (_shield, deadline) = (Shield::raise(), clock::now() + limit);
     scheduler.kill_all(|_| ());
@@ -50,7 +58,9 @@ pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers
     scheduler.with_shift(|shift| {
         wait_until(shift, clock::now() + limit, || scheduler.unfinished() <= is_inside.into());
         if scheduler.goroutines() > 0 {
-            scheduler.kill_all(|live| outcome = list_others(live));
+            // Once the killing has begun, a queued goroutine may be refused and gone before it can be listed.
+            let before = list_others(&scheduler.live());
+            scheduler.kill_all(|live| outcome = merge(before, list_others(live)));
         }
         count = others();
         while count > 0 && wait_until(shift, clock::now() + GRACE, || others() < count) {

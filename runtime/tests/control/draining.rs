@@ -66,3 +66,17 @@ fn an_idle_task_lasts_as_long_as_a_goroutine_could_wake_it() {
         task.join().unwrap();
     });
 }
+
+#[test]
+fn at_the_limit_a_busy_task_is_a_leftover_and_an_idle_one_is_not() {
+    for _ in 0..25 {
+        owning_each_procs(|runtime| {
+            let (busy, _idle) = (sliced_on(&runtime, || Step::Again), sliced_on(&runtime, || Step::Idle));
+            busy.wake();
+            let left = runtime.shutdown(ms(2)).unwrap_err();
+            let ids = Vec::from_iter(left.goroutines().iter().map(|left| left.goroutine.id()));
+            assert_eq!(ids, [busy.goroutine().id()]);
+            assert!(busy.join().unwrap_err().is_killed());
+        });
+    }
+}
