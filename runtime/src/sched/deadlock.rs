@@ -76,7 +76,7 @@ impl Scheduler {
             let bystanders = BYSTANDERS.load(SeqCst);
             self.is_sealed || os_thread::count() == Some(machines + 1 + self.fibers.threads() + waiting + bystanders)
         };
-        match self.idle.stillness(self, is_alone) {
+        match self.idle.stillness(self, |machines| !self.awaits_worker() && is_alone(machines)) {
             Stillness::Certain => {}
             stillness => return stillness == Stillness::UnlessOutsiders,
         }

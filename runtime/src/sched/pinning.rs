@@ -58,6 +58,13 @@ impl Scheduler {
         machines::ensure_thread(self, worker).map(|()| reservation)
     }
 
+    /// At a standstill: whether a resident is runnable. Its thread is then on its way, and does not count as an M yet.
+    /// The caller's may never come.
+    pub(super) fn awaits_worker(&self) -> bool {
+        let is_awaited = |machine: &Machine| machine.berth.is_wanted() && machine.berth.has_news();
+        self.machines.lock().iter().skip(self.uses_caller().into()).any(is_awaited)
+    }
+
     pub(super) fn require_fibers(&self, feature: &str) -> io::Result<()> {
         let message = || format!("{feature} needs the fiber backend: here each goroutine has an OS thread of its own");
         if self.backend == Backend::Fibers {

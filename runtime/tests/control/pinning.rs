@@ -236,3 +236,31 @@ fn pinning_after_a_shutdown_is_an_error_and_leaves_no_thread() {
         });
     }
 }
+
+#[test]
+fn a_deadlock_of_pinned_goroutines_is_reported_and_a_delay_is_not() {
+    pinning_with(
+        |builder| builder.sealed(true),
+        |runtime| {
+            let delays: [fn(); 3] =
+                [|| gmp::sleep(ms(60)), || std::thread::sleep(ms(60)), || _ = chan::after(ms(60)).recv()];
+            for delay in delays {
+                runtime.run(|| pin(runtime, 0, delay).join().unwrap());
+            }
+            let stuck = pin(runtime, runtime.procs() - 1, gmp::park);
+            let error = runtime.try_run(gmp::park).unwrap_err();
+            assert_eq!(error.deadlock().unwrap().goroutines().len(), 2);
+            kill_and_join(stuck);
+        },
+    );
+}
+
+#[test]
+fn a_worker_that_is_slow_to_start_is_no_deadlock() {
+    pinning_with(
+        |builder| {
+            builder.sealed(true).on_worker_start(|worker| std::thread::sleep(ms(if worker == 7 { 100 } else { 0 })))
+        },
+        |runtime| runtime.run(|| pin(runtime, (runtime.procs() - 1).min(7), || ()).join().unwrap()),
+    );
+}
