@@ -54,7 +54,7 @@ pub fn run(scheduler: &Scheduler) {
     let (mut period, mut last_busy) = (PERIOD.1, clock::now());
     while !scheduler.is_finished() {
         let now = scheduler.wind_clock();
-        let recall = scheduler.recall_if_due(now);
+        scheduler.recall_if_due(now);
         let next_timer = scheduler.earliest_timer();
         period = if monitor.round(now, next_timer) { PERIOD.0 } else { PERIOD.1.min(2 * period) };
         monitor.rescue.round(scheduler, now);
@@ -68,6 +68,8 @@ pub fn run(scheduler: &Scheduler) {
         if now - last_busy > DROWSINESS && scheduler.idle.let_monitor_sleep() {
             // The last goroutine may have ended since the check above, and nobody will say so.
             if !scheduler.is_finished() {
+                // Nor that the last one which a shutdown waits for has.
+                let recall = scheduler.recall_if_due(now);
                 scheduler.fibers.trim_reserve();
                 let sweep = if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER };
                 let recheck = scheduler.check_for_deadlock().then(|| now + RECHECK.max(3 * (now - last_busy)));
