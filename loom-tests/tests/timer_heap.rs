@@ -7,6 +7,15 @@ mod sys {
     pub mod spin_lock;
     pub mod sync;
     pub mod time;
+
+    /// This test never forks.
+    pub mod fork {
+        pub fn is_child() -> bool {
+            false
+        }
+
+        pub fn expect_other_thread() {}
+    }
 }
 #[path = "../../runtime/src/sched/timers.rs"]
 mod timers;

@@ -118,12 +118,19 @@ pub fn as_plain_thread<R>(f: impl FnOnce() -> R) -> R {
 
     impl Drop for Mask {
         fn drop(&mut self) {
-            CURRENT.with(|current| (current.machine.set(self.0), current.record.set(self.1)));
+            if !crate::sys::fork::is_child() {
+                CURRENT.with(|current| (current.machine.set(self.0), current.record.set(self.1)));
+            }
         }
     }
 
     let _mask = CURRENT.with(|current| Mask(current.machine.take(), current.record.take()));
     f()
+}
+
+/// In the child of a fork, the goroutine that made it goes on as a plain thread.
+pub extern "C" fn forget_goroutine() {
+    CURRENT.with(|current| (current.machine.set(None), current.record.set(None)));
 }
 
 /// Gives `access` the calling goroutine's scheduler, which lasts as long as the goroutine does.

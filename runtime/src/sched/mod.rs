@@ -85,7 +85,7 @@ pub use waiter::Outcome;
 use crate::fiber::{self, Backend, StackSize};
 use crate::sys::sync::{CachePadded, Mutex};
 use crate::sys::time::Time;
-use crate::sys::{barrier, clock, no_thread};
+use crate::sys::{barrier, clock, fork, no_thread};
 use caller::CallersSeat;
 use fibers::FiberPool;
 use global_queue::{Batch, GlobalQueue};
@@ -182,6 +182,8 @@ impl Scheduler {
     fn new(settings: Settings, simulation: Option<Simulation>) -> io::Result<Arc<Self>> {
         refuse_in_simulation("another runtime")?;
         let backend = fiber::prepare(current::describe)?;
+        static WATCH: std::sync::Once = std::sync::Once::new();
+        WATCH.call_once(|| _ = fork::in_each_child(current::forget_goroutine));
         Ok(Arc::new_cyclic(|this| Self {
             processors: (0..settings.procs).map(|index| Box::new(Processor::new(index))).collect(),
             resizing: Mutex::default(),
@@ -246,7 +248,9 @@ impl Scheduler {
 
     /// Queues a goroutine from anywhere.
     fn inject(&self, runnable: Runnable) {
-        if let Some(simulation) = &self.simulation {
+        if fork::is_child() {
+            // It is the parent's to run.
+        } else if let Some(simulation) = &self.simulation {
             simulation.queue(runnable);
         } else if runnable.class.is_ordinary() {
             self.inject_all(Batch::one(runnable));
@@ -260,8 +264,10 @@ impl Scheduler {
     }
 
     fn inject_all(&self, batch: Batch<Runnable>) {
-        self.global.push(batch);
-        self.idle.notify_global(self);
+        if !fork::is_child() {
+            self.global.push(batch);
+            self.idle.notify_global(self);
+        }
     }
 
     pub fn procs(&self) -> usize {

@@ -17,7 +17,7 @@ use super::simulation::{self, Act};
 use super::timers::Timer;
 use super::waiter::Outcome;
 use crate::fiber::{self, Carrier, Fiber};
-use crate::sys::time::Time;
+use crate::sys::{fork, time::Time};
 use std::mem::forget;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,6 +40,9 @@ pub unsafe fn block(me: &Record, deadline: Time) {
 #[inline(never)]
 unsafe fn block_thread(me: &Record, deadline: Time) {
     simulation::refuse_to_block_thread(deadline);
+    if deadline == Time::NEVER {
+        fork::expect_other_thread();
+    }
     // SAFETY: it is a plain thread's record.
     unsafe { me.bell() }.wait(deadline, || me.waiter.claim(Outcome::TIMED_OUT));
 }
@@ -150,7 +153,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
             let is_killed = goroutine.waiter.is_killed() || scheduler.phase.is_killing();
             let sequel =
                 if is_killed { scheduler.run_refused(&goroutine, Refusal::Killed) } else { goroutine.run(None) };
-            machine = current::end_goroutine().unwrap_unchecked();
+            machine = current::end_goroutine().unwrap_or_else(|| fork::end_of_goroutine());
             let (mut claim, mut next) = succeed(machine, goroutine, sequel);
             let size = fiber.as_ref().stack_size();
             if let Some(unstarted) = next.take_if(|next| next.fiber().is_none() && next.stack_size() == size) {

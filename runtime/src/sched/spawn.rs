@@ -9,6 +9,7 @@ use super::{
     Cap, Priority, Reservation, Scheduler, Shift, Work, contain, current, records, refuse_in_simulation, running,
 };
 use crate::fiber::StackSize;
+use crate::sys::fork;
 use std::io;
 use std::panic::Location;
 use std::ptr::NonNull;
@@ -159,6 +160,7 @@ impl Scheduler {
                     let message = format!("the runtime has its limit of {cap} goroutines (max_goroutines)");
                     Refusal::Failed(Box::new(io::Error::new(io::ErrorKind::QuotaExceeded, message)))
                 }
+                _ if fork::is_child() => Refusal::Failed(Box::new(fork::error("start a goroutine"))),
                 _ if !is_own && self.phase.is_closing() => Refusal::Killed,
                 _ => {
                     place(Runnable(record));

@@ -32,6 +32,24 @@ pub fn is_child() -> bool {
 
 /// Fails in a child, which cannot do `what`.
 pub fn check(what: &str) -> io::Result<()> {
-    let message = || format!("cannot {what} in the child of a fork, which has none of the runtime's threads");
-    if is_child() { Err(io::Error::new(io::ErrorKind::Unsupported, message())) } else { Ok(()) }
+    if is_child() { Err(error(what)) } else { Ok(()) }
+}
+
+pub fn error(what: &str) -> io::Error {
+    let message = format!("cannot {what} in the child of a fork, which has none of the runtime's threads");
+    io::Error::new(io::ErrorKind::Unsupported, message)
+}
+
+/// The goroutine that forked has nobody to return to.
+#[cold]
+pub fn end_of_goroutine() -> ! {
+    super::fatal(format_args!("a goroutine has ended in the child of a fork, which must exec or exit instead"))
+}
+
+/// For a caller that is about to wait for another thread, with no limit. In a child that has none it ends the process.
+#[inline]
+pub fn expect_other_thread() {
+    if is_child() && super::os_thread::count() == Some(1) {
+        super::fatal(format_args!("the child of a fork waits for a goroutine or thread that only its parent has"));
+    }
 }

@@ -40,11 +40,15 @@ impl Selector {
         let interest = Interest::READABLE | Interest::WRITABLE;
         #[cfg(target_os = "linux")]
         let interest = interest | Interest::PRIORITY;
+        super::fork::check("poll a descriptor")?;
         self.registry.register(source, Token(token), interest)
     }
 
     pub fn remove(&self, source: &mut impl mio::event::Source) {
-        _ = self.registry.deregister(source);
+        // The child of a fork shares the kernel's list with its parent.
+        if !super::fork::is_child() {
+            _ = self.registry.deregister(source);
+        }
     }
 
     /// Ends the current wait, or else the next.

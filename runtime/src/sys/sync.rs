@@ -42,6 +42,9 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         #[cfg(gmp_chaos)]
         super::chaos::race_point();
+        if super::fork::is_child() && matches!(self.0.try_lock(), Err(std::sync::TryLockError::WouldBlock)) {
+            super::fork::expect_other_thread();
+        }
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -84,7 +87,7 @@ impl Patience {
         match self.0 {
             step @ ..Self::SPINS => pause(1 << step),
             Self::SPINS..Self::YIELDS => std::thread::yield_now(),
-            _ => std::thread::sleep(Duration::from_micros(50)),
+            _ => (super::fork::expect_other_thread(), std::thread::sleep(Duration::from_micros(50))).1,
         }
         self.0 = self.0.saturating_add(1);
     }

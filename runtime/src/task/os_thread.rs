@@ -45,5 +45,9 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
-    visit::as_thread(|| current::as_plain_thread(f))
+    let result = visit::as_thread(|| current::as_plain_thread(f));
+    if crate::sys::fork::is_child() {
+        current::forget_goroutine();
+    }
+    result
 }

@@ -52,6 +52,10 @@ pub fn stop(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
 }
 
 pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
+    if crate::sys::fork::is_child() {
+        // Its goroutines and threads are the parent's.
+        return Ok(());
+    }
     let (_shield, is_inside, others) = (Shield::raise(), scheduler.runs_caller(), || count_others(scheduler));
     scheduler.close();
     let (mut outcome, mut count) = (Ok(()), 0);

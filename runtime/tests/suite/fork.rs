@@ -112,3 +112,47 @@ fn a_runtime_cannot_start_in_the_child_and_says_why() {
         });
     });
 }
+
+/// A lock of the runtime's may have been held at the fork, and then any call ends the child.
+#[track_caller]
+fn assert_works_or_says_why(fork: Fork, child: impl FnOnce()) {
+    let (status, stderr) = in_child(fork, || (child(), true).1).unwrap();
+    assert!(status.success() || stderr.contains("only its parent has"), "{status}\n{stderr}");
+}
+
+#[test]
+fn in_the_child_spawning_fails_and_waits_are_a_plain_threads() {
+    in_own_process(|| {
+        from_each_caller(|runtime, fork| {
+            let (sender, receiver) = gmp::chan::bounded::<()>(0);
+            let parents = runtime.spawn(move || _ = receiver.recv());
+            await_state(&parents, gmp::State::Waiting);
+            for _ in 0..20 {
+                assert_works_or_says_why(fork, || {
+                    let refused = gmp::Builder::new().spawn_on(&runtime.handle(), || ());
+                    assert_contains(refused.unwrap_err(), "cannot start a goroutine in the child of a fork");
+                    sender.close();
+                    gmp::yield_now();
+                    gmp::sleep(ms(1));
+                    assert_eq!((parents.is_finished(), process::threads()), (false, 1));
+                });
+            }
+            let (status, stderr) = in_child(fork, || (gmp::chan::never::<()>().recv(), true).1).unwrap();
+            assert_eq!(status.signal(), Some(libc::SIGABRT));
+            assert_contains(stderr, "the child of a fork waits for a goroutine");
+            drop(sender);
+            parents.join().unwrap();
+        });
+    });
+}
+
+#[test]
+fn the_child_can_drop_a_runtime_and_its_goroutine_cannot_return() {
+    in_own_process(|| {
+        let mut runtime = Some(runtime(2));
+        let (status, stderr) = runtime.as_ref().unwrap().run(|| in_child(plain_fork, || false)).unwrap();
+        assert_eq!(status.signal(), Some(libc::SIGABRT));
+        assert_contains(stderr, "a goroutine has ended in the child of a fork");
+        assert_works(plain_fork, || drop(runtime.take()));
+    });
+}
