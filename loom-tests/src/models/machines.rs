@@ -223,8 +223,7 @@ impl Scheduler {
 
     /// The caller works until it is recalled, or the model is over.
     pub fn take_shift(&self) {
-        self.idle.caller_arrives();
-        if self.work(0, None) == Call::Berth {
+        if self.work(0, self.idle.caller_arrives(self)) == Call::Berth {
             self.idle.caller_departs(self);
         }
     }

@@ -120,6 +120,19 @@ fn the_only_processor_is_kept_for_the_caller_until_it_is_forfeit() {
     });
 }
 
+#[test]
+fn a_wake_up_as_the_caller_arrives_starts_no_thread_for_the_only_processor() {
+    check(4, || {
+        let scheduler = Scheduler::new(CALLED);
+        scheduler.inject(Goroutine::Recalls);
+        let theirs = scheduler.clone();
+        let monitor = spawn(move || theirs.idle.wake_one(&*theirs));
+        scheduler.take_shift();
+        monitor.join().unwrap();
+        assert_eq!(scheduler.machines.get(), 1, "a thread has been started");
+    });
+}
+
 /// Leaves the first M settled in its berth, with a resident that waits.
 fn settle(scheduler: &Scheduler) {
     loom::stop_exploring();

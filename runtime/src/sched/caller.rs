@@ -134,9 +134,9 @@ impl Shift<'_> {
 
     fn work(&self) {
         let (idle, _at_work) = (&self.scheduler.idle, self.seat.at_work.lock());
-        idle.caller_arrives();
+        let processor = idle.caller_arrives(self.scheduler);
         self.seat.is_at_work.store(true, SeqCst);
-        let exit = search::work(self.machine, None);
+        let exit = search::work(self.machine, processor);
         self.seat.is_at_work.store(false, SeqCst);
         if exit == search::Exit::Recalled {
             idle.caller_departs(self.scheduler);

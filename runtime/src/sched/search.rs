@@ -33,8 +33,8 @@ pub fn work(machine: &'static Machine, processor: Option<usize>) -> Exit {
     let mut search = Search { machine, sleeper, is_spinning: false, spin: Spin::default() };
     let mut claim = processor.map(|processor| search.get_up(processor));
     if let Some(main) = machine.handed.take() {
-        // SAFETY: the P comes off the idle list.
-        execute(machine, scheduler.idle.acquire(scheduler).map(|processor| unsafe { machine.adopt(processor) }), main);
+        search.stop_spinning();
+        execute(machine, claim, main);
         claim = machine.claim();
     }
     loop {
@@ -104,9 +104,7 @@ impl Search {
                 && let found = machine.handed.take().or_else(|| claim.next()).or_else(|| claim.gather())
                 && let Some(runnable) = found.or_else(|| self.spin(claim))
             {
-                if std::mem::take(&mut self.is_spinning) {
-                    scheduler.idle.stop_spinning(scheduler);
-                }
+                self.stop_spinning();
                 return Ok((held.expect("just used"), runnable));
             }
             machine.handed.take().into_iter().for_each(|runnable| scheduler.inject(runnable));
@@ -155,6 +153,13 @@ impl Search {
             }
         }
         None
+    }
+
+    fn stop_spinning(&mut self) {
+        let scheduler = self.machine.scheduler();
+        if std::mem::take(&mut self.is_spinning) {
+            scheduler.idle.stop_spinning(scheduler);
+        }
     }
 
     fn rest(&mut self, claim: Claim) -> Call {

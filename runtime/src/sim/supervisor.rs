@@ -23,7 +23,7 @@ const MOST_STEPS: u64 = 50_000;
 const STEPS_EACH: u64 = 100;
 const ATTEMPTS: u32 = 20;
 
-pub fn supervise<F: Fn() + Sync>(settings: Explorer, runs: u64, f: &F) -> Result<(), Failure> {
+pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result<(), Failure> {
     body::name_goroutines_in_panics();
     let scheduler = Scheduler::simulated(StackSize::DEFAULT).unwrap_or_else(|error| cannot_start(error));
     // SAFETY: once a director has started this does not unwind, and it returns only when it has taken the program back
@@ -47,8 +47,7 @@ pub fn supervise<F: Fn() + Sync>(settings: Explorer, runs: u64, f: &F) -> Result
             clear_up(&job, &mut directors, has_stalled);
             attempts += u32::from(directors.is_empty());
             let is_abandoned = directors.is_empty() && attempts >= ATTEMPTS;
-            // A closure without captures has lent it nothing, and with no director it never runs again.
-            if has_ended() || is_abandoned && size_of::<F>() == 0 && !std::mem::needs_drop::<F>() {
+            if has_ended() {
                 return Err(failure);
             } else if is_abandoned {
                 sys::fatal(format_args!("{failure}\nmain cannot be unwound, and may be borrowing from its caller"));

@@ -236,3 +236,31 @@ fn an_overflow_inside_is_reported() {
         assert_contains(&ended.stderr, "deep");
     }
 }
+
+#[test]
+fn a_later_run_keeps_off_a_callers_thread_that_is_locked() {
+    if !has_fibers() {
+        return;
+    }
+    watchdog(|| {
+        let runtime = gmp::Runtime::builder().procs(1).use_caller(true).build().unwrap();
+        let os_thread = || gmp::on_os_thread(|| std::thread::current().id());
+        let (is_locked, may_end) = (Latch::new(1), Latch::new(1));
+        let (theirs, end) = (is_locked.clone(), may_end.clone());
+        let holder = runtime.run(|| {
+            let holder = gmp::spawn(move || {
+                let _locked = gmp::lock_os_thread();
+                theirs.signal();
+                end.wait();
+                os_thread()
+            });
+            is_locked.wait();
+            holder
+        });
+        runtime.run(|| {
+            let own = os_thread();
+            may_end.signal();
+            assert_ne!(own, holder.join().unwrap());
+        });
+    });
+}

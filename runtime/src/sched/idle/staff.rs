@@ -11,7 +11,7 @@
 //! **The caller** of `run` may be an M that comes and goes. While it is away, one P fewer serves.
 
 use super::lists::Lists;
-use super::{Call, IDLE_P, Idle, Work};
+use super::{Call, IDLE_P, Idle, SPINNER, Work};
 use crate::sys::sync::{MutexGuard, Ordering::*};
 
 impl Lists {
@@ -96,11 +96,12 @@ impl Idle {
         self.rouse_monitor(lists, work);
     }
 
-    /// The caller reports next.
-    pub fn caller_arrives(&self) {
+    /// Returns a P for the caller to spin on. It is taken in the same step, or a wake-up would start a thread for it.
+    pub fn caller_arrives(&self, work: &impl Work) -> Option<usize> {
         let mut lists = self.lists.lock();
         lists.threads += 1;
         self.set_caller_absent(&mut lists, false);
+        self.take_processor(&mut lists, SPINNER).inspect(|_| self.rouse_monitor(lists, work))
     }
 
     pub fn caller_will_depart(&self) {
