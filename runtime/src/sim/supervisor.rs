@@ -27,7 +27,7 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
     body::name_goroutines_in_panics();
     let scheduler = Scheduler::simulated(StackSize::DEFAULT).unwrap_or_else(|error| cannot_start(error));
     // SAFETY: once a director has started this does not unwind, and it returns only when it has taken the program back
-    // and the main goroutine has ended or will never run again. A director finishes without a failure only after that.
+    // and the main goroutine has ended. A director finishes without a failure only after that.
     let program = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(f) };
     let progress = Mutex::new(Progress::with(program));
     let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress });

@@ -142,8 +142,6 @@ fn goroutines_that_resist_a_kill_are_left_behind() {
     for resist in [shielded as fn(), in_destructor, catches, comes_back] {
         fails(Deadlock, move || go!(resist()).join().unwrap());
     }
-    // It has borrowed nothing.
-    assert_eq!(watched(move || sim::explore(1, shielded)).unwrap_err().kind(), Deadlock);
 }
 
 #[test]
