@@ -9,6 +9,10 @@ use std::fmt;
 use std::io::{self, Write};
 use std::time::Duration;
 
+/// Times are decimal microseconds, which a reader may get wrong by a nanosecond. So a slice ends this much early, lest
+/// it overlap the next, and an arrow touches it this far from its start.
+const MARGIN: Duration = Duration::from_nanos(2);
+
 pub fn write(
     out: &mut impl Write,
     scheduler: &Scheduler,
@@ -16,8 +20,7 @@ pub fn write(
     mut events: Vec<Event>,
     dropped: usize,
 ) -> io::Result<()> {
-    // An arrow's end attaches to a slice that is there already.
-    events.sort_unstable_by_key(|event| (event.at, !matches!(event.kind, Kind::Run { .. })));
+    events.sort_unstable_by_key(|event| event.at);
     let processors = (0..scheduler.procs()).map(Track::Processor);
     let tracks = Vec::from_iter(BTreeSet::from_iter(events.iter().map(|event| event.track).chain(processors)));
     let mut runs = Vec::from_iter(events.iter().filter_map(|event| match &event.kind {
@@ -40,15 +43,19 @@ pub fn write(
         put('M', track, start, "thread_name", format_args!(r#""args":{{"name":"{}"}}"#, title(track)))?;
         put('M', track, start, "thread_sort_index", format_args!(r#""args":{{"sort_index":{order}}}"#))?;
     }
-    // Each is written after the run that it ends at.
-    let mut arrow_ends = Vec::new();
     for (index, &Event { at, track, ref kind }) in events.iter().enumerate() {
         match *kind {
             Kind::Run { ref who, until } => {
                 let name = who.name.as_deref().map_or_else(|| format!("goroutine {}", who.id), str::to_owned);
                 let site = who.site.map(ToString::to_string).unwrap_or_default();
                 let args = format!(r#""goroutine":{},"spawned_at":"{}""#, who.id, escape_str(&site));
-                put('X', track, at, &name, format_args!(r#""dur":{},"args":{{{args}}}"#, microseconds(until - at)))?;
+                put(
+                    'X',
+                    track,
+                    at,
+                    &name,
+                    format_args!(r#""dur":{},"args":{{{args}}}"#, microseconds(until - (at + MARGIN))),
+                )?;
             }
             Kind::Steal { victim } => {
                 put('i', track, at, "steal", format_args!(r#""s":"t","args":{{"from":"P{victim}"}}"#))?;
@@ -58,18 +65,21 @@ pub fn write(
             }
             Kind::Wake { woken } => {
                 if track == Track::Outside {
-                    put('X', track, at, "wake", format_args!(r#""dur":0.001,"args":{{"goroutine":{woken}}}"#))?;
+                    put('X', track, at, "wake", format_args!(r#""dur":0.004,"args":{{"goroutine":{woken}}}"#))?;
                 }
                 let next_run = runs.get(runs.partition_point(|run| (run.0, run.1) < (woken, at)));
                 if let Some(&(_, began, target)) = next_run.filter(|run| run.0 == woken) {
-                    put('s', track, at, "wake", format_args!(r#""cat":"wake","id":{index}"#))?;
-                    arrow_ends.push((index, target, began));
+                    put(
+                        's',
+                        track,
+                        if track == Track::Outside { at + MARGIN } else { at },
+                        "wake",
+                        format_args!(r#""cat":"wake","id":{index}"#),
+                    )?;
+                    put('f', target, began + MARGIN, "wake", format_args!(r#""cat":"wake","id":{index},"bp":"e""#))?;
                 }
             }
         }
-    }
-    for (index, track, at) in arrow_ends {
-        put('f', track, at, "wake", format_args!(r#""cat":"wake","id":{index},"bp":"e""#))?;
     }
     if let Some(last) = events.last().filter(|_| dropped > 0) {
         let name = format!("the trace is full: {dropped} later events were dropped");

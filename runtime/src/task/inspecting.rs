@@ -80,7 +80,8 @@ impl Handle {
     /// let trace = runtime.start_trace(&path)?;
     /// runtime.run(|| gmp::go!(1 + 1).join().unwrap());
     /// assert_eq!(trace.stop()?.dropped, 0);
-    /// # std::fs::remove_file(path)
+    /// # std::fs::remove_file(path)?;
+    /// # Ok::<(), std::io::Error>(())
     /// ```
     ///
     /// # Errors
