@@ -23,15 +23,15 @@ const STANDSTILL: Duration = Duration::from_secs(1);
 const BURST: usize = 8;
 
 pub struct Rescue {
-    /// All Ps' switches, and since when that has stood.
-    progress: (u64, Time),
+    /// While threads have run out: all Ps' switches, and since when both have stood. The monitor may sleep otherwise.
+    progress: Option<(u64, Time)>,
     started: VecDeque<Runnable>,
     unstarted: Vec<Runnable>,
 }
 
 impl Rescue {
     pub fn new() -> Self {
-        Self { progress: (0, Time(0)), started: VecDeque::new(), unstarted: Vec::new() }
+        Self { progress: None, started: VecDeque::new(), unstarted: Vec::new() }
     }
 
     pub fn round(&mut self, scheduler: &Scheduler, now: Time) {
@@ -47,11 +47,12 @@ impl Rescue {
             }
         }
         let switches = scheduler.sum(|processor| processor.switches.get());
-        if switches != self.progress.0 || !scheduler.idle.state().is_starved() {
-            self.progress = (switches, now);
+        let is_starved = scheduler.idle.state().is_starved();
+        let Some((_, since)) = self.progress.filter(|&(seen, _)| is_starved && seen == switches) else {
+            self.progress = is_starved.then_some((switches, now));
             return self.give_back(scheduler);
-        }
-        if now - self.progress.1 >= STANDSTILL && !scheduler.idle.forfeit_seat(scheduler) {
+        };
+        if now - since >= STANDSTILL && !scheduler.idle.forfeit_seat(scheduler) {
             self.gather(scheduler, now);
             for _ in 0..BURST.min(self.started.len()) {
                 self.launch(scheduler);

@@ -65,6 +65,17 @@ fn with_one_p_work_from_before_and_between_runs_waits_for_the_caller() {
 }
 
 #[test]
+fn with_one_p_time_spent_idle_does_not_count_against_the_caller() {
+    calling(&[1], |runtime| {
+        // Longer than work is kept for the caller.
+        thread::sleep(ms(1100));
+        let early = runtime.spawn(os_thread);
+        thread::sleep(ms(20));
+        assert_eq!(runtime.run(|| early.join().unwrap()), os_thread());
+    });
+}
+
+#[test]
 fn work_is_done_though_the_caller_never_comes() {
     calling(&PROCS, |runtime| assert_ne!(runtime.spawn(os_thread).join().unwrap(), os_thread()));
     calling(&PROCS, |runtime| runtime.run(|| go!(gmp::sleep(ms(5)))).join().unwrap());
