@@ -43,6 +43,8 @@ impl Wake for Recall {
 impl Drop for Shift<'_> {
     fn drop(&mut self) {
         self.seat.is_occupied.store(false, SeqCst);
+        // As an M it may have taken a token that was meant for its own code, which must bear with a spare one.
+        thread::current().unpark();
     }
 }
 

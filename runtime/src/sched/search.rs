@@ -29,7 +29,7 @@ pub enum Exit {
 
 /// An M's whole life. It starts as a spinner, if whoever started it has taken a P for it.
 pub fn work(machine: &'static Machine, processor: Option<usize>) -> Exit {
-    let (scheduler, sleeper) = (machine.scheduler(), Sleeper::for_this_thread(machine.index));
+    let sleeper = Sleeper::for_this_thread(machine.index);
     let mut search = Search { machine, sleeper, is_spinning: false, spin: Spin::default() };
     let mut claim = processor.map(|processor| search.get_up(processor));
     if let Some(main) = machine.handed.take() {
