@@ -15,4 +15,10 @@ impl<T> BiasedLock<T> {
     pub unsafe fn lock(&self, _seat: Option<()>, _note: fn(Duration)) -> SpinGuard<'_, T> {
         self.0.lock()
     }
+
+    /// # Safety
+    /// Nor here.
+    pub unsafe fn try_lock(&self, _seat: Option<()>) -> Option<SpinGuard<'_, T>> {
+        self.0.try_lock()
+    }
 }

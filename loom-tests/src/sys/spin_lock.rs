@@ -38,7 +38,14 @@ impl<T> SpinLock<T> {
     }
 
     pub fn lock(&self) -> SpinGuard<'_, T> {
-        let _guard = self.lock.get_or_init(Mutex::default).lock();
+        self.hold(self.lock.get_or_init(Mutex::default).lock())
+    }
+
+    pub fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
+        Some(self.hold(self.lock.get_or_init(Mutex::default).try_lock()?))
+    }
+
+    fn hold<'a>(&'a self, _guard: MutexGuard<'a, ()>) -> SpinGuard<'a, T> {
         HELD.with(|held| held.update(|held| held + 1));
         // SAFETY: the guard holds the lock.
         SpinGuard { value: unsafe { &mut *self.value.get() }, _guard }

@@ -109,6 +109,7 @@ impl<T> Channel<T> {
             drop(state);
             // SAFETY: it waits on this channel, so for a `T`.
             unsafe { receiver.put(value) };
+            receiver.wake();
         } else if state.has_room() && !state.is_closed {
             state.buffer.push_back(value);
             self.publish(state, ());

@@ -1,7 +1,7 @@
 //! A trace, from its start to its file.
 
 use super::trace_file;
-use crate::sched::{Scheduler, running};
+use crate::sched::Scheduler;
 use crate::sys::time::Time;
 use crate::sys::{self, clock, invalid};
 use std::fmt;
@@ -72,7 +72,7 @@ impl Trace {
         let mut out = BufWriter::new(self.out.take()?);
         let (events, dropped) = self.scheduler.stop_trace();
         let recorded = Recorded { events: events.len(), dropped };
-        let written = running::blocking(|| {
+        let written = crate::sched::blocking(|| {
             trace_file::write(&mut out, &self.scheduler, self.start, events, dropped).and_then(|()| out.flush())
         });
         let blame = |error: io::Error| io::Error::new(error.kind(), format!("cannot write the trace: {error}"));

@@ -68,7 +68,7 @@ impl Source {
         wanted: usize,
         mut attempt: impl FnMut() -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let mut may_skip = wanted > 0 && current::goroutine().is_some();
+        let mut may_skip = wanted > 0;
         self.persist(fd, Direction::Read, limit, |mark, is_last| {
             if std::mem::take(&mut may_skip) && !is_last && self.readiness.is_drained(mark) {
                 return Err(ErrorKind::WouldBlock.into());

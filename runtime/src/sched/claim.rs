@@ -6,6 +6,7 @@
 //! neglected are polled, and the global queue comes first.
 
 use super::global_queue::Batch;
+use super::lease::PREEMPT;
 use super::machine::Machine;
 use super::processor::{Local, Processor};
 use super::record::{Runnable, Wakeup};
@@ -18,6 +19,17 @@ use crate::sys::time::Time;
 
 /// Prime, so that it does not keep step with a program's own period.
 const FAIR_TURN: u32 = 61;
+
+/// A slice ends early once it has queued this many goroutines that nobody takes, and as many as were waiting before.
+/// They then run while their records are in the cache, and take a megabyte and not dozens.
+const FLOOD: usize = 4096;
+
+/// How many more the current slice may shed.
+#[derive(Default)]
+pub struct Flood {
+    slice: u64,
+    room: usize,
+}
 
 /// The proof that an M holds its P and cannot lose it. No user code runs while one exists.
 pub struct Claim {
@@ -67,6 +79,13 @@ impl Claim {
         self.processor.index
     }
 
+    /// Leaves the P to another M, for a goroutine that goes on without.
+    pub fn hand_off(self) {
+        let (machine, processor) = (self.machine, self.let_go());
+        machine.trace_hand_off(processor);
+        machine.scheduler().idle.hand_off(machine.scheduler(), processor);
+    }
+
     #[inline(always)]
     pub fn new_id(&mut self) -> u64 {
         const BLOCK: u64 = 1024;
@@ -103,7 +122,16 @@ impl Claim {
 
     #[cold]
     fn shed(&mut self, overflow: Overflow<Runnable>) {
-        self.scheduler().inject_all(Batch::many(overflow));
+        let (scheduler, slice) = (self.scheduler(), self.processor.slices.get());
+        let flood = &mut self.local().flood;
+        if flood.slice != slice {
+            *flood = Flood { slice, room: FLOOD.max(scheduler.global.len()) };
+        }
+        flood.room = flood.room.saturating_sub(overflow.len());
+        if flood.room == 0 && scheduler.global.len() >= FLOOD {
+            self.machine.lease.request(self.processor.index, PREEMPT);
+        }
+        scheduler.inject_all(Batch::many(overflow));
     }
 
     /// Queues a goroutine that yields behind all that are waiting. Go always uses the global queue for that; the
@@ -192,7 +220,12 @@ impl Claim {
         }
     }
 
+    /// While the ring still has some that came from there, those are its oldest.
     fn one_global(&mut self) -> Option<Runnable> {
+        let mark = self.local().refill_mark;
+        if mark.is_some_and(|mark| self.processor.queue.has_older_than(mark)) {
+            return None;
+        }
         let mut batch = self.scheduler().global.pop()?;
         let first = batch.next();
         if batch.len() > 0 {
@@ -218,6 +251,7 @@ impl Claim {
         let scheduler = self.scheduler();
         let mut batch = scheduler.global.pop()?;
         let first = batch.next();
+        let before = self.processor.queue.mark();
         loop {
             self.queue().fill(&mut batch);
             if batch.len() > 0 {
@@ -230,7 +264,9 @@ impl Claim {
             }
         }
         // While they were in neither queue, another M may have looked at both and gone to sleep.
-        if self.processor.queue.len() > 0 {
+        let mark = self.processor.queue.mark();
+        if mark != before {
+            self.local().refill_mark = Some(mark);
             scheduler.idle.notify_local(scheduler);
         }
         first

@@ -18,6 +18,8 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
 
+/// One cache line, which every switch needs.
+#[repr(align(64))]
 struct Current {
     /// Both are set while the fiber runs a goroutine, and otherwise it counts as a plain thread.
     machine: Cell<Option<&'static Machine>>,
@@ -142,13 +144,11 @@ pub fn with_scheduler<R>(access: impl FnOnce(Option<&Scheduler>) -> R) -> R {
 /// The caller's record. A plain thread gets one the first time that it asks.
 pub struct Me {
     record: NonNull<Record>,
-    /// For a thread whose thread-locals are already being destroyed.
-    _temporary: Option<Shared>,
 }
 
 #[inline(always)]
 pub fn goroutine() -> Option<Me> {
-    CURRENT.with(|current| current.record.get()).map(|record| Me { record, _temporary: None })
+    CURRENT.with(|current| current.record.get()).map(|record| Me { record })
 }
 
 #[inline(always)]
@@ -158,10 +158,9 @@ pub fn me() -> Me {
 
 #[inline(never)]
 fn plain_thread() -> Me {
-    PLAIN_THREAD.try_with(|own| Me { record: NonNull::from(&*own.0), _temporary: None }).unwrap_or_else(|_| {
-        let shared = ENDING_THREAD.get_or_init(Shared::for_this_thread);
-        Me { record: NonNull::from(&*shared), _temporary: Some(shared) }
-    })
+    // SAFETY: the value outlasts the destructor that is calling.
+    let late = |_| NonNull::from(&**unsafe { ENDING_THREAD.get_or_init(Shared::for_this_thread).as_ref() });
+    Me { record: PLAIN_THREAD.try_with(|own| NonNull::from(&*own.0)).unwrap_or_else(late) }
 }
 
 impl Deref for Me {

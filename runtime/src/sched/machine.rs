@@ -153,9 +153,7 @@ impl Machine {
         // SAFETY: the lease has granted the P, and the caller makes its own claim only after this one is forgotten.
         let mut claim = std::mem::ManuallyDrop::new(unsafe { Claim::new(self) });
         if requests & lease::LET_GO != 0 && self.must_let_go() {
-            let processor = std::mem::ManuallyDrop::into_inner(claim).let_go();
-            self.trace_hand_off(processor);
-            self.scheduler().idle.hand_off(self.scheduler(), processor);
+            std::mem::ManuallyDrop::into_inner(claim).hand_off();
             return false;
         }
         if requests & (lease::LOOK_AROUND | lease::PREEMPT) != 0 {

@@ -8,7 +8,7 @@
 //! | `processor`, `run_queue`, `global_queue` | a P and the queues |
 //! | `priority`, `lanes` | goroutines that come before or after the others |
 //! | `machine`, `machines`, `lease`, `claim` | an M, its hold on a P, and what it may do with that P |
-//! | `current`, `spawn`, `running` | the scheduler as the running G sees it |
+//! | `current`, `spawn`, `running`, `blocking` | the scheduler as the running G sees it |
 //! | `dormant`, `slicing` | a G that starts later, or never; one that starts again and again |
 //! | `berth`, `pinning`, `caller` | Gs that stay on one M; an M that is the user's thread |
 //! | `tally`, `notes`, `roll` | what is counted, and noted for reports; how those list goroutines |
@@ -21,6 +21,7 @@
 
 mod bell;
 mod berth;
+mod blocking;
 mod caller;
 mod claim;
 mod contain;
@@ -62,6 +63,7 @@ mod timers;
 pub mod trace;
 mod waiter;
 
+pub use blocking::blocking;
 pub use caller::Shift;
 pub use contain::contain;
 pub use deadlock::count_bystander;
@@ -99,7 +101,7 @@ use shutdown::Phase;
 use simulation::Simulation;
 use std::any::Any;
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, JoinHandle, Thread};
 use tally::Tally;
@@ -147,6 +149,8 @@ pub struct Scheduler {
     lanes: Lanes,
     /// The time when someone last wound it: the monitor, at each round, or an M that gets up.
     coarse_clock: CachePadded<AtomicU64>,
+    /// See `blocking`.
+    credit: CachePadded<AtomicU32>,
     seat: Option<CallersSeat>,
     pub simulation: Option<Simulation>,
     pub hooks: Hooks,
@@ -191,6 +195,7 @@ impl Scheduler {
             coarse_clock: CachePadded::new(clock::now().0.into()),
             seat: settings.uses_caller.then(CallersSeat::default),
             simulation,
+            credit: CachePadded::default(),
             hooks: settings.hooks,
             global: GlobalQueue::new(),
             idle: Idle::new(settings.procs, settings.max_threads, settings.uses_caller),
@@ -356,7 +361,7 @@ impl Scheduler {
 
 impl Work for Scheduler {
     fn is_queued(&self) -> bool {
-        let has_work = |processor: &Processor| processor.queue.len() > 0 || processor.queue.has_next();
+        let has_work = |processor: &Processor| !processor.queue.is_empty();
         !self.global.is_empty() || self.lanes.len() > 0 || self.processors().any(has_work)
     }
 

@@ -143,7 +143,11 @@ impl Monitor<'_> {
                 && machine.lease.retake(processor.index)
             {
                 scheduler.counts.handoffs.fetch_add(1, Relaxed);
-                scheduler.counts.retakes.fetch_add((!machine.is_blocking.load(Relaxed)).into(), Release);
+                let is_announced = machine.is_blocking.load(Relaxed);
+                scheduler.counts.retakes.fetch_add((!is_announced).into(), Release);
+                if is_announced {
+                    scheduler.note_call(true);
+                }
                 machine.trace_hand_off(processor.index);
                 // The P may stay idle for good, and only the pool's fibers are ever trimmed or retired.
                 // SAFETY: the retake has acquired the P from its M, and nobody else has it before the hand-off.

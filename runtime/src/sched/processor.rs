@@ -1,5 +1,6 @@
 //! A processor (P): the right to run goroutines, and all that running them needs without touching a shared line.
 
+use super::claim::Flood;
 use super::fibers::FiberCache;
 use super::machine::Machine;
 use super::priority::Shares;
@@ -49,6 +50,9 @@ pub struct Local {
     pub records: RecordCache,
     pub fibers: FiberCache,
     pub thief: Thief,
+    pub flood: Flood,
+    /// The end of what the ring last took from the global queue.
+    pub refill_mark: Option<usize>,
     /// And the count of switches when they were last used.
     pub shares: (Shares, u64),
 }

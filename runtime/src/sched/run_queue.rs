@@ -61,6 +61,12 @@ impl<T: Item> RunQueue<T> {
         self.tail.load(Acquire).wrapping_sub(head).min(RING_SLOTS)
     }
 
+    /// `runnext` too.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0 && !self.has_next()
+    }
+
     /// A mark for `has_older_than`.
     pub fn mark(&self) -> usize {
         self.tail.load(Relaxed)

@@ -1,4 +1,4 @@
-//! What a running goroutine does to the scheduler: it blocks, yields, announces a blocking call, and ends.
+//! What a running goroutine does to the scheduler: it blocks, yields and ends.
 //!
 //! A goroutine that leaves its fiber switches straight to the next one. It goes by way of its M's home only when
 //! there is no next one, or that one needs something slow: a new fiber, or a wait until its own has been left. Only
@@ -12,7 +12,6 @@ use super::fibers::Spare;
 use super::machine::Machine;
 use super::processor::Alarm;
 use super::record::{Class, Record, Refusal, Runnable, Sequel};
-use super::run_queue::RunQueue;
 use super::simulation::{self, Act};
 use super::timers::Timer;
 use super::waiter::Outcome;
@@ -302,35 +301,5 @@ pub fn others_may_run() -> bool {
 
 /// Whether to spin before waiting: what is awaited may come from a running thread, and there is nothing better to do.
 pub fn is_spinning_worthwhile() -> bool {
-    let is_empty = |queue: &RunQueue<Runnable>| queue.len() == 0 && !queue.has_next();
-    others_may_run() && current::machine().is_none_or(|machine| is_empty(&machine.last_processor().queue))
-}
-
-/// Runs `call`, which may block in the kernel, with the M marked so that the monitor does not wait to be sure.
-#[inline]
-pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
-    /// Puts back what was there, on whichever M the goroutine is by then.
-    struct Mark(bool);
-
-    impl Drop for Mark {
-        #[inline(always)]
-        fn drop(&mut self) {
-            mark(self.0);
-        }
-    }
-
-    #[inline(always)]
-    fn mark(is_blocking: bool) -> bool {
-        let (Some(machine), Some(me)) = (current::machine(), current::goroutine()) else { return false };
-        let was_blocking = me.is_blocking.load(Relaxed);
-        machine.is_blocking.store(is_blocking, Relaxed);
-        me.is_blocking.store(is_blocking, Relaxed);
-        was_blocking
-    }
-
-    let outer = Mark(mark(true));
-    let result = call();
-    drop(outer);
-    heed_monitor();
-    result
+    others_may_run() && current::machine().is_none_or(|machine| machine.last_processor().queue.is_empty())
 }

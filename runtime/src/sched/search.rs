@@ -126,7 +126,7 @@ impl Search {
         let mut now = clock::now();
         thief::begin(claim, now);
         let (end, mut nap) = (now + self.spin.0, NAP.0);
-        while !self.machine.must_let_go() {
+        while !self.machine.must_let_go() && !scheduler.is_finished() {
             match thief::look(claim, now) {
                 Look::Found(runnable) => return Some(runnable),
                 Look::Exchange if now >= end && scheduler.idle.state().spinners() == 1 => {

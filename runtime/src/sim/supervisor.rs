@@ -5,7 +5,7 @@ use super::Explorer;
 use super::failure::Failure;
 use super::run::{Job, Progress, describe};
 use crate::fiber::StackSize;
-use crate::sched::{Fault, Scheduler, Stage, running};
+use crate::sched::{Fault, Scheduler, Stage};
 use crate::sys::{self, sync::Mutex};
 use crate::task::body;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -58,7 +58,7 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
             }
         }
     };
-    running::blocking(|| without_unwinding(oversee))
+    crate::sched::blocking(|| without_unwinding(oversee))
 }
 
 /// A director that unwound would pass for one that has succeeded, and a supervisor would end its loan too early.

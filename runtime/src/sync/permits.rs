@@ -5,7 +5,7 @@
 
 use crate::sched::{Outcome, running};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
-use crate::sys::sync::{AtomicUsize, Ordering::*, const_fn, pause};
+use crate::sys::sync::{AtomicUsize, Ordering::*, back_off, const_fn, pause};
 use crate::wait::queue::{Claims, Line, Node, Queue};
 use crate::wait::{self, Limit};
 
@@ -34,8 +34,15 @@ impl Permits {
 
     #[inline(always)]
     fn try_take(&self, count: usize) -> bool {
-        let take = |state: usize| state.checked_sub(count * PERMIT).filter(|_| state & QUEUED == 0);
-        self.state.fetch_update(Acquire, Relaxed, take).is_ok()
+        loop {
+            let state = self.state.load(Relaxed);
+            let Some(rest) = state.checked_sub(count * PERMIT).filter(|_| state & QUEUED == 0) else { return false };
+            if self.state.compare_exchange(state, rest, Acquire, Relaxed).is_ok() {
+                return true;
+            }
+            // Readers on two processors get far more done in long turns than by passing the count to and fro.
+            back_off(128);
+        }
     }
 
     /// Returns `false` at the limit. Unwinds, with no permit, if the caller is killed.

@@ -71,9 +71,15 @@ impl RawMutex {
     }
 
     #[inline(always)]
-    pub fn try_lock(&self) -> bool {
-        let _alone = self.waiters.lock();
+    fn take(&self, _alone: SpinGuard<Queue<Waiting>>) -> bool {
         (!self.locked.load(Acquire)).then(|| self.locked.store(true, Relaxed)).is_some()
+    }
+
+    /// It also fails if someone else is just then trying, and so leaves the backing off to `spin`.
+    #[inline(always)]
+    fn try_lock(&self) -> bool {
+        // SAFETY: as in `Waiters::lock`.
+        unsafe { self.waiters.0.try_lock(current::seat()) }.is_some_and(|alone| self.take(alone))
     }
 
     pub fn is_locked(&self) -> bool {
@@ -89,7 +95,7 @@ impl RawMutex {
     #[cold]
     fn contend(&self, mut limit: Limit) -> bool {
         if limit.is_spent() {
-            return false;
+            return self.take(self.waiters.lock());
         }
         if self.spin() {
             return true;
@@ -143,7 +149,7 @@ impl RawMutex {
     fn spin(&self) -> bool {
         running::others_may_run()
             && (0..4).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|_| {
-                back_off(512);
+                back_off(2048);
                 !self.is_locked() && self.try_lock()
             })
     }

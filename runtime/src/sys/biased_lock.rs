@@ -59,6 +59,28 @@ impl<T> BiasedLock<T> {
     /// The seat is the caller's alone, and is in no other lock.
     #[inline(always)]
     pub unsafe fn lock(&self, seat: Option<&'static Seat>, note: fn(Duration)) -> SpinGuard<'_, T> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.by_bias(seat) } {
+            Some(guard) => guard,
+            None => self.by_streak(self.streak.lock_noting(note), seat),
+        }
+    }
+
+    /// Fails if the spin lock is held.
+    ///
+    /// # Safety
+    /// As for `lock`.
+    #[inline(always)]
+    pub unsafe fn try_lock(&self, seat: Option<&'static Seat>) -> Option<SpinGuard<'_, T>> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.by_bias(seat) } {
+            None => Some(self.by_streak(self.streak.try_lock()?, seat)),
+            guard => guard,
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn by_bias(&self, seat: Option<&'static Seat>) -> Option<SpinGuard<'_, T>> {
         if let Some(seat) = seat
             && ptr::eq(self.bias.load(Relaxed), seat)
         {
@@ -66,11 +88,15 @@ impl<T> BiasedLock<T> {
             barrier::light();
             if ptr::eq(self.bias.load(Relaxed), seat) {
                 // SAFETY: whoever revokes the bias now waits for the mark to go.
-                return unsafe { SpinGuard::new(&seat.is_busy, &self.value) };
+                return Some(unsafe { SpinGuard::new(&seat.is_busy, &self.value) });
             }
             seat.is_busy.store(false, Release);
         }
-        let mut streak = self.streak.lock_noting(note);
+        None
+    }
+
+    #[inline(always)]
+    fn by_streak<'a>(&'a self, mut streak: SpinGuard<'a, Streak>, seat: Option<&'static Seat>) -> SpinGuard<'a, T> {
         let address = seat.map_or(0, |seat| ptr::from_ref(seat).addr());
         streak.left = if streak.seat == address { streak.left } else { streak.length } - 1;
         streak.seat = address;

@@ -1,9 +1,10 @@
 //! A thread-local that can still be used while the destructors of `thread_local!`s run.
 //!
 //! It is a pthread key, whose destructor glibc runs after those. Where the order is another, a key that is set again
-//! is destroyed again. Without pthreads, or with no key left, nothing is kept.
+//! is destroyed again. Without pthreads, or with no key left, each use leaks a new value.
 
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 
 pub struct LateLocal<T> {
     #[cfg(unix)]
@@ -11,7 +12,7 @@ pub struct LateLocal<T> {
     value: PhantomData<fn(T) -> T>,
 }
 
-impl<T: Clone> LateLocal<T> {
+impl<T> LateLocal<T> {
     pub const fn new() -> Self {
         Self {
             #[cfg(unix)]
@@ -20,9 +21,10 @@ impl<T: Clone> LateLocal<T> {
         }
     }
 
-    /// A copy of the calling thread's value. `init` must not use this local.
+    /// The calling thread's value, which lasts until the destructor that is running has returned at least. `init`
+    /// must not use this local.
     #[cfg(unix)]
-    pub fn get_or_init(&'static self, init: impl FnOnce() -> T) -> T {
+    pub fn get_or_init(&'static self, init: impl FnOnce() -> T) -> NonNull<T> {
         unsafe extern "C" fn destroy<T>(value: *mut libc::c_void) {
             // SAFETY: the key holds only such boxes, and has been emptied.
             drop(unsafe { Box::from_raw(value.cast::<T>()) });
@@ -34,21 +36,17 @@ impl<T: Clone> LateLocal<T> {
                 let mut key = 0;
                 (libc::pthread_key_create(&mut key, Some(destroy::<T>)) == 0).then_some(key)
             };
-            let Some(key) = *self.key.get_or_init(create) else { return init() };
-            if let Some(value) = libc::pthread_getspecific(key).cast::<T>().as_ref() {
-                return value.clone();
-            }
-            let value = init();
-            let kept = Box::into_raw(Box::new(value.clone())).cast();
-            if libc::pthread_setspecific(key, kept) != 0 {
-                destroy::<T>(kept);
-            }
-            value
+            let key = *self.key.get_or_init(create);
+            key.and_then(|key| NonNull::new(libc::pthread_getspecific(key).cast())).unwrap_or_else(|| {
+                let value = NonNull::from(Box::leak(Box::new(init())));
+                key.map(|key| libc::pthread_setspecific(key, value.as_ptr().cast()));
+                value
+            })
         }
     }
 
     #[cfg(not(unix))]
-    pub fn get_or_init(&'static self, init: impl FnOnce() -> T) -> T {
-        init()
+    pub fn get_or_init(&'static self, init: impl FnOnce() -> T) -> NonNull<T> {
+        Box::leak(Box::new(init())).into()
     }
 }

@@ -27,25 +27,33 @@ impl<T> SpinLock<T> {
         self.lock_noting(|_| ())
     }
 
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
+        // SAFETY: just taken.
+        (!self.locked.swap(true, Acquire)).then(|| unsafe { SpinGuard::new(&self.locked, &self.value) })
+    }
+
     /// If it has to wait, it tells `note` for how long.
     #[inline(always)]
     pub fn lock_noting(&self, note: fn(Duration)) -> SpinGuard<'_, T> {
-        if self.locked.swap(true, Acquire) {
-            self.contend(note);
+        match self.try_lock() {
+            Some(guard) => guard,
+            None => self.contend(note),
         }
-        // SAFETY: just taken.
-        unsafe { SpinGuard::new(&self.locked, &self.value) }
     }
 
     #[cold]
-    fn contend(&self, note: fn(Duration)) {
+    fn contend(&self, note: fn(Duration)) -> SpinGuard<'_, T> {
         let mut patience = Patience::default();
         let start = clock::now();
         back_off(16);
-        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
+        loop {
+            if let Some(guard) = (!self.locked.load(Relaxed)).then(|| self.try_lock()).flatten() {
+                note(clock::now() - start);
+                return guard;
+            }
             patience.wait();
         }
-        note(clock::now() - start);
     }
 }
 

@@ -190,7 +190,7 @@ pub fn checkpoint() {
 /// ```
 #[inline]
 pub fn blocking<T>(f: impl FnOnce() -> T) -> T {
-    running::blocking(f)
+    crate::sched::blocking(f)
 }
 
 /// Puts off any kill of the calling goroutine until the guard is dropped. It then takes effect at the next wait or

@@ -9,6 +9,7 @@ use super::{Limit, Wait};
 use crate::sched::{Outcome, Record, Wakeup, current};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
@@ -184,6 +185,16 @@ impl<D> Queue<D> {
 pub struct Claimed<D> {
     node: NonNull<Node<D>>,
     wakeup: Option<Wakeup>,
+}
+
+impl<D> Claimed<D> {
+    /// The same as dropping it, and sure to be inlined.
+    #[inline(always)]
+    pub fn wake(self) {
+        if let Some(wakeup) = ManuallyDrop::new(self).wakeup.take() {
+            wakeup.send();
+        }
+    }
 }
 
 impl<D> Deref for Claimed<D> {
