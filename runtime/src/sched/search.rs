@@ -3,6 +3,10 @@
 //! While another P switches quickly from one goroutine to the next, each of its pushes would wake a sleeper, only for
 //! that to find nothing. So the last spinner then *keeps the watch*: it stays a spinner, which stops those wake-ups,
 //! but naps between its looks. Work that it ought to have taken waits for the end of a nap, 200 µs at most.
+//!
+//! A spinner that waits for a socket yields its thread between looks. The kernel tends to wake the other end on the
+//! writer's core, where it would otherwise wait for the spin to end. If that gives the core to a thread which keeps
+//! it, the spinner does without for a while.
 
 use super::claim::Claim;
 use super::idle::{Call, Sleeper};
@@ -12,12 +16,15 @@ use super::thief::{self, Look};
 use super::{Work, running};
 use crate::sys::clock::Spin;
 use crate::sys::sync::pause;
-use crate::sys::{self, clock};
+use crate::sys::{self, clock, time::Time};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The naps of the watch double from the first to the second.
 const NAP: (Duration, Duration) = (Duration::from_micros(20), Duration::from_micros(160));
+
+/// A thread that has kept a spinner away for this long is not just answering it.
+const HOGGED: Duration = Duration::from_millis(1);
 
 #[derive(PartialEq)]
 pub enum Exit {
@@ -30,7 +37,7 @@ pub enum Exit {
 /// An M's whole life. It starts as a spinner, if whoever started it has taken a P for it.
 pub fn work(machine: &'static Machine, processor: Option<usize>) -> Exit {
     let sleeper = Sleeper::for_this_thread(machine.index);
-    let mut search = Search { machine, sleeper, is_spinning: false, spin: Spin::default() };
+    let mut search = Search { machine, sleeper, is_spinning: false, spin: Spin::default(), next_courtesy: Time(0) };
     let mut claim = processor.map(|processor| search.get_up(processor));
     if let Some(main) = machine.handed.take() {
         search.stop_spinning();
@@ -92,6 +99,8 @@ struct Search {
     sleeper: Arc<Sleeper>,
     is_spinning: bool,
     spin: Spin,
+    /// When it may yield its thread again.
+    next_courtesy: Time,
 }
 
 impl Search {
@@ -147,6 +156,12 @@ impl Search {
                     break;
                 }
                 pause(4);
+            }
+            if scheduler.has_descriptors() && now >= self.next_courtesy {
+                std::thread::yield_now();
+                let away = clock::now() - now;
+                self.next_courtesy = if away > HOGGED { now + 200 * away.min(4 * HOGGED) } else { now };
+                now = now + away;
             }
             if let Some(runnable) = claim.poll() {
                 return Some(runnable);
