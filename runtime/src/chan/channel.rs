@@ -191,12 +191,18 @@ impl<T> Channel<T> {
             return self.wait_for_future(state, &node, limit);
         }
         let mut deadline = state.due();
-        let outcome = Line { lock: self, queue }.wait_with(state, End::Back, &node, |state, wait| {
-            // On an unbuffered channel, a waiter is what makes the other side ready.
-            self.publish_waiter(state);
-            deadline = deadline.min(limit.deadline());
-            wait.block(deadline)
-        });
+        let outcome = Line { lock: self, queue }.wait_with(
+            state,
+            End::Back,
+            &node,
+            #[inline(always)]
+            |state, wait| {
+                // On an unbuffered channel, a waiter is what makes the other side ready.
+                self.publish_waiter(state);
+                deadline = deadline.min(limit.deadline());
+                wait.block(deadline)
+            },
+        );
         limit.heed(outcome, deadline);
     }
 

@@ -223,7 +223,7 @@ macro_rules! iterate {
         impl<T> Iterator for $iterator {
             type Item = T;
 
-            #[inline]
+            #[inline(always)]
             fn next(&mut self) -> Option<T> {
                 self.0.recv_within($limit, self.1).ok()
             }

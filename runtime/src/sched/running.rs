@@ -13,7 +13,7 @@ use super::machine::Machine;
 use super::processor::Alarm;
 use super::record::{Class, Record, Refusal, Runnable, Sequel};
 use super::simulation::{self, Act};
-use super::timers::Timer;
+use super::timers::{Timer, Timers};
 use super::waiter::Outcome;
 use crate::fiber::{self, Carrier, Fiber};
 use crate::sys::{fork, time::Time};
@@ -32,8 +32,19 @@ pub unsafe fn block(me: &Record, deadline: Time) {
         // SAFETY: a caller without a machine is a plain thread.
         return unsafe { block_thread(me, deadline) };
     };
-    // SAFETY: the caller's promises.
-    unsafe { if deadline == Time::NEVER { suspend(machine, me) } else { suspend_until(machine, me, deadline) } }
+    // The switch is in no function of its own, since the return from one would be mispredicted.
+    let timer = Timer::new(Alarm(me.into()));
+    // SAFETY: the caller's promises. The timer stays in this frame, which nothing unwinds, until it is out of the heap.
+    // If it has won the wait, it was taken out first.
+    unsafe {
+        let timers = (deadline != Time::NEVER).then(|| set_timer(machine, me, deadline, &timer));
+        suspend(machine, me);
+        if let Some(timers) = timers
+            && me.waiter.outcome() != Outcome::TIMED_OUT
+        {
+            timers.remove(&timer);
+        }
+    }
 }
 
 #[inline(never)]
@@ -46,19 +57,19 @@ unsafe fn block_thread(me: &Record, deadline: Time) {
     unsafe { me.bell() }.wait(deadline, || me.waiter.claim(Outcome::TIMED_OUT));
 }
 
+/// # Safety
+/// As for [`Timers::insert`].
 #[inline(never)]
-unsafe fn suspend_until(machine: &'static Machine, me: &Record, deadline: Time) {
+unsafe fn set_timer(
+    machine: &'static Machine,
+    me: &Record,
+    deadline: Time,
+    timer: &Timer<Alarm>,
+) -> &'static Timers<Alarm> {
     let timers = if me.class.is(Class::BOUND) { &machine.berth_timers } else { &machine.last_processor().timers };
-    let timer = Timer::new(Alarm(me.into()));
-    // SAFETY: the timer stays in this frame, which nothing unwinds, until it is out of the heap. If it has won the
-    // wait, it was taken out first.
-    unsafe {
-        timers.insert(deadline, &timer);
-        suspend(machine, me);
-        if me.waiter.outcome() != Outcome::TIMED_OUT {
-            timers.remove(&timer);
-        }
-    }
+    // SAFETY: the caller's promise.
+    unsafe { timers.insert(deadline, timer) };
+    timers
 }
 
 #[inline(always)]

@@ -59,7 +59,7 @@ impl<T> Timers<T> {
 
     /// # Safety
     /// The timer is in this heap or in none.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn remove(&self, timer: &Timer<T>) {
         let mut heap = self.heap.lock();
         if timer.place.get() != NOWHERE {
