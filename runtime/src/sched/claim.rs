@@ -2,8 +2,8 @@
 //!
 //! The order is `runnext`, the ring, the global queue. Alone that would let two goroutines that wake each other keep
 //! the P for ever, and a busy ring starve the global queue. So every 61st choice, and whenever the monitor asks, is a
-//! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been
-//! neglected are polled, and the global queue comes first.
+//! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been neglected are
+//! polled, and the global queue comes first unless the ring still has older work from there.
 
 use super::global_queue::Batch;
 use super::lease::PREEMPT;

@@ -1,8 +1,18 @@
-//! Counts of goroutines' beginnings and ends. Each P keeps its own, and one more is for what happens away from any.
+//! What the scheduler counts. Each P keeps its own counters, so that no fast path shares one.
 
 use super::Scheduler;
 use super::claim::Claim;
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use super::processor::Processor;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
+
+/// For what happens away from any P.
+#[derive(Default)]
+pub struct Counts {
+    tally: Tally,
+    pub handoffs: AtomicU64,
+    pub retakes: AtomicU64,
+    pub extra_machines: AtomicUsize,
+}
 
 #[derive(Default)]
 pub struct Tally {
@@ -56,5 +66,48 @@ impl Scheduler {
     pub fn unfinished(&self) -> usize {
         let gone = self.total(|tally| &tally.ended) + self.total(|tally| &tally.rested);
         (self.spawned() + self.total(|tally| &tally.roused)).saturating_sub(gone) as usize
+    }
+
+    pub fn threads(&self) -> usize {
+        self.idle.threads()
+    }
+
+    pub fn steals(&self) -> u64 {
+        self.sum(|processor| processor.steals.get())
+    }
+
+    pub fn handoffs(&self) -> u64 {
+        self.counts.handoffs.load(Relaxed)
+    }
+
+    /// Acquires the hand-offs that they were.
+    pub fn retakes(&self) -> u64 {
+        self.counts.retakes.load(Acquire)
+    }
+
+    pub fn parks(&self) -> u64 {
+        self.sum(|processor| processor.parks.get())
+    }
+
+    pub fn idle_procs(&self) -> usize {
+        self.idle.state().idle_processors()
+    }
+
+    pub fn queue_lengths(&self) -> Vec<usize> {
+        let length = |processor: &Processor| processor.queue.len() + usize::from(processor.queue.has_next());
+        self.processors().take(self.procs()).map(length).collect()
+    }
+
+    pub fn shared_queue_length(&self) -> usize {
+        self.global.len() + self.lanes.len()
+    }
+
+    /// How many there are, and their bytes.
+    pub fn stacks(&self) -> (usize, usize) {
+        (self.fibers.count(), self.fibers.bytes())
+    }
+
+    pub(super) fn sum(&self, count: impl Fn(&Processor) -> u64) -> u64 {
+        self.processors().map(count).sum()
     }
 }

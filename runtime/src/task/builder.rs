@@ -212,7 +212,8 @@ impl Builder {
     }
 
     /// Runs the goroutine only on the OS thread of this worker, which is below the runtime's `procs`. With
-    /// [`use_caller`](crate::RuntimeBuilder::use_caller), worker 0 is the thread in `run`.
+    /// [`use_caller`](crate::RuntimeBuilder::use_caller), worker 0 is the thread in `run` or `shutdown`, and its
+    /// goroutines stand still between those calls: joining one then waits for the next.
     ///
     /// While a worker has pinned goroutines it runs no others, and another thread takes its place. They take turns at
     /// waits, yields and [checkpoints](crate::checkpoint), by priority; one that blocks the thread holds up the rest.

@@ -318,3 +318,28 @@ fn at_max_threads_the_queue_of_a_p_without_a_thread_runs() {
         join_all([busy, blocked]);
     });
 }
+
+#[test]
+fn calls_hand_their_p_off_at_once_after_slow_ones_and_no_longer_after_quick_ones() {
+    with_procs(1, |runtime| {
+        let is_over = AtomicBool::new(false);
+        let handoffs_in = |calls: usize, call: fn()| {
+            let before = runtime.metrics().handoffs;
+            (0..calls).for_each(|_| gmp::blocking(call));
+            runtime.metrics().handoffs - before
+        };
+        let (seen_from_inside, quick) = runtime.run(|| {
+            gmp::scope(|scope| {
+                scope.spawn(|| std::iter::repeat_with(gmp::yield_now).find(|()| is_over.load(SeqCst)));
+                while handoffs_in(10, || thread::sleep(ms(3))) < 5 {}
+                let before = runtime.metrics().handoffs;
+                let seen_from_inside = gmp::blocking(|| runtime.metrics().handoffs) - before;
+                let quick = handoffs_in(20_000, || ());
+                is_over.store(true, SeqCst);
+                (seen_from_inside, quick)
+            })
+        });
+        assert!(seen_from_inside > 0, "the call began with its P");
+        assert!(quick < 1000, "{quick} hand-offs for calls that never blocked");
+    });
+}

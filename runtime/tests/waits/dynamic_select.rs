@@ -126,3 +126,60 @@ fn large_and_overaligned_messages_arrive_whole() {
         assert_eq!(receiver.join().unwrap(), Ok(message));
     });
 }
+
+#[test]
+fn a_wide_select_misses_no_message_in_any_mix() {
+    in_each_mix(|mix| {
+        let ends: Vec<_> = FLAVOURS.into_iter().cycle().take(60).map(channel::<usize>).collect();
+        let received = mix.run(2, |party| {
+            if party == 0 {
+                (0..300).for_each(|number| ends[number * 7 % 60].0.send(number).unwrap());
+                return Vec::new();
+            }
+            let mut select = Select::new();
+            ends.iter().for_each(|(_, rx)| _ = select.recv(rx));
+            let receive = |_| {
+                let chosen = select.select();
+                let index = chosen.index();
+                chosen.recv(&ends[index].1).inspect(|number| assert_eq!(number * 7 % 60, index)).unwrap()
+            };
+            (0..300).map(receive).collect()
+        });
+        let mut received = received.concat();
+        received.sort();
+        assert!(received.into_iter().eq(0..300));
+    });
+}
+
+#[test]
+fn a_wide_select_keeps_its_indices_bias_and_fairness_and_sees_sends_closes_and_timers() {
+    in_goroutine(|| {
+        let ends: Vec<_> = (0..50).map(|_| chan::bounded::<()>(1)).collect();
+        let (timer, never) = (chan::after(ms(2)), chan::never::<()>());
+        for mut select in [Select::new_biased(), Select::new()] {
+            ends.iter().for_each(|(_, rx)| _ = select.recv(rx));
+            select.recv(&never);
+            select.remove(3);
+            assert!(select.try_select().is_err() && select.select_timeout(moment()).is_err());
+            let send = select.send(&ends[0].0);
+            select.select().send(&ends[0].0, ()).unwrap();
+            select.remove(send);
+            assert_eq!(select.select().recv(&ends[0].1), Ok(()));
+        }
+        let list = |mut select: Select<'_>| {
+            let winners: std::collections::BTreeSet<_> = (0..200).map(|_| select.ready()).collect();
+            winners.into_iter().collect::<Vec<_>>()
+        };
+        let [mut biased, mut fair] = [Select::new_biased(), Select::new()];
+        for select in [&mut biased, &mut fair] {
+            ends.iter().for_each(|(_, rx)| _ = select.recv(rx));
+            select.remove(3);
+            assert!(select.try_select().is_err());
+        }
+        let mut timed = fair.clone();
+        timed.recv(&timer);
+        timed.select().recv(&timer).unwrap();
+        [3, 10, 49].into_iter().for_each(|index| _ = ends[index].0.close());
+        assert_eq!([list(biased), list(fair)], [vec![10], vec![10, 49]]);
+    });
+}
