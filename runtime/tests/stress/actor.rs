@@ -3,6 +3,7 @@
 use crate::faults;
 use crate::ledger::{Entry, Room, Token};
 use crate::round::Round;
+use crate::support::has_fibers;
 use fastrand::Rng;
 use gmp::{Builder, JoinError, JoinHandle, Priority};
 use std::cell::RefCell;
@@ -86,7 +87,7 @@ impl Actor {
     /// Starts a goroutine of any kind.
     #[track_caller]
     pub fn spawn<T: Send + 'static>(&mut self, act: impl FnOnce(&mut Self) -> T + Send + 'static) -> Job<T> {
-        let is_pinned = self.one_in(6) && self.round.plan.pins;
+        let is_pinned = self.one_in(6) && self.round.plan.binds && has_fibers();
         self.launch(is_pinned, act)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::actor::Actor;
 use crate::ledger::Ledger;
-use crate::support::{HANG, has_fibers, scaled};
+use crate::support::{HANG, has_fibers, ms, scaled};
 use crate::{acts, faults};
 use fastrand::Rng;
 use gmp::{Goroutine, Handle, Runtime};
@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, panic, process, thread};
 
 const NAME: &str = "stressed";
@@ -30,16 +30,26 @@ pub struct Plan {
     procs: usize,
     max_threads: usize,
     uses_caller: bool,
+    /// A deadlock may then be reported, and none must be.
+    is_sealed: bool,
+    /// Long enough for stacks to be swept and spare threads to retire.
+    lingers: bool,
     acts: usize,
     pub refused_percent: u64,
     has_signals: bool,
     kills: bool,
     pub resizes: bool,
-    pub pins: bool,
+    /// Whether goroutines are pinned to threads, or lock them.
+    pub binds: bool,
     ending: Ending,
 }
 
 impl Plan {
+    /// What is bound to a caller's thread can run only while that thread is in `run`.
+    pub fn allows_second_caller(&self) -> bool {
+        !(self.uses_caller && self.binds)
+    }
+
     fn new(random: &mut Rng) -> Self {
         let limit = Duration::from_micros(random.u64(..3000));
         let endings =
@@ -48,12 +58,14 @@ impl Plan {
             procs: random.choice([1, 2, 2, 3, 4, 8, 64]).unwrap(),
             max_threads: if random.u8(..8) == 0 { random.usize(1..6) } else { 10_000 },
             uses_caller: random.u8(..3) == 0 && has_fibers(),
+            is_sealed: random.bool(),
+            lingers: random.u8(..200) == 0,
             acts: random.choice([1, 1, 2, 3, 6, scaled(24, 8)]).unwrap(),
             refused_percent: random.choice([0, 0, 0, 0, 3, 30]).unwrap(),
             has_signals: random.u8(..3) == 0,
             kills: random.u8(..4) == 0,
             resizes: random.u8(..3) == 0,
-            pins: random.bool() && has_fibers(),
+            binds: random.bool(),
             ending: random.choice(endings).unwrap(),
         }
     }
@@ -153,7 +165,7 @@ pub fn play(seed: u64) -> u64 {
 fn build(plan: &Plan) -> Runtime {
     let builder = Runtime::builder().name(NAME).procs(plan.procs).max_threads(plan.max_threads);
     loop {
-        match builder.clone().use_caller(plan.uses_caller).build() {
+        match builder.clone().use_caller(plan.uses_caller).sealed(plan.is_sealed).build() {
             Ok(runtime) => return runtime,
             Err(error) => assert!(plan.refused_percent > 0 && faults::names_shortage(&error.to_string()), "{error}"),
         }
@@ -164,12 +176,20 @@ fn perform(runtime: Runtime, mut actor: Actor, await_outsider: impl FnOnce()) {
     let round = actor.round.clone();
     let (plan, mut jobs) = (&round.plan, Vec::new());
     // The caller leaves and comes back while goroutines are at work.
-    for _ in 0..actor.random.usize(1..4) {
+    let mut visit = |actor: &mut Actor, count| {
         let main = runtime.try_run(|| {
-            jobs.extend((0..plan.acts).map(|_| actor.spawn(acts::any)));
+            jobs.extend((0..count).map(|_| actor.spawn(acts::any)));
             actor.attempt(acts::any);
         });
         main.unwrap_or_else(|error| actor.excuse(&error));
+    };
+    for _ in 0..actor.random.usize(1..4) {
+        visit(&mut actor, plan.acts);
+    }
+    let start = Instant::now();
+    while plan.lingers && start.elapsed() < ms(2300) {
+        thread::sleep(ms(actor.random.u64(..12)));
+        visit(&mut actor, 0);
     }
     match plan.ending {
         Ending::Finish => {

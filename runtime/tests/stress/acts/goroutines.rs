@@ -22,6 +22,20 @@ pub fn burst(actor: &mut Actor) {
     actor.all_finish(jobs);
 }
 
+/// Waits on further segments of stack, some of which are refused.
+pub fn deep(actor: &mut Actor) {
+    fn descend(actor: &mut Actor, depth: u8) {
+        let frame = std::hint::black_box([depth; 8 << 10]);
+        if depth > 0 && gmp::stack::try_grow(|| descend(actor, depth - 1)).is_err() {
+            actor.give_up();
+        }
+        actor.dally();
+        assert_eq!(std::hint::black_box(&frame), &[depth; 8 << 10]);
+    }
+    let jobs = actor.crowd(3, |actor| descend(actor, 130));
+    actor.all_finish(jobs);
+}
+
 pub fn killing(actor: &mut Actor) {
     for _ in 0..actor.random.usize(..10) {
         let (mut cleaner, (_silent, silence)) = (actor.fork(), chan::bounded::<()>(0));

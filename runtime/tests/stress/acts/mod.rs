@@ -17,6 +17,7 @@ const ALL: &[fn(&mut Actor)] = &[
     channels::many_to_many,
     channels::ping_pong,
     goroutines::burst,
+    goroutines::deep,
     goroutines::killing,
     goroutines::meddling,
     goroutines::parking,
@@ -43,5 +44,10 @@ pub fn from_outside(actor: &mut Actor) {
     for _ in 0..actor.random.usize(..4) {
         let act = actor.random.choice([channels::ping_pong, goroutines::burst, locks::mutex, sockets::echo]).unwrap();
         act(actor);
+        if actor.one_in(2) && actor.round.plan.allows_second_caller() {
+            // It is turned away once the runtime is closing.
+            let result = actor.round.runtime.clone().try_run(|| actor.attempt(any));
+            result.err().filter(|error| !error.is_killed()).inspect(|error| actor.excuse(error));
+        }
     }
 }

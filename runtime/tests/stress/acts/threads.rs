@@ -32,6 +32,9 @@ pub fn blocking(actor: &mut Actor) {
 
 pub fn locked(actor: &mut Actor) {
     static LOCKED: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+    if !actor.round.plan.binds {
+        return;
+    }
     let jobs = actor.crowd(4, |actor| {
         for _ in 0..actor.random.usize(..4) {
             let (guard, thread) = (gmp::lock_os_thread(), os_thread());
