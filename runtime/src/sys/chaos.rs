@@ -83,6 +83,8 @@ macro_rules! atomics {
                 swap(value: $value, order: Ordering) -> $value;
                 compare_exchange(old: $value, new: $value, won: Ordering, lost: Ordering) -> Result<$value, $value>;
                 compare_exchange_weak(old: $value, new: $value, won: Ordering, lost: Ordering) -> Result<$value, $value>;
+                fetch_update(won: Ordering, lost: Ordering, f: impl FnMut($value) -> Option<$value>)
+                    -> Result<$value, $value>;
                 $($fetch(value: $value, order: Ordering) -> $value;)*
             }
         }
