@@ -2,11 +2,12 @@
 
 use crate::actor::Actor;
 use crate::ledger::Room;
-use crate::support::{HOUR, on_drop, panic_quietly, scaled};
+use crate::support::{HOUR, ms, on_drop, panic_quietly, scaled};
 use gmp::sync::WaitGroup;
 use gmp::{Step, chan, go};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 /// The largest overflows a P's ring.
 pub fn burst(actor: &mut Actor) {
@@ -37,10 +38,12 @@ pub fn deep(actor: &mut Actor) {
 }
 
 pub fn killing(actor: &mut Actor) {
-    for _ in 0..actor.random.usize(..10) {
+    for _ in 0..actor.random.usize(..40) {
+        let (starting, started) = chan::bounded::<()>(0);
         let (mut cleaner, (_silent, silence)) = (actor.fork(), chan::bounded::<()>(0));
         let job = actor.spawn::<()>(move |actor| {
-            let _waits_while_unwinding = on_drop(move || gmp::sleep(cleaner.moment()));
+            let _waits_while_unwinding = cleaner.one_in(4).then(|| on_drop(move || gmp::sleep(cleaner.moment())));
+            drop(starting);
             match actor.random.u8(..6) {
                 0 => gmp::sleep(HOUR),
                 1 => _ = silence.recv(),
@@ -56,7 +59,13 @@ pub fn killing(actor: &mut Actor) {
         let Some(handle) = job.handle else { continue };
         let victim = handle.goroutine().clone();
         let kill = on_drop(move || victim.kill());
-        gmp::sleep(actor.moment());
+        if actor.one_in(4) {
+            gmp::sleep(actor.moment());
+        } else {
+            // Staying awake, it kills just as the victim begins its wait.
+            let start = Instant::now();
+            while !started.is_closed() && start.elapsed() < ms(1) / 4 {}
+        }
         drop(kill);
         handle.join().err().filter(|error| !error.is_killed()).inspect(|error| actor.excuse(error));
     }
@@ -148,7 +157,7 @@ pub fn sliced(actor: &mut Actor) {
             let (answer, answered) = chan::bounded(1);
             _ = requests.send(answer);
             shared.wake();
-            while answered.recv_timeout(crate::support::ms(5)).is_err() {
+            while answered.recv_timeout(ms(5)).is_err() {
                 if shared.is_finished() {
                     actor.give_up();
                 }
