@@ -190,3 +190,15 @@ fn an_alarm_follows_a_timer_that_is_brought_forward() {
         assert_eq!(receiver.finish(), Some(Ok(soon())));
     });
 }
+
+#[test]
+fn a_receiver_who_waits_to_be_ready_and_then_polls_meets_a_sending_future() {
+    check(3, || {
+        let (tx, rx) = chan::bounded(0);
+        let sender = go(move || block_on(tx.send_async(7)).unwrap());
+        let mut select = chan::Select::new();
+        select.recv(&rx);
+        assert_eq!((0..3).find_map(|_| (select.ready(), rx.try_recv()).1.ok()), Some(7));
+        sender.finish().unwrap();
+    });
+}

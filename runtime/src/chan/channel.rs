@@ -87,7 +87,7 @@ impl<T> Channel<T> {
 
     /// The same for one who has begun a wait, and so may run no waker. It has seen that it faces no future.
     #[inline(always)]
-    fn publish_waiter(&self, state: Guard<T>) {
+    pub fn publish_waiter(&self, state: Guard<T>) {
         self.is_dry.store(false, Relaxed);
         if state.has_audience {
             tell_observers(state);
@@ -152,7 +152,10 @@ impl<T> Channel<T> {
                     return Ok(value);
                 }
                 Taken::Closed => return Err(Failure::Closed),
-                Taken::Nothing if limit.is_spent() => return Err(Failure::WouldWait),
+                Taken::Nothing if limit.is_spent() => {
+                    self.invite_with(state);
+                    return Err(Failure::WouldWait);
+                }
                 Taken::Nothing => {
                     self.wait(state, Post::typed(Side::Receive, &mut slot), |state| &mut state.receivers, &mut limit)
                 }
@@ -164,6 +167,15 @@ impl<T> Channel<T> {
             if let Some(value) = slot {
                 return Ok(value);
             }
+        }
+    }
+
+    /// For a receiver who gives up.
+    #[inline]
+    fn invite_with(&self, mut state: Guard<T>) {
+        if state.faces_future(Side::Receive) {
+            state.pending.get_or_insert_default().has_invitation = true;
+            self.publish(state, ());
         }
     }
 
@@ -315,6 +327,9 @@ pub trait Port {
     /// As for `attempt`.
     unsafe fn is_served(&self, post: &Post) -> bool;
 
+    /// A receive arm has given up.
+    fn invite(&self);
+
     /// While this is set, an attempt to receive would fail.
     fn dryness(&self) -> &AtomicBool;
 
@@ -323,6 +338,12 @@ pub trait Port {
 }
 
 impl<T> Port for Channel<T> {
+    fn invite(&self) {
+        if !self.is_dry.load(Relaxed) {
+            self.invite_with(self.lock());
+        }
+    }
+
     fn dryness(&self) -> &AtomicBool {
         &self.is_dry
     }
@@ -334,7 +355,7 @@ impl<T> Port for Channel<T> {
         loop {
             let mut state = self.lock();
             if post.is_observer() {
-                return state.is_ready(post.side, None);
+                return state.looks_ready(post.side);
             }
             if post.side == Side::Send {
                 // A place is preferred: it leaves a receiver its timeout while the value is computed.
@@ -368,7 +389,7 @@ impl<T> Port for Channel<T> {
                     }
                     Taken::Closed => {}
                     Taken::Nothing => {
-                        self.is_dry.store(state.schedule.is_none(), Relaxed);
+                        self.is_dry.store(state.schedule.is_none() && !state.faces_future(Side::Receive), Relaxed);
                         return false;
                     }
                 }
@@ -380,7 +401,11 @@ impl<T> Port for Channel<T> {
     unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time> {
         let mut state = self.lock();
         let faces_future = state.faces_future(node.data.side) && !node.data.is_observer();
-        if state.is_ready(node.data.side, Some(me)) || faces_future && !me.is_relay() {
+        let is_ready = match node.data.is_observer() {
+            true if node.data.side == Side::Receive && state.faces_future(Side::Receive) => true,
+            _ => state.is_ready(node.data.side, Some(me)),
+        };
+        if is_ready || faces_future && !me.is_relay() {
             return None;
         }
         // SAFETY: the caller's promise.

@@ -96,6 +96,12 @@ pub fn choose<'a>(arms: &mut [Arm<'a>], mut limit: Limit, is_biased: bool) -> Op
     Some(Choice { position, port: arm.port?, grant })
 }
 
+/// For a select that ends with no arm chosen.
+#[inline]
+pub fn give_up(arms: &[Arm]) {
+    arms.iter().filter(|arm| arm.side() == Side::Receive).filter_map(Arm::port).for_each(Port::invite);
+}
+
 /// Shuffles only as far as it gets. Starting at a random arm would favour one that follows idle ones.
 #[inline(always)]
 fn attempt(arms: &mut [Arm], is_biased: bool) -> Option<usize> {

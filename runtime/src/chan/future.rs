@@ -17,8 +17,8 @@ impl<T> Sender<T> {
     /// [`send`](Self::send) as a future, for any executor.
     ///
     /// It is safe to cancel: the value stays in the future until the `poll` that returns `Ready`, and
-    /// [`SendFuture::into_inner`] gives it back. So on an unbuffered channel only a receiver who waits can have it,
-    /// and [`try_recv`](Receiver::try_recv) or [`Select::ready`](super::Select::ready) does not see it.
+    /// [`SendFuture::into_inner`] gives it back. So on an unbuffered channel a
+    /// [`try_recv`](Receiver::try_recv) cannot take it: that fails, and has the future leave the message for the next.
     ///
     /// ```
     /// let (tx, rx) = gmp::chan::bounded(0);
@@ -27,7 +27,11 @@ impl<T> Sender<T> {
     /// assert_eq!(worker.join().unwrap(), Ok(7));
     /// ```
     pub fn send_async(&self, value: T) -> SendFuture<'_, T> {
-        SendFuture { place: Place { channel: &self.0, side: Side::Send, ticket: None }, value: Some(value) }
+        SendFuture {
+            place: Place { channel: &self.0, side: Side::Send, ticket: None },
+            value: Some(value),
+            is_unbuffered: self.capacity() == Some(0),
+        }
     }
 }
 
@@ -58,6 +62,7 @@ impl<T> Receiver<T> {
 pub struct SendFuture<'a, T> {
     place: Place<'a, T>,
     value: Option<T>,
+    is_unbuffered: bool,
 }
 
 impl<T> SendFuture<'_, T> {
@@ -82,7 +87,7 @@ impl<T> Future for SendFuture<'_, T> {
     type Output = Result<(), SendError<T>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let Self { place, value } = self.get_mut();
+        let Self { place, value, is_unbuffered } = self.get_mut();
         assert!(value.is_some(), "a `SendFuture` was polled after it had finished");
         let attempt = |state: &mut State<T>| {
             if state.is_closed {
@@ -97,7 +102,11 @@ impl<T> Future for SendFuture<'_, T> {
             }
             Some((Ok(()), receiver))
         };
-        place.poll(context.waker(), attempt, |state, _| drop(state))
+        let channel = place.channel;
+        place.poll(context.waker(), attempt, |mut state, _| {
+            state.pending.get_or_insert_default().is_unbuffered = *is_unbuffered;
+            channel.publish_waiter(state);
+        })
     }
 }
 

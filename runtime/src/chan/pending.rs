@@ -11,6 +11,9 @@
 //! Two futures cannot meet so, for one must finish first. That is the sender: each receiving future *lends* the channel
 //! a place in its buffer, and a message that is left there outlasts the future. `try_send` and a select's send arm,
 //! which cannot stay for the future's next poll, use those places too.
+//!
+//! A receiver who only polls would never meet a sending future. So one who gives up in front of it *invites* it: that
+//! lends a place until the next sending future finishes or is dropped.
 
 use super::alarm::Alarm;
 use super::post::Side;
@@ -29,6 +32,7 @@ pub struct Pending {
     /// How many receiving futures have a ticket.
     pub receivers: usize,
     pub is_unbuffered: bool,
+    pub has_invitation: bool,
     /// Lent places that are promised to selects whose values are still to come.
     pub promised: usize,
     pub alarm: Alarm,
@@ -37,7 +41,11 @@ pub struct Pending {
 impl Pending {
     /// How many messages an unbuffered channel may hold.
     pub fn lent_places(&self) -> usize {
-        if self.is_unbuffered { self.receivers.saturating_sub(self.promised) } else { 0 }
+        if self.is_unbuffered {
+            self.receivers.max(self.has_invitation.into()).saturating_sub(self.promised)
+        } else {
+            0
+        }
     }
 
     pub fn has_waker(&self, side: Side) -> bool {
@@ -62,6 +70,7 @@ impl Pending {
     /// Returns the waker, likewise.
     pub fn return_ticket(&mut self, side: Side, ticket: Ticket) -> Option<Waker> {
         self.receivers -= usize::from(side == Side::Receive);
+        self.has_invitation &= side == Side::Receive;
         self.wakers[side as usize].remove(&ticket)
     }
 

@@ -1,7 +1,7 @@
 //! Select over a list of operations that is made at run time.
 
 use super::channel::Port;
-use super::choice::{Arm, Choice, choose};
+use super::choice::{Arm, Choice, choose, give_up};
 use super::error::*;
 use super::post::{Post, Side, Slot, Stash};
 use super::{Receiver, Sender};
@@ -156,7 +156,10 @@ impl<'a> Select<'a> {
     #[track_caller]
     fn select_within(&mut self, limit: Limit) -> Option<SelectedOperation<'a>> {
         let stash = Stash::new();
-        let choice = self.choose(limit, Slot::Later, Slot::Erased((&stash).into()))?;
+        let Some(choice) = self.choose(limit, Slot::Later, Slot::Erased((&stash).into())) else {
+            give_up(&self.arms);
+            return None;
+        };
         Some(SelectedOperation { index: self.indices[choice.position], choice: Some(choice), stash })
     }
 

@@ -167,7 +167,11 @@ pub fn select<'a>(arms: &mut [Arm<'a, '_>], timeout: Option<Duration>, is_biased
     wait::enter(Reason::Select);
     // SAFETY: `Arm` is transparent.
     let arms = unsafe { &mut *(std::ptr::from_mut(arms) as *mut [choice::Arm<'a>]) };
-    Selected(choice::choose(arms, timeout.map_or(Limit::NONE, Limit::after), is_biased))
+    let choice = choice::choose(arms, timeout.map_or(Limit::NONE, Limit::after), is_biased);
+    if choice.is_none() {
+        choice::give_up(arms);
+    }
+    Selected(choice)
 }
 
 pub struct Selected<'a>(Option<Choice<'a>>);

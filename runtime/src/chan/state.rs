@@ -169,6 +169,11 @@ impl<T> State<T> {
             }
     }
 
+    /// The same for an observer, to whom a sending future counts as a sender who waits.
+    pub fn looks_ready(&self, side: Side) -> bool {
+        self.is_ready(side, None) || side == Side::Receive && self.faces_future(side)
+    }
+
     pub fn is_due(&self) -> bool {
         self.schedule.as_ref().is_some_and(|schedule| schedule.is_due())
     }
@@ -189,7 +194,7 @@ impl<T> State<T> {
     }
 
     pub fn claim_ready_observers(&mut self) -> Claims<Post> {
-        let (can_send, can_receive) = (self.is_ready(Side::Send, None), self.is_ready(Side::Receive, None));
+        let (can_send, can_receive) = (self.looks_ready(Side::Send), self.looks_ready(Side::Receive));
         let mut claims = Claims::new();
         self.observers.claim_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
         claims

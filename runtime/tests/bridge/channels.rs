@@ -37,7 +37,7 @@ fn messages_arrive_in_order_between_a_future_and_each_kind_of_end() {
 fn two_futures_meet_without_a_buffer_whichever_comes_first_with_one_wake_up_each() {
     let (tx, rx) = chan::bounded(0);
     let mut send = Probe::pending(tx.send_async(1));
-    assert_eq!((send.poll(), send.wakes(), rx.try_recv()), (Pending, 0, Err(TryRecvError::Empty)));
+    assert_eq!((send.poll(), send.wakes()), (Pending, 0));
     let mut receive = Probe::pending(rx.recv_async());
     assert_eq!((receive.poll(), receive.wakes(), send.wakes()), (Pending, 0, 1));
     assert_eq!((send.poll(), receive.wakes()), (Ready(Ok(())), 1));
@@ -152,5 +152,43 @@ fn the_room_that_a_batch_makes_goes_from_future_to_future() {
         let sends = [4, 5, 6, 7].map(|number| Probe::pending(tx.send_async(number)));
         assert_eq!(rx.recv_batch(&mut Vec::new(), 4), Ok(4));
         assert_eq!(sends.map(|mut send| send.finish()), [Ok(()); 4]);
+    });
+}
+
+#[test]
+fn a_receiver_who_only_polls_gets_a_sending_futures_message_without_a_buffer() {
+    let polls: [fn(&chan::Receiver<u32>) -> Option<u32>; 3] = [
+        |rx| rx.try_recv().ok(),
+        |rx| select! { recv(rx) -> message => message.ok(), default => None },
+        |rx| {
+            let mut select = Select::new();
+            select.recv(rx);
+            select.try_select().ok()?.recv(rx).ok()
+        },
+    ];
+    for poll in polls {
+        let (tx, rx) = chan::bounded(0);
+        assert_eq!(poll(&rx), None);
+        let [mut first, mut second] = [1, 2].map(|number| Probe::pending(tx.send_async(number)));
+        assert_eq!((poll(&rx), first.wakes(), first.poll()), (None, 1, Ready(Ok(()))));
+        // One invitation is for one message.
+        assert_eq!((poll(&rx), second.poll(), second.wakes()), (Some(1), Pending, 0));
+        assert_eq!((poll(&rx), second.future.into_inner()), (None, Some(2)));
+        assert!(tx.try_send(3).is_err());
+    }
+}
+
+#[test]
+fn ready_sees_a_sending_future_whichever_comes_first() {
+    in_goroutine(|| {
+        let (tx, rx) = chan::bounded(0);
+        let receiver = waiting(move || {
+            let mut select = Select::new();
+            select.recv(&rx);
+            let attempts = std::iter::repeat_with(|| (select.ready(), rx.try_recv()).1);
+            attempts.filter(|attempt| *attempt != Err(TryRecvError::Empty)).take(100).collect::<Result<Vec<_>, _>>()
+        });
+        (0..100).for_each(|number| block_on(tx.send_async(number)).unwrap());
+        assert!(receiver.join().unwrap().unwrap().into_iter().eq(0..100));
     });
 }
