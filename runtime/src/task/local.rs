@@ -76,8 +76,8 @@ impl<T> LocalKey<T> {
         let value = Rc::new((self.init)());
         // The initialiser may have used this key too.
         drop(self.slot.replace(Some(value.clone())));
-        if current::goroutine().is_some() {
-            IN_USE.with_borrow_mut(|keys| keys.push(self));
+        // Also if the caller counts as a plain thread: it may be on a fiber all the same, which others will use.
+        if IN_USE.try_with(|keys| keys.borrow_mut().push(self)).is_ok() {
             current::set_last_act(clear_all);
         }
         value

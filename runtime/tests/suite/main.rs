@@ -17,6 +17,7 @@ mod growth;
 mod hosting;
 mod kill;
 mod locals;
+mod locals_elsewhere;
 mod os_thread;
 mod resources;
 mod scheduling;
