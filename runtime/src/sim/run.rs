@@ -180,7 +180,7 @@ pub fn describe(fault: Fault) -> (FailureKind, String) {
     }
 }
 
-/// No director is left.
+/// No director is left, and the supervisor has closed the scheduler, so no goroutine is added.
 impl Drop for Job {
     fn drop(&mut self) {
         _ = self.scheduler.direct(|stage| stage.strike());

@@ -58,7 +58,11 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
             }
         }
     };
-    crate::sched::blocking(|| without_unwinding(oversee))
+    let outcome = crate::sched::blocking(|| without_unwinding(oversee));
+    // A `Handle` may have been kept. What that spawned once the job had counted its goroutines would outlive the
+    // scheduler.
+    job.scheduler.close();
+    outcome
 }
 
 /// A director that unwound would pass for one that has succeeded, and a supervisor would end its loan too early.

@@ -11,6 +11,7 @@ mod fixtures;
 mod clock;
 mod corpus;
 mod endings;
+mod handles;
 mod refusals;
 mod reports;
 mod seams;
