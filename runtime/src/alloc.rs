@@ -2,6 +2,9 @@
 //!
 //! To a library, each started goroutine is a thread. glibc's `malloc`, which is Rust's default, needs nothing: its
 //! cache stays with the worker. Others, such as mimalloc and jemalloc, would keep one for each goroutine.
+//!
+//! A global allocator must not call into gmp, wrapped or not: the runtime allocates under its own locks, and in the
+//! middle of a wait.
 
 use crate::fiber::visit;
 use std::alloc::{GlobalAlloc, Layout};
