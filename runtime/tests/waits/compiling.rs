@@ -1,5 +1,8 @@
 //! What must compile without a word, and what must not compile.
 
+mod auto_traits;
+mod bounds;
+
 use crate::support::process::Ended;
 use crate::support::programs::Scratch;
 
