@@ -20,7 +20,7 @@ fn count_and_locate() -> usize {
 
 fn tid() -> i32 {
     // SAFETY: the call takes no argument.
-    unsafe { libc::gettid() }
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
 /// `visit` must count and locate as the worker.

@@ -48,7 +48,7 @@ fn a_thread_local_follows_its_goroutine_to_another_thread() {
         return;
     }
     // SAFETY: the call takes no argument.
-    let os_thread = || unsafe { libc::gettid() };
+    let os_thread = || unsafe { libc::syscall(libc::SYS_gettid) as i32 };
     with_procs(1, move |runtime| {
         runtime.run(|| {
             let (first, id, moved) = (os_thread(), thread::current().id(), Latch::new(1));

@@ -169,7 +169,9 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<u
     let key_blocks = pthread.described(c"_thread_db_pthread_specific", KEY_BLOCKS * WORD)?;
     // SAFETY: `described` has checked that the fields lie in this thread's block.
     unsafe {
-        check(*tid.of(own) == libc::gettid() && *cancel_handling.of(own) == 0, "the tid")?;
+        // glibc has `gettid` only from 2.30, and a program must link where it gets the thread backend.
+        let kernel_tid = libc::syscall(libc::SYS_gettid) as i32;
+        check(*tid.of(own) == kernel_tid && *cancel_handling.of(own) == 0, "the tid")?;
         check((*start.of(own))[0] == call_closure as *mut u8, "the start routine")?;
     }
     let first_key_block = check_keys(pthread, key_blocks, keys)?;
