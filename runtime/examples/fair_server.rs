@@ -10,7 +10,6 @@ use gmp::chan::{self, Receiver};
 use gmp::{Builder, Priority, Runtime, Step};
 use std::collections::VecDeque;
 use std::error::Error;
-use std::num::NonZero;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -146,7 +145,8 @@ fn arguments() -> Result<Options, lexopt::Error> {
             Long("millis") => &mut options.ticks,
             _ => return Err(argument.unexpected()),
         };
-        *setting = parser.value()?.parse::<NonZero<u32>>()?.get() as usize;
+        let in_range = |text: &str| text.parse().ok().filter(|number| (1..=1_000_000).contains(number));
+        *setting = parser.value()?.parse_with(|text| in_range(text).ok_or("expected a number from 1 to 1000000"))?;
     }
     if options.clients.saturating_sub(options.vips) < 2 {
         return Err("--clients must be at least --vips and two more: the flooder and an ordinary one".into());

@@ -127,8 +127,14 @@ pub fn trace_until_exit(scheduler: &Scheduler) -> io::Result<()> {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
     }
 
-    let Some(path) = variable("GMP_TRACE") else { return Ok(()) };
+    let Some(mut path) = variable("GMP_TRACE") else { return Ok(()) };
     let blame = |error: io::Error| io::Error::new(error.kind(), format!("GMP_TRACE: {error}"));
+    // A child inherits the variable. The lock lasts until the process ends.
+    let lock = std::fs::File::options().append(true).create(true).open(&path).ok();
+    if lock.as_ref().is_some_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock))) {
+        path.push(format!(".{}", std::process::id()));
+    }
     *TRACE.lock() = Some(Trace::to_file(scheduler, path.as_ref()).map_err(blame)?);
+    std::mem::forget(lock);
     if atexit(finish) == 0 { Ok(()) } else { Err(blame(io::ErrorKind::OutOfMemory.into())) }
 }

@@ -3,9 +3,10 @@
 use super::macros::{mode, timeouts};
 use super::source::Source;
 use super::watched::Watched;
+use crate::sys::invalid;
 use socket2::SockRef;
 use std::fmt;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 /// Makes a pipe, a terminal or any other pollable descriptor park the goroutine, with timeouts, kills and contexts as
@@ -24,8 +25,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 /// # std::io::Result::Ok(())
 /// ```
 ///
-/// The descriptor is non-blocking until this is dropped or unwrapped. The kernel shares that mode among all duplicates,
-/// in other processes too: on a terminal, standard input and output are usually such duplicates.
+/// The descriptor becomes non-blocking. The kernel shares that mode among all duplicates, in other processes too, so
+/// dropping this leaves it: another wrapper may depend on it. Only [`into_inner`](Self::into_inner) puts it back.
 pub struct Pollable<T> {
     io: Watched<Duplicate>,
     inner: T,
@@ -43,15 +44,16 @@ impl AsFd for Duplicate {
     }
 }
 
-impl Drop for Duplicate {
-    fn drop(&mut self) {
-        _ = SockRef::from(&self.fd).set_nonblocking(self.was_nonblocking);
-    }
-}
-
 impl<T: AsFd> Pollable<T> {
     /// Wraps `inner`. This takes one more descriptor.
+    ///
+    /// # Errors
+    /// Besides the system's, for a standard stream that is a terminal. It is usually a duplicate of the others, and
+    /// `println!` panics on one that is non-blocking. Read it in [`blocking`](crate::blocking).
     pub fn new(inner: T) -> io::Result<Self> {
+        if inner.as_fd().as_raw_fd() <= libc::STDERR_FILENO && inner.as_fd().is_terminal() {
+            return Err(invalid("a standard stream that is a terminal must stay blocking: use gmp::blocking".into()));
+        }
         Source::prepare()?;
         let fd = inner.as_fd().try_clone_to_owned()?;
         let was_nonblocking = SockRef::from(&fd).nonblocking()?;
@@ -70,8 +72,9 @@ impl<T> Pollable<T> {
         &mut self.inner
     }
 
-    /// Gives back what it wraps, in the blocking mode that it came with.
+    /// Gives back what it wraps, in the blocking mode that it came with. Its duplicates get that mode too.
     pub fn into_inner(self) -> T {
+        _ = SockRef::from(&self.io.get().fd).set_nonblocking(self.io.get().was_nonblocking);
         self.inner
     }
 

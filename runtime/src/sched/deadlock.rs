@@ -6,7 +6,7 @@
 //! at any time and tells nobody, so while only such threads stand in the way, it checks again at growing intervals.
 
 use super::idle::Stillness;
-use super::record::Shared;
+use super::record::{Record, Shared};
 use super::roll::{Listing, Seen};
 use super::{Scheduler, Work, current};
 use crate::sys::{self, os_thread};
@@ -87,10 +87,15 @@ impl Scheduler {
             sys::fatal(format_args!("deadlock: all goroutines are waiting, and nothing can wake them:{lines}"));
         }
         for caller in callers.iter_mut().filter(|caller| waits(caller)) {
-            caller.verdict.get_or_insert_with(|| stuck.clone());
-            // It must not return before its goroutine, which may borrow from it, and that cannot be made to end.
+            let first = caller.verdict.get_or_insert_with(|| stuck.clone());
+            // It must not return before its goroutine, which may borrow from it. Only the others' end can free that.
             if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
-                sys::report(format_args!("deadlock, and the main goroutine is putting off its kill:{lines}"));
+                sys::report(format_args!(
+                    "deadlock, and the main goroutine is putting off its kill, in a destructor or under `defer_kill`. \
+                     The others are killed too:{}",
+                    Listing::short(first)
+                ));
+                Record::kill_each(&self.live());
             }
         }
         false

@@ -53,6 +53,13 @@ impl Seen {
 impl fmt::Display for Seen {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} ", *self.record)?;
+        if self.record.class.is(Class::BOUND) {
+            f.write_str(if self.record.class.is(Class::LOCKED) {
+                "has locked its thread, and "
+            } else {
+                "is pinned, and "
+            })?;
+        }
         match (self.call(), self.idleness) {
             (Some((reason, site)), _) => write!(f, "waits {reason} at {site}"),
             (_, Some(Idleness::Resting)) => f.write_str("waits to be woken"),
@@ -116,7 +123,14 @@ fn classify<T: Copy, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl
 pub fn group<M: Member>(members: &[M]) -> Vec<Vec<&M>> {
     classify(members, |member| {
         let seen = member.seen();
-        (seen.state, seen.idleness, seen.call(), seen.record.site(), member.distinction())
+        (
+            seen.state,
+            seen.idleness,
+            seen.call(),
+            seen.record.site(),
+            seen.record.class.is(Class::BOUND),
+            member.distinction(),
+        )
     })
 }
 

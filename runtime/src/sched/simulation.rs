@@ -46,6 +46,7 @@ struct State {
     seed: u64,
     history: VecDeque<Step>,
     fault: Option<Fault>,
+    epitaph: Option<String>,
     /// See [`Stage::insist`].
     unwind_if_killed: Option<fn()>,
 }
@@ -96,6 +97,15 @@ pub enum Fault {
 impl Simulation {
     pub fn fail(&self, fault: Fault) {
         self.state.lock().fault.get_or_insert(fault);
+    }
+
+    /// The report of a failure, for while the goroutines are killed. A destructor that panics then aborts the process.
+    pub fn set_epitaph(&self, report: String) {
+        self.state.lock().epitaph = Some(report);
+    }
+
+    pub fn take_epitaph(&self) -> Option<String> {
+        self.state.lock().epitaph.take()
     }
 
     pub fn fault(&self) -> Option<Fault> {

@@ -107,9 +107,10 @@ impl Job {
         }
         check()?;
         Err(match main.is_finished() {
-            false => {
-                (FailureKind::Deadlock, "deadlock: all goroutines wait, and outside threads are not waited for".into())
-            }
+            false => (
+                FailureKind::Deadlock,
+                "deadlock: all goroutines wait (a simulation waits for no outside thread)".into(),
+            ),
             true => (
                 FailureKind::Leak,
                 "main has returned, and goroutines wait for ever: a leak, or a deadlock among them".into(),
@@ -125,7 +126,9 @@ impl Job {
     pub fn fail(&self, kind: FailureKind, message: String) {
         let mut progress = self.progress.lock();
         if progress.program.take().is_some() {
-            progress.failure = Some(Failure::new(kind, message, progress.seed, progress.start, &self.scheduler));
+            let failure = Failure::new(kind, message, progress.seed, progress.start, &self.scheduler);
+            self.scheduler.simulation.iter().for_each(|simulation| simulation.set_epitaph(failure.to_string()));
+            progress.failure = Some(failure);
         }
     }
 

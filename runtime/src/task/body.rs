@@ -56,6 +56,11 @@ pub fn name_goroutines_in_panics() {
         HOOK.call_once(|| {
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
+                if let Some(report) = current::with_scheduler(|own| own?.simulation.as_ref()?.take_epitaph()) {
+                    sys::report(format_args!(
+                        "{report}\nthe panic below came after that, as the goroutines were killed"
+                    ));
+                }
                 if let Some(me) = current::goroutine() {
                     sys::report(format_args!("panic in {}:", *me));
                 }

@@ -146,7 +146,8 @@ impl Handle {
     ///
     /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, none for a time or a socket,
     /// and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could wake
-    /// one. Then `f` is killed, and this returns once it has unwound. The others stay as they are.
+    /// one. Then `f` is killed, and this returns once it has unwound. The others stay as they are, unless
+    /// a destructor of `f` waits for them: then the report is printed, and they are killed too.
     ///
     /// ```
     /// let runtime = gmp::Runtime::builder().sealed(true).build()?;

@@ -26,7 +26,8 @@ fn both_servers_do_every_command_of_every_class() {
 
 #[test]
 fn bad_options_are_explained() {
-    let cases = [("--slice 0", "zero"), ("--clients 5", "at least"), ("--workers 5000", "4096"), ("--fast", "usage")];
+    let cases =
+        [("--slice 0", "from 1 to"), ("--clients 5", "at least"), ("--workers 5000", "4096"), ("--fast", "usage")];
     for (arguments, complaint) in cases {
         let ended = fair_server(arguments);
         assert_eq!((ended.status.code(), &*ended.stdout), (Some(1), ""));

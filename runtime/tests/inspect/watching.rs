@@ -82,6 +82,21 @@ fn the_default_runtime_is_traced_until_exit() {
     assert_eq!(crate::trace::parse(&std::fs::read(path).unwrap()).slices[0].name, "main");
 }
 
+#[test]
+fn a_process_leaves_the_trace_of_another_alone() {
+    let child = child(|| gmp::run(|| std::process::exit(0)));
+    let scratch = programs::Scratch::new();
+    let path = scratch.write("trace.json", "the parent's");
+    let parents = std::fs::File::open(&path).unwrap();
+    parents.lock().unwrap();
+    child.run_with(&[("GMP_TRACE", &path)]).assert_success();
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "the parent's");
+    let files =
+        std::fs::read_dir(std::path::Path::new(&path).parent().unwrap()).unwrap().map(|file| file.unwrap().path());
+    let own = files.into_iter().find(|file| file.to_string_lossy().contains("trace.json.")).unwrap();
+    assert_eq!(crate::trace::parse(&std::fs::read(own).unwrap()).slices[0].name, "main");
+}
+
 /// The test harness has threads of its own, so this takes a program.
 #[test]
 fn the_reporting_threads_do_not_hide_a_deadlock() {

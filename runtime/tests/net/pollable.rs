@@ -52,7 +52,7 @@ fn a_pipe_has_timeouts_and_a_nonblocking_mode() {
 }
 
 #[test]
-fn the_mode_is_restored_by_unwrapping_or_dropping() {
+fn the_mode_is_restored_by_unwrapping() {
     let (reader, _writer) = io::pipe().unwrap();
     let is_nonblocking = |pipe: &io::PipeReader| SockRef::from(pipe).nonblocking().unwrap();
     let wrapped = Pollable::new(reader).unwrap();
@@ -61,9 +61,32 @@ fn the_mode_is_restored_by_unwrapping_or_dropping() {
     assert!(!is_nonblocking(&reader));
     for before in [false, true] {
         SockRef::from(&reader).set_nonblocking(before).unwrap();
-        drop(Pollable::new(&reader).unwrap());
-        assert_eq!(is_nonblocking(&reader), before);
+        assert_eq!(is_nonblocking(Pollable::new(&reader).unwrap().into_inner()), before);
     }
+}
+
+#[test]
+fn dropping_the_wrapper_of_a_duplicate_leaves_the_others_timeout_working() {
+    crate::support::watchdog(|| {
+        let (reader, _writer) = io::pipe().unwrap();
+        let first = Pollable::new(reader.try_clone().unwrap()).unwrap();
+        let mut second = Pollable::new(reader).unwrap();
+        drop(first);
+        second.set_read_timeout(Some(crate::support::ms(1))).unwrap();
+        assert_eq!(second.read(&mut [0]).unwrap_err().kind(), WouldBlock);
+    });
+}
+
+#[test]
+fn a_standard_stream_that_is_a_terminal_is_refused() {
+    crate::support::in_own_process(|| {
+        let terminal = std::fs::File::open("/dev/ptmx").unwrap();
+        // SAFETY: the call takes no pointer, and this process reads no input.
+        assert_eq!(unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&terminal), 0) }, 0);
+        assert_eq!(Pollable::new(io::stdin()).unwrap_err().kind(), InvalidInput);
+        assert!(!SockRef::from(&terminal).nonblocking().unwrap());
+        Pollable::new(terminal).unwrap();
+    });
 }
 
 #[test]

@@ -156,6 +156,20 @@ fn a_main_that_borrows_and_cannot_be_unwound_aborts_with_the_report() {
 }
 
 #[test]
+fn the_report_is_printed_before_a_destructor_that_panics_aborts_the_process() {
+    let ended = child(|| {
+        _ = sim::explore(1, || {
+            let worker = go!(wait_for_ever());
+            let _pool = on_drop(|| worker.join().unwrap());
+            wait_for_ever();
+        });
+    })
+    .run();
+    assert_contains(&ended.assert_signal(libc::SIGABRT).stderr, "deadlock: all goroutines wait");
+    assert_contains(&ended.stderr, "seed 0");
+}
+
+#[test]
 fn explorations_leave_no_threads_and_no_memory() {
     in_own_process(|| {
         let threads_before = threads();

@@ -60,7 +60,7 @@ fn waking_an_outside_thread() {
 #[test]
 fn waiting_for_a_thread_that_was_there_before_is_a_deadlock_that_says_so() {
     let (_tx, rx) = bounded::<()>(0);
-    assert_contains(fails(FailureKind::Deadlock, move || _ = rx.recv()), "outside threads are not waited for");
+    assert_contains(fails(FailureKind::Deadlock, move || _ = rx.recv()), "waits for no outside thread");
 }
 
 #[test]

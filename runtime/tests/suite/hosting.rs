@@ -118,6 +118,19 @@ fn without_a_seal_a_deadlock_is_reported_once_the_last_foreign_thread_has_gone()
 }
 
 #[test]
+fn a_deadlock_is_returned_though_a_destructor_of_main_joins_one_who_is_stuck() {
+    watchdog(|| {
+        let error = sealed(2).try_run(|| {
+            let worker = gmp::spawn(gmp::park);
+            let _pool = on_drop(|| assert!(worker.join().unwrap_err().is_killed()));
+            gmp::park();
+        });
+        let reasons = Vec::from_iter(error.unwrap_err().deadlock().unwrap().goroutines().iter().map(|one| one.reason));
+        assert_eq!(reasons, [gmp::Reason::Park; 2]);
+    });
+}
+
+#[test]
 fn a_deadlock_that_a_kill_cannot_end_is_printed() {
     let ended = child(|| {
         let runtime = sealed(1);
