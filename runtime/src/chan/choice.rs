@@ -42,7 +42,7 @@ impl<'a> Arm<'a> {
     /// # Safety
     /// As for `new`.
     pub unsafe fn reset(&mut self, slot: Slot) {
-        (self.node.data.slot, self.order) = (slot, 0);
+        self.node.data.slot = slot;
     }
 }
 
@@ -80,6 +80,8 @@ impl Drop for Choice<'_> {
 
 #[inline(always)]
 pub fn choose<'a>(arms: &mut [Arm<'a>], mut limit: Limit, is_biased: bool) -> Option<Choice<'a>> {
+    // Arms from earlier calls may have been moved about, and what is no permutation would link a node twice.
+    arms.iter_mut().for_each(|arm| arm.order = 0);
     let position = loop {
         if let Some(position) = attempt(arms, is_biased) {
             break position;

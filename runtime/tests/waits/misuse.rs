@@ -61,3 +61,21 @@ fn a_refused_change_leaves_the_count_as_it_was() {
     group.done();
     assert!(group.wait_timeout(Duration::ZERO) && semaphore.available_permits() == 1);
 }
+
+/// Only the macro is meant to call these, but they are safe.
+#[test]
+fn arms_that_have_been_used_and_mixed_with_others_leave_nothing_in_a_queue() {
+    use gmp::__private::{Arm, select};
+    watchdog(|| {
+        let (tx, rx) = chan::unbounded();
+        for _ in 0..50 {
+            let [first, second, third] = &mut [None; 3];
+            let mut arms = [Arm::recv(&rx, first, true), Arm::recv(&rx, second, true)];
+            select(&mut arms, Some(Duration::ZERO), false).none();
+            arms[1] = Arm::recv(&rx, third, true);
+            select(&mut arms, Some(ms(1)), true).none();
+            tx.send(1).unwrap();
+            assert_eq!(rx.try_recv(), Ok(1));
+        }
+    });
+}
