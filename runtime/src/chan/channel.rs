@@ -4,7 +4,7 @@
 //! none while one thread alone uses the channel; and it lets a value go straight from one waiter's stack to
 //! another's. No message is dropped, and nobody is woken, under it.
 
-use super::post::{Grant, Post, Side};
+use super::post::{Grant, Post, Side, Stash};
 use super::state::{State, Taken};
 use crate::sched::current::{self, Shield};
 use crate::sched::{Record, running};
@@ -335,6 +335,12 @@ pub trait Port {
 
     /// Takes back the place that was granted to a select which has not sent.
     fn return_place(&self, grant: &Grant);
+
+    /// Takes back the message, if there is one, of a select that has not completed its receive.
+    ///
+    /// # Safety
+    /// Only this channel has filled the stash.
+    unsafe fn return_message(&self, stash: &Stash);
 }
 
 impl<T> Port for Channel<T> {
@@ -433,6 +439,14 @@ impl<T> Port for Channel<T> {
     unsafe fn is_served(&self, post: &Post) -> bool {
         // SAFETY: the caller's promise.
         post.has_grant() || post.side == Side::Receive && unsafe { post.is_filled::<T>() }
+    }
+
+    unsafe fn return_message(&self, stash: &Stash) {
+        // SAFETY: the caller's promise.
+        if let Some(message) = unsafe { stash.take::<T>() } {
+            // Even if its place has been filled since. A timer's is only an `Instant`, which a reset must not find.
+            self.change(|state| state.schedule.is_none().then(|| state.buffer.push_front(message)));
+        }
     }
 
     fn return_place(&self, grant: &Grant) {

@@ -49,7 +49,7 @@ impl<'a> Arm<'a> {
 /// The arm that has won. If it is a send and this is dropped, the channel goes on as if it had not.
 pub struct Choice<'a> {
     pub position: usize,
-    port: &'a dyn Port,
+    pub port: &'a dyn Port,
     grant: Option<Grant>,
 }
 

@@ -131,8 +131,8 @@ impl Post {
     }
 }
 
-/// An `Option` of a message whose type only the channel knows. One that is never taken is leaked: a `Select` can be
-/// sent to a thread where the message could not be, and so must not be dropped.
+/// An `Option` of a message whose type only the channel knows. It never drops the message: a `Select` can be sent to
+/// a thread where that could not be.
 pub struct Stash {
     payload: Payload,
     is_full: Cell<bool>,

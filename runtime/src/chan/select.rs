@@ -247,7 +247,7 @@ impl fmt::Debug for Select<'_> {
 /// [`recv`](Self::recv): on an unbuffered channel a receiver is waiting for it.
 ///
 /// # Panics
-/// If it is dropped instead.
+/// If it is dropped instead. A message that it was to receive then goes back to the front of its channel.
 #[must_use = "a selected operation must be completed"]
 pub struct SelectedOperation<'a> {
     index: usize,
@@ -267,7 +267,8 @@ impl SelectedOperation<'_> {
     /// If it was not a send on `sender`'s channel that was selected.
     #[track_caller]
     pub fn send<T>(mut self, sender: &Sender<T>, value: T) -> Result<(), SendError<T>> {
-        self.choice.take().expect("it is completed once").send(Some(&sender.0), value).map_err(SendError)
+        let choice = self.choice.take_if(|choice| choice.is_on(Some(&sender.0), Side::Send));
+        choice.expect("passed a sender that wasn't selected").send(Some(&sender.0), value).map_err(SendError)
     }
 
     /// Completes a receive.
@@ -276,8 +277,8 @@ impl SelectedOperation<'_> {
     /// If it was not a receive on `receiver`'s channel that was selected.
     #[track_caller]
     pub fn recv<T>(mut self, receiver: &Receiver<T>) -> Result<T, RecvError> {
-        let choice = self.choice.take().expect("it is completed once");
-        assert!(choice.is_on(receiver.channel(), Side::Receive), "passed a receiver that wasn't selected");
+        let choice = self.choice.take_if(|choice| choice.is_on(receiver.channel(), Side::Receive));
+        assert!(choice.is_some(), "passed a receiver that wasn't selected");
         // SAFETY: the channel is borrowed since the select, so one at its address is the same, with the same `T`.
         unsafe { self.stash.take() }.ok_or(RecvError)
     }
@@ -285,8 +286,10 @@ impl SelectedOperation<'_> {
 
 impl Drop for SelectedOperation<'_> {
     fn drop(&mut self) {
-        if self.choice.is_some() && !std::thread::panicking() {
-            panic!("dropped `SelectedOperation` without completing the operation");
+        if let Some(choice) = self.choice.take() {
+            // SAFETY: only the arm that has won can have filled the stash.
+            unsafe { choice.port.return_message(&self.stash) };
+            assert!(std::thread::panicking(), "dropped `SelectedOperation` without completing the operation");
         }
     }
 }

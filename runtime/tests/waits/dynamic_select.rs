@@ -183,3 +183,22 @@ fn a_wide_select_keeps_its_indices_bias_and_fairness_and_sees_sends_closes_and_t
         assert_eq!([list(biased), list(fair)], [vec![10], vec![10, 49]]);
     });
 }
+
+#[test]
+fn the_message_of_a_receive_that_is_not_completed_goes_back_to_the_front() {
+    let misuses: [fn(chan::SelectedOperation); 3] = [
+        |chosen| drop(chosen),
+        |chosen| _ = chosen.recv(&chan::never::<u8>()),
+        |chosen| _ = chosen.send(&chan::unbounded().0, 0),
+    ];
+    watchdog(move || {
+        for (capacity, misuse) in [0, 1, 3].into_iter().flat_map(|capacity| misuses.map(|misuse| (capacity, misuse))) {
+            let (tx, rx) = chan::bounded(capacity);
+            gmp::spawn(move || ["one", "two", "three"].map(|word| tx.send(word.to_owned())));
+            let mut select = Select::new();
+            select.recv(&rx);
+            panic_message(|| misuse(select.select()));
+            assert_eq!(Vec::from_iter(&rx), ["one", "two", "three"]);
+        }
+    });
+}
