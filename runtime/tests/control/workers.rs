@@ -72,3 +72,35 @@ fn a_thread_goes_on_after_its_hook_panics() {
         |runtime| assert_eq!(runtime.run(|| go!(7).join().unwrap()), 7),
     );
 }
+
+/// The waker may be inside a wait of its own, where no user code may run.
+#[test]
+fn hooks_are_not_dropped_by_one_who_wakes_the_last_goroutine() {
+    /// On one processor, a thread of this class loses it to any that it wakes.
+    fn be_last_in_line() {
+        // SAFETY: all zeros are a valid `sched_param`.
+        assert_eq!(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) }, 0);
+    }
+    in_own_process(|| {
+        // SAFETY: all zeros are an empty set, and the size is the set's.
+        unsafe {
+            let mut one = std::mem::zeroed();
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+        }
+        for _ in 0..10 {
+            let (tx, dropper) = std::sync::mpsc::channel();
+            let witness = std::sync::Mutex::new(on_drop(move || tx.send(std::thread::current().id()).unwrap()));
+            let runtime = Runtime::builder().procs(1).on_worker_start(move |_| drop(witness.lock())).build().unwrap();
+            let last = runtime.handle().spawn(move || (gmp::park(), drop(runtime)).1);
+            await_state(&last, gmp::State::Waiting);
+            let goroutine = last.goroutine().clone();
+            let waker = std::thread::spawn(move || (be_last_in_line(), gmp::sleep(ms(10)), goroutine.unpark()).2);
+            last.join().unwrap();
+            // Keeps the waker off the processor while the runtime takes itself apart.
+            let start = std::time::Instant::now();
+            while start.elapsed() < ms(10) {}
+            assert_ne!(dropper.recv().unwrap(), waker.thread().id());
+        }
+    });
+}

@@ -9,6 +9,7 @@ use crate::sched::{Priority, Scheduler, current, records, refuse_in_simulation};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{NonNull, null};
+use std::sync::Arc;
 
 /// A counted reference.
 pub struct Shared(NonNull<Record>);
@@ -166,7 +167,9 @@ impl Wakeup {
                 // Once queued, the goroutine may end, and be the scheduler's last.
                 Some(scheduler) => {
                     _ = refuse_in_simulation("a goroutine of another runtime");
-                    scheduler.share().inject(self.into_runnable())
+                    let owner = scheduler.share();
+                    owner.inject(self.into_runnable());
+                    drop_elsewhere(owner)
                 }
                 None if self.0.as_ref().is_relay() => self.0.as_ref().retire_relay().wake(),
                 None => {
@@ -175,5 +178,14 @@ impl Wakeup {
                 }
             }
         }
+    }
+}
+
+/// The last owner drops the hooks, which is user code, and a waker may be inside a wait or hold a claim. Without a
+/// thread for that, they leak.
+#[inline(never)]
+fn drop_elsewhere(owner: Arc<Scheduler>) {
+    if let Some(last) = Arc::into_inner(owner).map(ManuallyDrop::new) {
+        _ = std::thread::Builder::new().spawn(move || drop(ManuallyDrop::into_inner(last)));
     }
 }
