@@ -193,7 +193,8 @@ fn succeed(machine: &'static Machine, goroutine: Runnable, sequel: Sequel) -> (O
     }
     let (scheduler, mut claim, mut joiner) = (machine.scheduler(), machine.claim(), None);
     if sequel == Sequel::End {
-        joiner = scheduler.end(goroutine, &mut claim);
+        // The next goroutine on this fiber must not find locals that a waker has made.
+        joiner = scheduler.end(goroutine, &mut claim, current::perform_last_act);
     } else {
         goroutine.unbind();
         match sequel {

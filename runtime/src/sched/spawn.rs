@@ -179,7 +179,7 @@ impl Scheduler {
     pub(super) unsafe fn refuse(&self, unstarted: Runnable, refusal: Refusal) {
         // SAFETY: the caller's promise.
         unsafe { self.run_refused(&unstarted, refusal) };
-        if let Some(joiner) = self.end(unstarted, &mut None) {
+        if let Some(joiner) = self.end(unstarted, &mut None, || ()) {
             self.inject(joiner);
         }
         // It may have been the last goroutine, or have had the last timer that stood against a deadlock report.
@@ -200,8 +200,9 @@ impl Scheduler {
     }
 
     /// Ends a goroutine whose body has run. Returns its joiner, if that is a goroutine of this scheduler.
+    /// `tidy` follows a future's waker.
     #[inline(always)]
-    pub(super) fn end(&self, ended: Runnable, claim: &mut Option<Claim>) -> Option<Runnable> {
+    pub(super) fn end(&self, ended: Runnable, claim: &mut Option<Claim>, tidy: fn()) -> Option<Runnable> {
         // Counted first, so that whoever has joined it does not find it in the metrics.
         self.count(claim.as_ref(), |tally| &tally.ended);
         if let Some((_, count)) = self.cap.as_ref().filter(|_| !ended.class.is(Class::UNCOUNTED)) {
@@ -212,7 +213,7 @@ impl Scheduler {
         unsafe {
             match Life::end(&raw const (*record.as_ptr()).life, |address| Joiner::claim(address)) {
                 Ended::Joined(Joiner::Waiter(wakeup)) => return wakeup?.keep_for(self),
-                Ended::Joined(Joiner::Future(waker)) => wake_unclaimed(*waker, claim),
+                Ended::Joined(Joiner::Future(waker)) => wake_unclaimed(*waker, claim, tidy),
                 Ended::Alone { is_last: true } => Record::free_to(record, claim.as_mut()),
                 Ended::Alone { is_last: false } => {}
             }
@@ -224,8 +225,9 @@ impl Scheduler {
 /// A waker is user code, so the monitor must be able to take the P from it. An M has a claim here only between two
 /// goroutines, where its fiber counts as a plain thread; so nothing switches, and it is the same M afterwards.
 #[cold]
-fn wake_unclaimed(waker: Waker, claim: &mut Option<Claim>) {
+fn wake_unclaimed(waker: Waker, claim: &mut Option<Claim>, tidy: fn()) {
     let machine = claim.take().map(|claim| claim.machine);
     contain(|| waker.wake());
+    tidy();
     *claim = machine.and_then(|machine| machine.claim());
 }

@@ -21,3 +21,25 @@ fn a_value_that_is_made_in_on_os_thread_does_not_reach_the_next_goroutine() {
         }
     });
 }
+
+#[test]
+fn a_value_that_is_made_by_a_joiners_waker_does_not_reach_the_next_goroutine() {
+    struct Counting(Latch);
+    impl std::task::Wake for Counting {
+        fn wake(self: std::sync::Arc<Self>) {
+            count_use();
+            self.0.signal();
+        }
+    }
+    with_procs(1, |runtime| {
+        for _ in 0..20 {
+            let (awaited, woken) = (runtime.spawn(gmp::park), Latch::new(1));
+            let (goroutine, waker) = (awaited.goroutine().clone(), std::sync::Arc::new(Counting(woken.clone())).into());
+            let mut future = std::pin::pin!(awaited.into_future());
+            assert!(future.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+            goroutine.unpark();
+            woken.wait();
+            assert_eq!(runtime.spawn(count_use).join().unwrap(), 0);
+        }
+    });
+}
