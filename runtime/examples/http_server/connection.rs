@@ -37,6 +37,12 @@ impl Connection {
         Ok(self.end > 0)
     }
 
+    /// Whether another has begun. Some clients end a body with a line break, which begins none.
+    pub fn has_request(&mut self) -> bool {
+        self.consume(self.unread().iter().take_while(|byte| b"\r\n".contains(byte)).count());
+        !self.unread().is_empty()
+    }
+
     /// Gives the client one timeout for all that is read from now on.
     pub fn restart_deadline(&mut self) {
         self.reading = Deadline::after(self.timeout);

@@ -86,7 +86,7 @@ fn serve(stream: TcpStream, timeout: Duration) -> io::Result<()> {
     while connection.await_request()? {
         // Between requests a kill ends the connection. From here it waits until the answers are out.
         let _busy = gmp::defer_kill();
-        while !connection.unread().is_empty() {
+        while connection.has_request() {
             let (response, is_understood) = match request.read(&mut connection) {
                 Ok(()) => (route(&request), true),
                 Err(Failure::Refused(status)) => (Response::of(status), false),

@@ -177,6 +177,14 @@ fn a_client_that_drips_bytes_or_sends_none_times_out() {
 }
 
 #[test]
+fn a_line_break_after_a_body_begins_no_request() {
+    let server = Server::start("0.2");
+    let mut client = server.send(&format!("{POST}Content-Length: 2\r\n\r\nab\r\n"));
+    assert_eq!(client.expect(200).1, "ab");
+    client.expect_end();
+}
+
+#[test]
 fn clients_that_reset_or_never_read_leave_nothing_open() {
     let server = Server::start("0.2");
     server.send("GET / HTTP/1.0\r\n\r\n").expect_last(200);
