@@ -106,7 +106,7 @@ impl Harbour for Scheduler {
 
 impl Work for Scheduler {
     fn is_queued(&self) -> bool {
-        let has_work = |processor: &Processor| processor.queue.len() > 0 || processor.queue.has_next();
+        let has_work = |processor: &Processor| !processor.queue.is_empty();
         !self.global.is_empty() || self.processors.iter().any(has_work)
     }
 
