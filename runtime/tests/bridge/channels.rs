@@ -157,7 +157,8 @@ fn the_room_that_a_batch_makes_goes_from_future_to_future() {
 
 #[test]
 fn a_receiver_who_only_polls_gets_a_sending_futures_message_without_a_buffer() {
-    let polls: [fn(&chan::Receiver<u32>) -> Option<u32>; 3] = [
+    type Poll = fn(&chan::Receiver<u32>) -> Option<u32>;
+    let polls: [Poll; 3] = [
         |rx| rx.try_recv().ok(),
         |rx| select! { recv(rx) -> message => message.ok(), default => None },
         |rx| {
