@@ -19,15 +19,27 @@
 //!
 //! - a stack is 1 MiB unless [`Builder::stack_size`] says otherwise;
 //! - thread-locals and `ThreadId`s are reused and outlive `join`, as on a thread pool ([`goroutine_local!`] is not);
-//! - a goroutine must not wait inside a callback from C that holds a lock which records its thread, and a
+//! - [pinned](Builder::pin_to) goroutines share a thread, so one that blocks it holds up the others;
+//! - a goroutine that calls into gmp while C holds a lock which records its thread needs [`lock_os_thread`], and a
 //!   [kill](Goroutine::kill) must not unwind through C.
 //!
 //! Every call here that waits works from a goroutine, where it frees the thread for others, and from a plain thread.
-//! Nothing starts until it is first used.
+//! Nothing starts until it is first used. Goroutines are cheap only with the [fiber backend](Backend::Fibers).
+//!
+//! | To | See |
+//! |---|---|
+//! | start goroutines | [`go!`], [`run`], [`Builder`], [`scope()`], [`try_scope`], [`JoinSet`] |
+//! | pass and share values | [`chan`], [`select!`], [`sync`], [`goroutine_local!`] |
+//! | wait for a time, a socket or a future | [`sleep`], [`time`], [`net`], [`block_on`] |
+//! | block or compute for long | [`blocking`], [`checkpoint`], [`stack`] |
+//! | stop goroutines | [`Context`], [`Goroutine::kill`], [`Runtime::shutdown`] |
+//! | direct the scheduler | [`RuntimeBuilder`], [`Priority`], [`Sliced`] |
+//! | use libraries that keep much for each thread | [`on_os_thread`], [`alloc`] |
+//! | debug and test | [`inspect`], [`sim`] |
 
 #![warn(missing_docs)]
 
-// Each room uses only those above it.
+// Each room uses only those above it. docs/architecture.md is the map.
 mod sys;
 
 mod fiber;

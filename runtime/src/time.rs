@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
-/// The time on the runtime's clock.
+/// The time on the runtime's clock: [`Instant::now`], except in a [simulation](crate::sim), which has its own.
 #[inline]
 pub fn now() -> Instant {
     clock::instant()

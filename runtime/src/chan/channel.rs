@@ -3,6 +3,8 @@
 //! There is one lock, held for a few instructions. It costs one read-modify-write, as a lock-free queue would, or
 //! none while one thread alone uses the channel; and it lets a value go straight from one waiter's stack to
 //! another's. No message is dropped, and nobody is woken, under it.
+//!
+//! Plain sends and receives come first. [`Port`] is the same channel as a select sees it.
 
 use super::post::{Grant, Post, Side, Stash};
 use super::state::{State, Taken};

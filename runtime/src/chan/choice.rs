@@ -5,6 +5,8 @@
 //! nodes are passed over; and an arm that turns out to be ready during enlisting makes the select withdraw, unless it
 //! has been served meanwhile, and try again.
 //!
+//! A select that finds a future on the other side withdraws too, and waits again by a [`Relay`].
+//!
 //! A receive arm that wins has its message. A send arm that wins has a [`Grant`], and its value comes afterwards.
 
 use super::channel::{Channel, Port};

@@ -27,7 +27,7 @@ impl ResumePoint {
         !self.0.load(Acquire).is_null()
     }
 
-    /// For the carrier that set it, while nobody else may resume the fiber.
+    /// For one who has set it or seen it set, while nobody may resume the fiber.
     #[allow(dead_code, reason = "only the native backend calls it")]
     pub fn peek(&self) -> *mut () {
         self.0.load(Relaxed)

@@ -9,8 +9,9 @@ use std::fmt;
 pub struct Metrics {
     /// Goroutines that have been spawned and have not ended. [`Handle::states`](crate::Handle::states) divides them.
     pub goroutines: usize,
-    /// Worker threads, whether running, blocked or asleep: what
-    /// [`max_threads`](crate::RuntimeBuilder::max_threads) limits.
+    /// Worker threads, whether running, blocked or asleep. It includes those that goroutines are pinned or locked to,
+    /// which [`max_threads`](crate::RuntimeBuilder::max_threads) does not count, but not those that are lent beyond
+    /// that limit.
     pub threads: usize,
     /// Ps that no thread holds.
     pub idle_procs: usize,

@@ -1,7 +1,7 @@
 //! Contexts that cancel socket calls.
 
 use crate::chan::watch::Watch;
-use crate::{Cause, Context};
+use crate::context::{Cause, Context};
 use std::cell::Cell;
 use std::io;
 use std::ptr::null;

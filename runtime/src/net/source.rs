@@ -3,6 +3,8 @@
 //! A descriptor belongs to no runtime. It joins the poller of each one whose goroutine has to wait for it, so one
 //! that never waits costs no system call, and one that outlives a runtime goes on in the next. A plain thread waits
 //! in `poll`, unless a context must be able to wake it: then it borrows the default runtime's poller.
+//!
+//! `readiness` says why no event is lost between the attempt and the wait.
 
 pub use super::readiness::Direction;
 
@@ -19,6 +21,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::sync::{Arc, Weak};
 
+/// What a simulation says that it cannot control.
 const BEYOND_CONTROL: &str = "a socket or pipe";
 
 pub struct Source {

@@ -35,7 +35,7 @@ struct State<T> {
     lock: Option<Option<T>>,
     /// The thread is someone else's, who wants it back.
     is_recalled: bool,
-    /// And whether the M has settled.
+    /// The M, while it sleeps here, and whether it has settled.
     sleeper: Option<(Unparker, bool)>,
 }
 

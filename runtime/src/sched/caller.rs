@@ -1,4 +1,15 @@
 //! A thread from outside as worker 0, for as long as it waits for the runtime anyway.
+//!
+//! Machine 0 then never gets a thread of its own. A thread in `run` or `shutdown` takes the *seat*, which one has at a
+//! time, and with it a [`Shift`]: it becomes that machine's home and works as any M does. While it is away, one P fewer
+//! serves (`idle::staff`).
+//!
+//! A shift ends by a *recall*, which comes from the main goroutine's end, as to a future that joins it, or from the
+//! monitor during a shutdown. A recall summons the M to its berth as a pinned goroutine would, and the berth sends it
+//! back to its caller. So it takes effect only once no goroutine is keeping the thread.
+//!
+//! A goroutine that has run pinned to machine 0 is tied to that very thread. While there is one, no other thread gets
+//! the seat.
 
 use super::joiner::Enlistment;
 use super::machine::Machine;
@@ -77,7 +88,7 @@ impl Scheduler {
         unsafe { machine.on_this_thread(|machine| work(Some(&Shift { scheduler: self, seat, machine }))) }
     }
 
-    /// Absent first, or the P that it lets go would call up another thread.
+    /// The caller is marked absent first, or the P that it lets go would call up another thread.
     fn recall(&self) {
         self.idle.caller_will_depart();
         let machine = self.machines.lock().get(self, 0);

@@ -4,6 +4,8 @@
 //! the P for ever, and a busy ring starve the global queue. So every 61st choice, and whenever the monitor asks, is a
 //! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been neglected are
 //! polled, and the global queue comes first unless the ring still has older work from there.
+//!
+//! That is the order within normal priority. While others wait, `lanes` first chooses the level.
 
 use super::global_queue::Batch;
 use super::lease::PREEMPT;

@@ -173,7 +173,7 @@ impl Deref for Me {
     }
 }
 
-/// That of the caller's M.
+/// The seat of the caller's M, for biased locks.
 #[inline(always)]
 pub fn seat() -> Option<&'static Seat> {
     machine().map(|machine| machine.seat)

@@ -76,7 +76,8 @@ impl Scheduler {
             timer: Timer::new(Alarm(record)),
             is_live: SpinLock::new(true),
         });
-        // SAFETY: the record is not in use, and the caller's promises. The `Runnable` is made anew by the wait's winner.
+        // SAFETY: the record is not in use, and the caller's promises. The `Runnable` is made anew by the wait's
+        // winner.
         let handle = unsafe {
             record.as_ref().payload.put(Payload::pack(closure(Fuse(clockwork.clone()))));
             self.admit(record, birth, own_machine.is_some(), |runnable| runnable.waiter.arm(true, false))

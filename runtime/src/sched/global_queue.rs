@@ -5,7 +5,7 @@ use crate::sys::sync::{Injector, Steal};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{option, vec};
 
-/// With the number of items beyond the first of each batch, which only metrics read.
+/// The batches, and the number of items beyond the first of each batch, which only `len` reads.
 pub struct GlobalQueue<T>(Injector<Batch<T>>, AtomicUsize);
 
 /// Oldest first. Never empty in the queue.

@@ -17,7 +17,8 @@
 //! away, and whichever swap comes first decides. There is one monitor, so `ASKED` cannot be cleared and set again
 //! behind its back.
 //!
-//! The word also carries the monitor's milder requests, so that one load tells a goroutine that all is well.
+//! The word also carries milder requests, most of them the monitor's, so that one load tells a goroutine that all is
+//! well. One that is raised during a retake makes the monitor's swap fail, and the M keeps its P for that round.
 
 use crate::sys::barrier;
 use crate::sys::sync::{AtomicBool, AtomicU32, Ordering::*};
@@ -64,7 +65,7 @@ impl Lease {
         self.is_quiet()
     }
 
-    /// Inside: takes the monitor's requests and keeps the P, or learns that there is none. `PREEMPT` stays up, since
+    /// Inside: takes the requests and keeps the P, or learns that there is none. `PREEMPT` stays up, since
     /// not every entry is a chance to yield.
     pub fn answer(&self) -> Option<u32> {
         let keep = |word| (word & NONE == 0).then_some(word & !FLAGS | word & PREEMPT);
@@ -115,7 +116,7 @@ impl Lease {
         self.inside.load(Relaxed)
     }
 
-    /// For the monitor: raises a flag, if the M holds this P. Returns whether the flag was up already.
+    /// For anyone: raises a flag, if the M holds this P. Returns whether the flag was up already.
     pub fn request(&self, processor: usize, flag: u32) -> bool {
         self.raise(processor, flag).is_some_and(|word| word & flag != 0)
     }

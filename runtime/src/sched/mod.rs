@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `scheduler`, `settings` | what all its threads share |
 //! | `record`, `records`, `payload`, `life` | a G, where it comes from, its closure or result, and its end |
-//! | `joiner`, `contain` | who waits for that end; running a waker |
+//! | `joiner`, `contain` | who waits for that end; running user code on another's behalf |
 //! | `waiter`, `bell`, `timers` | how a wait ends; how a plain thread blocks; deadlines |
 //! | `processor`, `run_queue`, `global_queue` | a P and the queues |
 //! | `priority`, `lanes` | goroutines that come before or after the others |
@@ -12,11 +12,11 @@
 //! | `current`, `spawn`, `running`, `blocking` | the scheduler as the running G sees it |
 //! | `dormant`, `slicing` | a G that starts later, or never; one that starts again and again |
 //! | `berth`, `pinning`, `caller` | Gs that stay on one M; an M that is the user's thread |
-//! | `tally`, `notes`, `roll` | what is counted, and noted for reports; how those list goroutines |
+//! | `tally`, `notes`, `reason`, `roll` | what is counted, and noted for reports; how those list goroutines |
 //! | `trace` | a record of who ran where |
 //! | `search`, `thief`, `idle` | an M without work |
 //! | `poller`, `polling` | descriptors, and when they are asked about |
-//! | `monitor`, `rescue`, `deadlock`, `reason` | the thread that notices what has stopped moving |
+//! | `monitor`, `rescue`, `deadlock` | the thread that notices what has stopped moving |
 //! | `simulation` | a scheduler that a test directs |
 //! | `fibers`, `shutdown` | stacks between goroutines; the end of it all |
 

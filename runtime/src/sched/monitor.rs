@@ -10,9 +10,15 @@
 //! | is asleep in the kernel | retakes the P: at once in `blocking`, otherwise after a second look |
 //! | is runnable, but the kernel is running something else | waits, since another thread would fare no better |
 //!
-//! It also takes a P that has been retired from a goroutine that does not let it go.
+//! Two retakes need no waiting work: that of a retired P which its goroutine does not let go, and that of a P whose
+//! goroutine has been blocked for a whole slice, so that the monitor can sleep.
 //!
-//! Once every P has been idle for a moment, the monitor sleeps until one is taken.
+//! Each round it also winds the coarse clock, has Ps look at overdue timers and the global queue, polls neglected
+//! descriptors (`polling`), and tries again a wake-up that found no thread (`rescue`). Once a second it gives back
+//! unused stacks (`fibers`).
+//!
+//! Once every P has been idle for a moment, the monitor checks for a deadlock (`deadlock`), and sleeps until a P is
+//! taken or one of its own chores is due. When a closed scheduler's last goroutine has ended, it takes that apart.
 
 use super::lease::{LET_GO, LOOK_AROUND, PREEMPT, TRIM};
 use super::machine::Machine;

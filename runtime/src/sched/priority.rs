@@ -1,4 +1,4 @@
-//! Which level of priority gets a turn.
+//! The levels of priority, and which of them gets a turn.
 
 /// Which goroutines run first when more want to than there are Ps. See [`Builder::priority`](crate::Builder::priority).
 ///

@@ -53,7 +53,7 @@ pub struct Local {
     pub flood: Flood,
     /// The end of what the ring last took from the global queue.
     pub refill_mark: Option<usize>,
-    /// And the count of switches when they were last used.
+    /// Which level of priority is due, and the count of switches when that was last asked.
     pub shares: (Shares, u64),
 }
 

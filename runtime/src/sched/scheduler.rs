@@ -35,6 +35,7 @@ pub struct Scheduler {
     pub(super) coarse_clock: CachePadded<AtomicU64>,
     /// See `blocking`.
     pub(super) credit: CachePadded<AtomicU32>,
+    /// Only with `use_caller`.
     pub(super) seat: Option<CallersSeat>,
     pub simulation: Option<Simulation>,
     pub hooks: Hooks,
@@ -45,6 +46,7 @@ pub struct Scheduler {
     pub(super) cap: Option<Cap>,
     pub stack_limit: usize,
     pub(super) is_sealed: bool,
+    /// Those who wait in `run`, to be told of a deadlock.
     pub(super) callers: Mutex<Vec<deadlock::Caller>>,
     pub backend: Backend,
     pub name: String,

@@ -39,7 +39,7 @@ pub struct Simulation {
 #[derive(Default)]
 struct State {
     ready: Vec<Candidate>,
-    /// That of the goroutine which is about to queue itself.
+    /// The [`Candidate::place`] of the goroutine which is about to queue itself.
     place: u64,
     last_id: u64,
     /// For the random choices of the step that is under way.

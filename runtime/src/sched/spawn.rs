@@ -1,4 +1,7 @@
 //! A goroutine's first and last moments as a record.
+//!
+//! Every spawn makes a record, even one that is refused: at the cap, in the child of a fork, or from outside during a
+//! shutdown. That goroutine ends at once, on the caller, so its handle tells why as it would of any other.
 
 use super::claim::Claim;
 use super::joiner::Joiner;

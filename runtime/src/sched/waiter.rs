@@ -6,11 +6,11 @@
 //! wake-up is ever left over for a later wait.
 //!
 //! The cell needs no generation. Queues and timers reach it only under a lock that the waiter takes to leave them,
-//! before it arms again. Only `kill`, `unpark` and `wake` can come late, and each goes with a flag that stays up, so ending a
-//! later wait of the right kind is just what they should do.
+//! before it arms again. Only `kill`, `unpark` and `wake` can come late, and each goes with a flag that stays up, so
+//! ending a later wait of the right kind is just what they should do.
 //!
 //! Those flags race with arming, in Dekker's shape. Every wait checks for a kill and kills are rare, so that pair
-//! uses the asymmetric barrier.
+//! uses the asymmetric barrier. The other two use full fences.
 //!
 //! Whoever reads a waiter's stack [holds](Waiter::hold) its cell meanwhile. A claim that finds it held waits, rather
 //! than fails, so no outcome changes. Only a claim that would fail anyway has to test for that.
@@ -42,7 +42,7 @@ const HELD: u32 = 4 << OUTCOME_SHIFT;
 // The flags.
 const KILLED: u8 = 1;
 const TOKEN: u8 = 2;
-/// For a sliced task.
+/// These two are for a sliced task.
 const WAKE: u8 = 16;
 const ABANDONED: u8 = 32;
 

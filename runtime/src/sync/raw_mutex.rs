@@ -12,8 +12,8 @@
 //!
 //! **Unlocking by a plain store.** An unlock stores `locked` and then reads `flags`; a waiter sets `flags` and then
 //! reads `locked`. That takes a full fence on each side. But after a long streak in which nobody waited, the holder
-//! clears `FENCED`, and unlocks use the light barrier.
-//! The waiter who sets `FENCED` again pays for the heavy barrier, which the streak has more than earned.
+//! clears `FENCED`, and unlocks use the light barrier. The waiter who sets `FENCED` again pays for the heavy barrier,
+//! which the streak has more than earned.
 
 use crate::sched::{Outcome, current, running};
 use crate::sys::biased_lock::BiasedLock;
@@ -26,6 +26,7 @@ use crate::wait::{self, Limit};
 use std::cell::Cell;
 use std::time::Duration;
 
+/// Unlocks take a full fence.
 const FENCED: u8 = 1;
 /// These two change only under the queue's lock.
 const WAKE: u8 = 2;

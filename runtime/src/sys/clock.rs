@@ -1,4 +1,5 @@
-//! The clock's seam: the runtime reads the time, and sleeps on it, only here.
+//! The clock's seam: the scheduler and every wait read the time, and sleep on it, only here. A simulation's threads and
+//! fibers [`follow`] its clock in place of the real one.
 
 use super::sync::pause;
 use super::time::Time;

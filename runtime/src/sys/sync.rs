@@ -18,7 +18,7 @@ use std::time::Duration;
 /// Slots in a P's ring. A power of two.
 pub const RING_SLOTS: usize = 256;
 
-/// How many uncontended unlocks of a mutex pay for one heavy barrier.
+/// How many uncontended unlocks of a mutex pay for one heavy barrier. A biased lock's streaks follow from it.
 pub const QUIET_STREAK: u32 = 8192;
 
 /// Declares a constructor `const`, which it cannot be on loom's types.
@@ -29,7 +29,7 @@ macro_rules! const_fn {
 }
 pub(crate) use const_fn;
 
-/// A mutex for the runtime's slow paths. No user code runs under one, so poison would mean nothing.
+/// A mutex for the runtime's slow paths. No user code can leave its value half changed, so poison would mean nothing.
 #[derive(Default)]
 pub struct Mutex<T>(std::sync::Mutex<T>);
 

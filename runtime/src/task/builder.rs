@@ -20,8 +20,8 @@ use std::time::Duration;
 /// ```
 ///
 /// # Panics
-/// If the default runtime is needed and cannot start, as when `GOMAXPROCS` is malformed, or if the runtime has its
-/// [most goroutines](crate::RuntimeBuilder::max_goroutines).
+/// If the default runtime is needed and cannot start, as when `GOMAXPROCS` is malformed, if the runtime has its
+/// [most goroutines](crate::RuntimeBuilder::max_goroutines), or in the child of a `fork`.
 #[track_caller]
 #[inline]
 pub fn spawn<F, T>(f: F) -> JoinHandle<T>
@@ -190,7 +190,8 @@ impl Builder {
         self
     }
 
-    /// Where the goroutine stands among those that want to run. Its children are `Normal` unless they are told otherwise.
+    /// Where the goroutine stands among those that want to run. Its children are `Normal` unless they are told
+    /// otherwise.
     ///
     /// ```
     /// use gmp::{Builder, Priority};

@@ -87,7 +87,8 @@ impl JoinError {
         matches!(self.0.1, Cause::Panic(_))
     }
 
-    /// Whether it was ended by [`Goroutine::kill`](crate::Goroutine::kill) or by its runtime's shutdown, even before it started.
+    /// Whether it was ended by [`Goroutine::kill`](crate::Goroutine::kill) or by its runtime's shutdown, even before it
+    /// started.
     pub fn is_killed(&self) -> bool {
         matches!(self.0.1, Cause::Killed)
     }

@@ -15,10 +15,9 @@ use super::JoinHandle;
 /// | `go!({ let tx = tx.clone(); move \|\| body })` | the statements before the closure | `body` |
 /// | `go!({ statements })`, `go! { statements }`, any other expression, such as a longer chain of calls | | all of it |
 ///
-/// Whatever the goroutine uses is moved into it, or copied if it is `Copy`, so `move` may be left out.
-/// Any other expression that yields a
-/// closure, as `go!(jobs.pop().unwrap())` does, is a compile error, since nothing would call it: give it to
-/// [`spawn`](crate::spawn). So is a call of an `async fn`, which nothing would poll.
+/// Whatever the goroutine uses is moved into it, or copied if it is `Copy`, so `move` may be left out. Any other
+/// expression that yields a closure, as `go!(jobs.pop().unwrap())` does, is a compile error, since nothing would call
+/// it: give it to [`spawn`](crate::spawn). So is a call of an `async fn`, which nothing would poll.
 ///
 /// ```
 /// use gmp::go;

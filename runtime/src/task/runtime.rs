@@ -144,10 +144,11 @@ impl Handle {
 
     /// The same as [`run`](Self::run), and returns what that would panic with.
     ///
-    /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, none for a time or a socket,
-    /// and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could wake
-    /// one. Then `f` is killed, and this returns once it has unwound. The others stay as they are, unless
-    /// a destructor of `f` waits for them: then the report is printed, and they are killed too.
+    /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, none for a time or a
+    /// socket, and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could
+    /// wake one. Then `f` is killed, and this returns once it has unwound. The others stay as they are, unless a
+    /// destructor of `f` waits for them: then the report is printed, and they are killed too. With `panic = "abort"`
+    /// the report is printed, and the process aborts.
     ///
     /// ```
     /// let runtime = gmp::Runtime::builder().sealed(true).build()?;
@@ -203,7 +204,8 @@ impl Handle {
     }
 
     /// Changes how many Ps it has, from anywhere and under any load. It returns once those that go have been given up,
-    /// which takes a few milliseconds at most. Their goroutines and timers pass to the others.
+    /// which takes a few milliseconds; for a worker's hook that holds one, it waits a quarter of a second at most.
+    /// Their goroutines and timers pass to the others.
     ///
     /// A worker keeps its thread, so goroutines that are pinned to it go on.
     ///

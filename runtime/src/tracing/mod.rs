@@ -6,8 +6,8 @@
 mod fields;
 
 use crate::fiber::Fiber;
-use crate::on_os_thread;
 use crate::sched::current;
+use crate::task::on_os_thread;
 use fields::Fields;
 use std::any::TypeId;
 use std::cell::Cell;

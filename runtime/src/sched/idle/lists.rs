@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 #[derive(Default)]
 pub struct Lists {
-    /// Those that serve, and those that do not.
+    /// The Ps that nobody holds: those that serve, and those that do not.
     pub processors: Vec<usize>,
     pub retired: Vec<usize>,
     /// How many Ps are asked for, and the most that ever were. Ms numbered below the latter are *workers*, which keep
@@ -19,6 +19,7 @@ pub struct Lists {
     pub is_seat_forfeit: bool,
     /// The last is woken first: workers come after spare threads, and among each the latest, so that spares time out.
     sleepers: VecDeque<Arc<Sleeper>>,
+    /// The M that sleeps until the earliest timer, and its alarm. It is not among the sleepers.
     pub sentry: Option<(Arc<Sleeper>, Time)>,
     /// Its holder is also among the sleepers or the sentry, until it is given a gift.
     pub post: Option<Arc<Sleeper>>,

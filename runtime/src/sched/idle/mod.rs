@@ -15,10 +15,13 @@
 //! spinner. That takes nothing of this protocol: see `search`.
 //!
 //! **Barriers.** A producer publishes and then reads `state`; an M that stops searching writes `state` and then reads
-//! the queues. One of the two must see the other. A push to the global queue and the M's side use full fences. A
+//! the queues. One of the two must see the other. A push to a shared queue and the M's side use full fences. A
 //! push to a P's own queue, the frequent case, uses only the light barrier, which a full fence does not pair with.
 //! So an M that stops searching *while other Ps run* may miss such a push. It therefore leaves a spinner behind,
 //! who will look again; and whoever ends that chain pays for the heavy barrier.
+//!
+//! This file has the counts and the waking. `lists` is what the lock guards, `sleep` an M's way to bed, `staff` the
+//! changes to which Ps and Ms there are, and `stillness` the test for a standstill.
 
 mod lists;
 mod sleep;
@@ -36,7 +39,7 @@ use lists::Lists;
 
 /// What the protocol needs from the rest of the scheduler.
 pub trait Work {
-    /// Whether a goroutine is in the global queue or any P's.
+    /// Whether a goroutine is in the global queue, a lane or any P's queue.
     fn is_queued(&self) -> bool;
     fn earliest_timer(&self) -> Time;
     fn has_descriptors(&self) -> bool;

@@ -146,7 +146,7 @@ fn may_retire(lists: &Lists, me: &Arc<Sleeper>) -> bool {
     lists.is_spare(me) && (!lists.has_post(me) || lists.threads > lists.serving())
 }
 
-/// When to think of that.
+/// When a sleeper is to wake and see whether it may retire.
 fn linger(lists: &Lists, me: &Arc<Sleeper>) -> Time {
     if may_retire(lists, me) { clock::now() + LINGER } else { Time::NEVER }
 }

@@ -75,14 +75,14 @@ impl Idle {
         self.calm_berth(self.lists.lock(), work);
     }
 
-    /// Someone has.
+    /// Someone has given work to an M that had settled.
     pub fn stir_berth(&self) {
         let mut lists = self.lists.lock();
         lists.busy_berths += 1;
         lists.stirrings += 1;
     }
 
-    /// For a busy one. It reports next, or is the caller and departs.
+    /// For a berthed M that has not settled. It reports next, or is the caller and departs.
     pub fn leave_berth(&self, work: &impl Work) {
         let mut lists = self.lists.lock();
         lists.berthed -= 1;

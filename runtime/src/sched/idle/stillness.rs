@@ -7,6 +7,7 @@ use crate::sys::time::Time;
 pub enum Stillness {
     /// Something runs, or will.
     Moving,
+    /// It stands still, but another thread could wake a goroutine, or just has.
     UnlessOutsiders,
     Certain,
 }
