@@ -152,8 +152,9 @@ impl Fiber {
         self.attachment.load(Relaxed)
     }
 
-    /// For one who has the right to resume it.
-    pub fn last_carrier(&self) -> *const Carrier {
+    /// # Safety
+    /// The caller has the right to resume the fiber, so nobody else writes this.
+    pub unsafe fn last_carrier(&self) -> *const Carrier {
         self.carrier.get()
     }
 

@@ -98,9 +98,11 @@ impl Machine {
         unsafe { self.processor.get().as_ref() }
     }
 
+    /// # Safety
+    /// The machine is carrying the caller.
     #[inline(always)]
-    pub fn home(&self) -> &Fiber {
-        // SAFETY: only what the machine carries calls this.
+    pub unsafe fn home(&self) -> &Fiber {
+        // SAFETY: the caller's promise, and a machine carries nothing before it is attached.
         unsafe { self.carrier.home() }
     }
 

@@ -47,6 +47,8 @@ pub unsafe fn block(me: &Record, deadline: Time) {
     }
 }
 
+/// # Safety
+/// As for [`block`], and the caller is a plain thread.
 #[inline(never)]
 unsafe fn block_thread(me: &Record, deadline: Time) {
     simulation::refuse_to_block_thread(deadline);
@@ -72,6 +74,8 @@ unsafe fn set_timer(
     timers
 }
 
+/// # Safety
+/// As for [`block`], and `machine` carries the caller.
 #[inline(always)]
 unsafe fn suspend(machine: &'static Machine, me: &Record) {
     current::with_notes(|notes| notes.note_block(machine.scheduler().coarse_now()));
@@ -111,7 +115,8 @@ unsafe fn leave(
     next: Option<Runnable>,
 ) -> Option<&'static Machine> {
     machine.is_blocking.store(false, Relaxed);
-    let mut to = machine.home();
+    // SAFETY: the caller's promise.
+    let mut to = unsafe { machine.home() };
     if let Some(mut claim) = claim {
         if let Some(next) = next {
             to = fiber_at_hand(&mut claim, next).unwrap_or(to);

@@ -55,7 +55,7 @@ pub fn work(machine: &'static Machine, processor: Option<usize>) -> Exit {
     }
 }
 
-/// Runs a goroutine, and whatever it switches to, until one comes home.
+/// Runs a goroutine, and whatever it switches to, until one comes home. Only the machine's home may call it.
 pub fn execute(machine: &'static Machine, mut claim: Option<Claim>, runnable: Runnable) {
     let scheduler = machine.scheduler();
     machine.trace_departure(&runnable);

@@ -76,6 +76,8 @@ impl Scheduler {
         spawned
     }
 
+    /// # Safety
+    /// As for `spawn`.
     #[inline(never)]
     unsafe fn spawn_slowly<F>(&self, birth: Birth, closure: Packed<F>, is_own: bool) -> Result<Shared, Shared> {
         let record = records::take_one();
@@ -138,6 +140,9 @@ impl Scheduler {
     }
 
     /// Gives the goroutine to `place`, unless it is refused.
+    ///
+    /// # Safety
+    /// As for `spawn`. The record is the caller's, is not in use, and holds the closure.
     pub(super) unsafe fn admit(
         &self,
         record: NonNull<Record>,

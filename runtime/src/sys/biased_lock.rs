@@ -79,6 +79,8 @@ impl<T> BiasedLock<T> {
         }
     }
 
+    /// # Safety
+    /// As for `lock`.
     #[inline(always)]
     unsafe fn by_bias(&self, seat: Option<&'static Seat>) -> Option<SpinGuard<'_, T>> {
         if let Some(seat) = seat

@@ -138,6 +138,9 @@ pub unsafe fn switch(carrier: &Carrier, from: &super::Fiber, to: &super::Fiber) 
 }
 
 /// Prepares a fiber that last ran on another thread, or never.
+///
+/// # Safety
+/// As for [`switch`], with `old` as the caller.
 #[cold]
 unsafe fn bring_over(carrier: &Carrier, old: &Fiber, to: &super::Fiber) {
     // SAFETY: as in `switch`.
@@ -152,6 +155,9 @@ unsafe fn bring_over(carrier: &Carrier, old: &Fiber, to: &super::Fiber) {
 }
 
 /// The first act after a switch: lets go of the fiber that was left.
+///
+/// # Safety
+/// Both are from the switch that has just resumed the caller.
 #[inline(always)]
 unsafe fn release(context: *mut (), left: *const super::Fiber) {
     // SAFETY: a fiber is not freed before its resume point is set, and the context that the switch made is not null.

@@ -182,6 +182,8 @@ impl ControlBlock {
         }
     }
 
+    /// # Safety
+    /// Nothing else writes that field of either block, or reads this one's, meanwhile.
     #[inline(always)]
     unsafe fn copy<T: Copy>(&self, field: Field<T>, from: &Self) {
         // SAFETY: both are control blocks, which the callers may access.
