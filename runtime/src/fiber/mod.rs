@@ -80,7 +80,7 @@ fn choose(describe: Describe) -> io::Result<Backend> {
 }
 
 fn setting(name: &str, choices: [&'static str; 2]) -> io::Result<Option<&'static str>> {
-    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    let Some(value) = sys::env::variable(name) else { return Ok(None) };
     let malformed = || invalid(format!("{name} is {value:?}; it must be {:?} or {:?}", choices[0], choices[1]));
     choices.into_iter().find(|&choice| value == choice).map(Some).ok_or_else(malformed)
 }

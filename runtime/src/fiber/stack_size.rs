@@ -32,7 +32,7 @@ impl StackSize {
     }
 
     pub(super) fn blame(self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot map a stack of {self}: {error}"))
+        crate::sys::blame(error, format_args!("cannot map a stack of {self}"))
     }
 
     pub fn bytes(self) -> usize {

@@ -69,9 +69,7 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
             }
         }
     });
-    let blame = |error: io::Error| {
-        io::Error::new(error.kind(), format!("cannot start a thread with a stack of {stack_size}: {error}"))
-    };
+    let blame = |error| crate::sys::blame(error, format_args!("cannot start a thread with a stack of {stack_size}"));
     *baton.thread.lock() = Some(thread.map_err(blame)?);
     let fiber = Box::leak(Box::new(super::Fiber::with(Kind::Thread(Fiber(baton.clone())), stack_size)));
     fiber.resume_point.set(NonNull::dangling());

@@ -3,10 +3,10 @@
 
 mod dump;
 mod metrics;
+pub(crate) mod reporters;
 mod stacks;
 mod trace;
 mod trace_file;
-pub(crate) mod watch;
 
 pub use dump::{Dump, Entry, Group};
 pub use metrics::{Metrics, States};

@@ -55,8 +55,7 @@ impl Trace {
     }
 
     pub(crate) fn to_file(scheduler: &Scheduler, path: &Path) -> io::Result<Self> {
-        let blame =
-            |error: io::Error| io::Error::new(error.kind(), format!("cannot create the trace {path:?}: {error}"));
+        let blame = |error| sys::blame(error, format_args!("cannot create the trace {path:?}"));
         Self::start(scheduler, Self::MAX_EVENTS, || File::create(path).map_err(blame))
     }
 
@@ -75,7 +74,7 @@ impl Trace {
         let written = crate::sched::blocking(|| {
             trace_file::write(&mut out, &self.scheduler, self.start, events, dropped).and_then(|()| out.flush())
         });
-        let blame = |error: io::Error| io::Error::new(error.kind(), format!("cannot write the trace: {error}"));
+        let blame = |error| sys::blame(error, "cannot write the trace");
         Some(written.map(|()| recorded).map_err(blame))
     }
 }

@@ -12,6 +12,8 @@ use super::{Scheduler, Work, current};
 use crate::sys::{self, os_thread};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+pub const DEADLOCK_HEADING: &str = "deadlock: all goroutines are waiting, and nothing can wake them:";
+
 static BYSTANDERS: AtomicUsize = AtomicUsize::new(0);
 
 /// A thread has been started that never wakes a goroutine, and never ends.
@@ -84,7 +86,7 @@ impl Scheduler {
         let lines = Listing::short(&stuck);
         // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
         if cfg!(panic = "abort") && callers.iter().any(waits) {
-            sys::fatal(format_args!("deadlock: all goroutines are waiting, and nothing can wake them:{lines}"));
+            sys::fatal(format_args!("{DEADLOCK_HEADING}{lines}"));
         }
         for caller in callers.iter_mut().filter(|caller| waits(caller)) {
             let first = caller.verdict.get_or_insert_with(|| stuck.clone());

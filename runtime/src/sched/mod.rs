@@ -69,7 +69,7 @@ mod waiter;
 pub use blocking::blocking;
 pub use caller::Shift;
 pub use contain::contain;
-pub use deadlock::count_bystander;
+pub use deadlock::{DEADLOCK_HEADING, count_bystander};
 pub use dormant::{Dormant, Fuse};
 pub use idle::MOST_PROCS;
 pub use joiner::Enlistment;

@@ -1,8 +1,8 @@
 //! The report of a deadlock.
 
 use super::goroutine::Goroutine;
-use crate::sched::Reason;
 use crate::sched::roll::{Listing, Seen};
+use crate::sched::{DEADLOCK_HEADING, Reason};
 use std::fmt;
 use std::panic::Location;
 
@@ -42,7 +42,7 @@ impl Deadlock {
 /// Goroutines are grouped as in a [`Dump`](crate::Dump), and twenty groups are shown.
 impl fmt::Display for Deadlock {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "deadlock: all goroutines are waiting, and nothing can wake them:{}", Listing::short(&self.stuck))
+        write!(f, "{DEADLOCK_HEADING}{}", Listing::short(&self.stuck))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Goroutines for callbacks, which start when something happens.
 
 use super::body::body;
-use super::builder::unless_over_cap;
 use super::join::JoinHandle;
 use super::runtime::Handle;
+use super::spawn::unless_over_cap;
 use crate::sched::{Birth, Dormant, Fuse, Scheduler};
 use std::panic::Location;
 

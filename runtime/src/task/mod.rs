@@ -9,16 +9,18 @@ mod goroutine;
 mod inspecting;
 mod join;
 mod later;
+mod leftovers;
 pub(crate) mod local;
 mod os_thread;
 mod panic_policy;
+mod run;
 mod runtime;
 mod runtime_builder;
 mod shutdown;
+mod spawn;
 mod thread_lock;
 
-pub use builder::{Builder, run, spawn};
-pub(crate) use builder::{holding, launch, spawn_unchecked, unless_over_cap, with_current_scheduler};
+pub use builder::Builder;
 pub use deadlock::{Deadlock, Waiting};
 pub use error::JoinError;
 pub use goroutine::{
@@ -26,11 +28,14 @@ pub use goroutine::{
 };
 pub use join::{JoinFuture, JoinHandle};
 pub(crate) use later::spawn_later;
+pub use leftovers::{Leftover, Leftovers};
 pub use local::LocalKey;
 pub use os_thread::on_os_thread;
 pub use panic_policy::PanicPolicy;
+pub use run::run;
 pub(crate) use runtime::default as default_scheduler;
 pub use runtime::{Handle, Runtime};
 pub use runtime_builder::RuntimeBuilder;
-pub use shutdown::{Leftover, Leftovers};
+pub use spawn::spawn;
+pub(crate) use spawn::{holding, launch, spawn_unchecked, unless_over_cap, with_current_scheduler};
 pub use thread_lock::{ThreadGuard, lock_os_thread};

@@ -1,12 +1,14 @@
 //! Runtimes, and handles to them.
 
-use super::builder;
 use super::error::JoinError;
 use super::join::JoinHandle;
+use super::leftovers::Leftovers;
+use super::run::{run_on, try_run_on};
 use super::runtime_builder::{RuntimeBuilder, check_procs};
-use super::shutdown::{self, Leftovers};
+use super::shutdown;
+use super::spawn::spawn_plain;
 use crate::fiber::Backend;
-use crate::inspect::watch;
+use crate::inspect::reporters;
 use crate::sched::{Scheduler, current};
 use crate::sys::{clock, sync::Mutex};
 use std::ops::Deref;
@@ -139,7 +141,7 @@ impl Handle {
         F: FnOnce() -> T + Send,
         T: Send,
     {
-        builder::run_on(&self.0, f)
+        run_on(&self.0, f)
     }
 
     /// The same as [`run`](Self::run), and returns what that would panic with.
@@ -166,7 +168,7 @@ impl Handle {
         F: FnOnce() -> T + Send,
         T: Send,
     {
-        builder::try_run_on(&self.0, f)?
+        try_run_on(&self.0, f)?
     }
 
     /// Kills every goroutine of the runtime, and any that they spawn, and waits up to `limit` for them to end. The
@@ -190,7 +192,7 @@ impl Handle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        builder::spawn_plain(&self.0, f)
+        spawn_plain(&self.0, f)
     }
 
     /// The runtime's name.
@@ -247,7 +249,7 @@ pub(crate) fn default() -> io::Result<&'static Scheduler> {
     let _alone = STARTING.lock();
     if DEFAULT.get().is_none() {
         let runtime = Runtime::new()?;
-        watch::trace_until_exit(&runtime.0)?;
+        reporters::trace_until_exit(&runtime.0)?;
         _ = DEFAULT.set(runtime);
     }
     default()

@@ -4,9 +4,9 @@ use super::body;
 use super::panic_policy::PanicPolicy;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
-use crate::inspect::watch::Watch;
+use crate::inspect::reporters::Reporters;
 use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Scheduler, Settings};
-use crate::sys::invalid;
+use crate::sys::{env, invalid};
 use std::io;
 use std::sync::Arc;
 
@@ -165,29 +165,26 @@ impl RuntimeBuilder {
         if settings.name.contains('\0') {
             return Err(invalid(format!("the name {:?} has a NUL, which a thread's name cannot", settings.name)));
         }
-        let watch = Watch::new(self.dumps_on_sigquit)?;
+        let reporters = Reporters::new(self.dumps_on_sigquit)?;
         body::name_goroutines_in_panics();
         let runtime = Runtime::own(Scheduler::start(settings)?);
-        watch.begin(&runtime.0).map(|()| runtime)
+        reporters.begin(&runtime.0).map(|()| runtime)
     }
 }
 
 fn default_procs() -> io::Result<usize> {
-    let Some(text) = std::env::var_os("GOMAXPROCS").filter(|text| !text.is_empty()) else {
-        return Ok(num_cpus::get().min(MOST_PROCS));
-    };
-    let procs = text.to_str().and_then(|text| text.trim().parse().ok());
-    procs.and_then(in_range).ok_or_else(|| bad_procs("GOMAXPROCS", text))
+    let asked = env::parse("GOMAXPROCS", &valid_procs(), |text| text.parse().ok().and_then(in_range))?;
+    Ok(asked.unwrap_or_else(|| num_cpus::get().min(MOST_PROCS)))
 }
 
 pub(super) fn check_procs(procs: usize) -> io::Result<usize> {
-    in_range(procs).ok_or_else(|| bad_procs("procs", procs))
+    in_range(procs).ok_or_else(|| invalid(format!("procs is {procs}; it must be {}", valid_procs())))
 }
 
 fn in_range(procs: usize) -> Option<usize> {
     (1..=MOST_PROCS).contains(&procs).then_some(procs)
 }
 
-fn bad_procs(setting: &str, value: impl std::fmt::Debug) -> io::Error {
-    invalid(format!("{setting} is {value:?}; it must be a whole number from 1 to {MOST_PROCS}"))
+fn valid_procs() -> String {
+    format!("a whole number from 1 to {MOST_PROCS}")
 }

@@ -41,8 +41,7 @@ pub struct Fiber {
 pub fn prepare(force_mprotect: bool) -> io::Result<()> {
     arch::check().map_err(io::Error::other)?;
     glibc::prepare()?;
-    stack::prepare(force_mprotect)
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot map memory: {error}")))?;
+    stack::prepare(force_mprotect).map_err(|error| crate::sys::blame(error, "cannot map memory"))?;
     self_test::run()?;
     crate::sys::fork::in_each_child(host::after_fork)
 }

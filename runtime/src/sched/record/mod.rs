@@ -4,11 +4,13 @@ mod class;
 mod identity;
 mod label;
 mod pointers;
+mod state;
 
 pub use class::Class;
 pub use identity::Identity;
 pub use label::Label;
 pub use pointers::{Runnable, Shared, Wakeup};
+pub use state::State;
 
 use super::bell::Bell;
 use super::claim::Claim;
@@ -21,35 +23,11 @@ use super::waiter::{Outcome, Waiter};
 use super::{Birth, Scheduler, current, records};
 use crate::fiber::{Fiber, StackSize};
 use std::cell::{Cell, UnsafeCell};
+use std::io;
 use std::panic::Location;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::*};
 use std::task::Waker;
-use std::{fmt, io};
-
-/// What a goroutine is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum State {
-    /// Spawned, and not yet started; or a [`Sliced`](crate::Sliced) task between slices. It has no stack.
-    Idle,
-    /// In a run queue, having started.
-    Runnable,
-    /// On a thread.
-    Running,
-    /// On a thread, inside [`blocking`](crate::blocking).
-    Syscall,
-    /// Parked until something wakes it.
-    Waiting,
-    /// Ended.
-    Dead,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(["not started", "runnable", "running", "in a blocking call", "waiting", "ended"][*self as usize])
-    }
-}
 
 /// Runs a goroutine's closure, or drops it if it may not start, and leaves the result in the payload.
 pub type Body = unsafe fn(&Record, Option<Refusal>) -> Sequel;

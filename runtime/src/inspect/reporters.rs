@@ -6,26 +6,25 @@
 use super::{Dump, Metrics, States, Trace};
 use crate::sched::{Scheduler, count_bystander};
 use crate::sys::sync::Mutex;
-use crate::sys::{self, invalid, no_thread};
-use std::ffi::OsString;
+use crate::sys::{self, env, no_thread};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 /// What a runtime that is about to start has been asked for.
-pub struct Watch {
+pub struct Reporters {
     dumps_on_sigquit: bool,
     period: Option<Duration>,
 }
 
-impl Watch {
+impl Reporters {
     /// A setting comes before the environment.
     pub fn new(dumps_on_sigquit: Option<bool>) -> io::Result<Self> {
         let is_on = |text: &str| ["0", "1"].contains(&text).then_some(text == "1");
         let period = |text: &str| text.parse().ok().filter(|&count| count > 0).map(Duration::from_millis);
         Ok(Self {
-            dumps_on_sigquit: dumps_on_sigquit.or(parse("GMP_DUMP_ON_SIGQUIT", "0 or 1", is_on)?).unwrap_or(false),
-            period: parse("GMP_SCHEDTRACE", "a whole number of milliseconds, at least 1", period)?,
+            dumps_on_sigquit: dumps_on_sigquit.or(env::parse("GMP_DUMP_ON_SIGQUIT", "0 or 1", is_on)?).unwrap_or(false),
+            period: env::parse("GMP_SCHEDTRACE", "a whole number of milliseconds, at least 1", period)?,
         })
     }
 
@@ -37,22 +36,10 @@ impl Watch {
     }
 }
 
-fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
-}
+/// One thread, and the runtimes that it reports on. `None` until it has started.
+struct Reporter(Mutex<Option<Vec<Weak<Scheduler>>>>);
 
-fn parse<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> io::Result<Option<T>> {
-    let parse = |value: OsString| {
-        let parsed = value.to_str().and_then(|text| parse(text.trim()));
-        parsed.ok_or_else(|| invalid(format!("{name} is {value:?}; it must be {expected}")))
-    };
-    variable(name).map(parse).transpose()
-}
-
-/// The runtimes that one thread reports on. `None` until that has started.
-struct Watched(Mutex<Option<Vec<Weak<Scheduler>>>>);
-
-impl Watched {
+impl Reporter {
     /// The first time, `prepare` gives the thread's work.
     fn add<F>(&self, scheduler: &Arc<Scheduler>, name: &str, prepare: impl FnOnce() -> io::Result<F>) -> io::Result<()>
     where
@@ -77,28 +64,28 @@ impl Watched {
 }
 
 fn print_every(period: Duration, scheduler: &Arc<Scheduler>) -> io::Result<()> {
-    static WATCHED: Watched = Watched(Mutex::new(None));
+    static REPORTER: Reporter = Reporter(Mutex::new(None));
     let start = Instant::now();
     let print = move || loop {
         thread::sleep(period);
-        for scheduler in WATCHED.unfinished() {
+        for scheduler in REPORTER.unfinished() {
             let (time, metrics, states) =
                 (start.elapsed().as_millis(), Metrics::of(&scheduler), States::of(&scheduler));
             sys::report(format_args!("runtime {:?} at {time} ms: {metrics} {states}", scheduler.name));
         }
     };
-    WATCHED.add(scheduler, "gmp-schedtrace", || Ok(print))
+    REPORTER.add(scheduler, "gmp-schedtrace", || Ok(print))
 }
 
 #[cfg(unix)]
 fn dump_on_sigquit(scheduler: &Arc<Scheduler>) -> io::Result<()> {
-    static WATCHED: Watched = Watched(Mutex::new(None));
-    WATCHED.add(scheduler, "gmp-sigquit", || {
-        let blame = |error: io::Error| io::Error::new(error.kind(), format!("cannot handle SIGQUIT: {error}"));
+    static REPORTER: Reporter = Reporter(Mutex::new(None));
+    REPORTER.add(scheduler, "gmp-sigquit", || {
+        let blame = |error| sys::blame(error, "cannot handle SIGQUIT");
         let mut signals = signal_hook::iterator::Signals::new([libc::SIGQUIT]).map_err(blame)?;
         Ok(move || {
             for _ in signals.forever() {
-                for scheduler in WATCHED.unfinished() {
+                for scheduler in REPORTER.unfinished() {
                     sys::report(format_args!("SIGQUIT: {}", Dump::with_stacks(&scheduler)));
                 }
             }
@@ -127,8 +114,8 @@ pub fn trace_until_exit(scheduler: &Scheduler) -> io::Result<()> {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
     }
 
-    let Some(mut path) = variable("GMP_TRACE") else { return Ok(()) };
-    let blame = |error: io::Error| io::Error::new(error.kind(), format!("GMP_TRACE: {error}"));
+    let Some(mut path) = env::variable("GMP_TRACE") else { return Ok(()) };
+    let blame = |error| sys::blame(error, "GMP_TRACE");
     // A child inherits the variable. The lock lasts until the process ends.
     let lock = std::fs::File::options().append(true).create(true).open(&path).ok();
     if lock.as_ref().is_some_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock))) {

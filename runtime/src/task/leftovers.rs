@@ -1,0 +1,87 @@
+//! The report of what a shutdown had to kill.
+
+use super::goroutine::Goroutine;
+use crate::sched::roll::{Listing, Member, Seen};
+use crate::sched::{Shared, State, current};
+use std::collections::HashSet;
+use std::fmt;
+use std::hash::Hash;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+/// The goroutines that had not finished at a [shutdown](crate::Runtime::shutdown)'s limit, and were killed; or that a
+/// [`stop`](crate::Handle::stop) has not ended.
+#[derive(Clone)]
+pub struct Leftovers(Vec<Leftover>);
+
+/// One of the [`Leftovers`].
+#[derive(Clone, Debug)]
+pub struct Leftover {
+    /// The goroutine. Its [`state`](Goroutine::state) is [`State::Dead`] once the kill has ended it.
+    pub goroutine: Goroutine,
+    /// What it was doing at the limit.
+    pub state: State,
+    seen: Seen,
+}
+
+impl UnwindSafe for Leftover {}
+impl RefUnwindSafe for Leftover {}
+
+impl Leftovers {
+    /// All of them.
+    pub fn goroutines(&self) -> &[Leftover] {
+        &self.0
+    }
+}
+
+/// A leftover, and whether it has ended since.
+struct Fate<'a>(&'a Seen, bool);
+
+impl Member for Fate<'_> {
+    fn seen(&self) -> &Seen {
+        self.0
+    }
+
+    fn distinction(&self) -> impl Hash + Eq {
+        self.1
+    }
+
+    fn write_line(&self, f: &mut fmt::Formatter, _: &[&Self]) -> fmt::Result {
+        let fate = if self.1 { "has been killed" } else { "has not stopped" };
+        write!(f, "{} was {}, and {fate}", *self.0.record, self.0.state)?;
+        self.0.call().map_or(Ok(()), |(reason, site)| write!(f, "; it waited {reason} at {site}"))
+    }
+}
+
+/// They are grouped as in a [`Dump`](crate::Dump). Twenty groups are shown, those that the kill has not ended first.
+impl fmt::Display for Leftovers {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut fates = Vec::from_iter(self.0.iter().map(|left| Fate(&left.seen, left.seen.record.life.is_done())));
+        fates.sort_by_key(|fate| fate.1);
+        let plural = if fates.len() == 1 { "" } else { "s" };
+        write!(f, "{} goroutine{plural} did not finish before the shutdown:{}", fates.len(), Listing::short(&fates))
+    }
+}
+
+impl fmt::Debug for Leftovers {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Leftovers {}
+
+/// A sliced task that is idle has no work to lose.
+pub(super) fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
+    let caller = current::goroutine().map(|me| me.id());
+    let others = live.iter().filter(|record| Some(record.id()) != caller && !record.is_resting());
+    let leftover = |seen: Seen| Leftover { goroutine: Goroutine(seen.record.clone()), state: seen.state, seen };
+    let left = Vec::from_iter(others.cloned().filter_map(Seen::of).map(leftover));
+    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+}
+
+pub(super) fn merge(first: Result<(), Leftovers>, second: Result<(), Leftovers>) -> Result<(), Leftovers> {
+    let mut seen = HashSet::new();
+    let both = [first, second].into_iter().filter_map(Result::err).flat_map(|left| left.0);
+    let left: Vec<_> = both.filter(|left| seen.insert(left.goroutine.id())).collect();
+    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+}
