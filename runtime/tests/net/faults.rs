@@ -145,7 +145,7 @@ fn sockets_and_their_waits_leave_no_descriptor_and_no_memory_behind() {
     /// What malloc has handed out from its one arena.
     fn allocated() -> usize {
         // SAFETY: the call takes no pointer.
-        unsafe { libc::mallinfo2() }.uordblks
+        unsafe { libc::mallinfo() }.uordblks as usize
     }
     let child = child(|| {
         let home = runtime(1);
