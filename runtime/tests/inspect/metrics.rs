@@ -58,9 +58,11 @@ fn stacks_and_parks_are_counted() {
     watchdog(|| {
         let runtime = Runtime::builder().procs(2).stack_size(128 << 10).build().unwrap();
         let handle = runtime.handle();
-        (0..10).for_each(|_| _ = runtime.spawn(gmp::park));
-        Builder::new().stack_size(2 << 20).spawn_on(&runtime, gmp::park).unwrap();
-        eventually(|| runtime.states().waiting == 11 && runtime.metrics().idle_procs == 2);
+        // One at a time: stacks are made in batches, and Ps that race would each make a batch.
+        for (index, size) in [128 << 10; 10].into_iter().chain([2 << 20]).enumerate() {
+            Builder::new().stack_size(size).spawn_on(&runtime, gmp::park).unwrap();
+            eventually(|| runtime.states().waiting == index + 1 && runtime.metrics().idle_procs == 2);
+        }
         let metrics = runtime.metrics();
         assert_eq!((metrics.stacks, metrics.stack_bytes), (11, (10 << 17) + (2 << 20)));
         assert!(metrics.parks > 0);
