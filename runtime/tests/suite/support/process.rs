@@ -40,7 +40,7 @@ impl Child {
 
     /// With these variables added to the environment.
     pub fn run_with<V: AsRef<OsStr>>(&self, variables: &[(&str, V)]) -> Ended {
-        let mut command = Command::new(env::current_exe().unwrap());
+        let mut command = program(env::current_exe().unwrap());
         command.args([&self.test, "--exact", "--include-ignored", "--nocapture"]).env(IS_CHILD, "1");
         let ended = run(command.envs(variables.iter().map(|(name, value)| (name, value))));
         assert_contains(&ended.stdout, HAS_BEGUN);
@@ -68,6 +68,19 @@ impl Ended {
         assert_eq!(self.status.signal(), Some(signal), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
         self
     }
+}
+
+/// The emulator that starts programs which were built for another processor, if the tests run under one.
+pub fn runner() -> Option<String> {
+    env::var("GMP_TEST_RUNNER").ok()
+}
+
+/// A command for a program that was built for the same target as the tests.
+pub fn program(path: impl AsRef<OsStr>) -> Command {
+    let Some(runner) = runner() else { return Command::new(path) };
+    let mut command = Command::new(runner);
+    command.arg(path);
+    command
 }
 
 /// Runs a command to its end, and fails if it hangs.

@@ -1,11 +1,16 @@
 //! Scratch folders, and programs and libraries that are built while the tests run.
+//!
+//! For another target, name it in `CARGO_BUILD_TARGET`, its C compiler in `CC`, and any emulator in `GMP_TEST_RUNNER`.
 
-use super::process::{Ended, run};
+use super::process::{Ended, program, run, runner};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{env, fs};
+
+const TARGET: &str = "CARGO_BUILD_TARGET";
 
 /// A new folder, which is removed on drop.
 pub struct Scratch(PathBuf);
@@ -36,7 +41,7 @@ impl Scratch {
     pub fn c_library(&self, name: &str, source: &str) -> PathBuf {
         let source = self.write(format!("{name}.c"), source);
         let library = source.with_extension("so");
-        let mut compiler = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+        let mut compiler = Command::new(c_compiler());
         run(compiler.args(["-shared", "-fPIC", "-o"]).args([&library, &source])).assert_success();
         library
     }
@@ -49,7 +54,7 @@ impl Scratch {
     /// Builds such a program, and runs it.
     pub fn run_rust(&self, source: &str) -> Ended {
         self.rustc("2024", source, "--emit=link").assert_success();
-        run(&mut Command::new(self.0.join("program")))
+        run(&mut program(self.0.join("program")))
     }
 
     fn rustc(&self, edition: &str, source: &str, emit: &str) -> Ended {
@@ -57,6 +62,9 @@ impl Scratch {
         compiler.arg(self.write("program.rs", source)).args([emit, "--edition", edition]);
         compiler.arg("--out-dir").arg(&self.0);
         compiler.arg("--extern").arg(format!("gmp={}", built().join("libgmp.rlib").display()));
+        if let Some(target) = env::var_os(TARGET) {
+            compiler.arg("--target").arg(target).arg(format!("-Clinker={}", c_compiler().display()));
+        }
         run(compiler.arg("-L").arg(built().join("deps")))
     }
 }
@@ -67,19 +75,39 @@ impl Drop for Scratch {
     }
 }
 
+fn c_compiler() -> OsString {
+    env::var_os("CC").unwrap_or("cc".into())
+}
+
+/// Under an emulator, a program's path is that of a script which starts it, so that a shell can run it too.
 pub fn example(name: &str) -> PathBuf {
-    built().join("examples").join(name)
+    let path = built().join("examples").join(name);
+    let Some(runner) = runner().filter(|_| path.extension().is_none()) else { return path };
+    // A shell writes it: a file that is open for writing while another test forks cannot be executed.
+    let script = path.with_extension("sh");
+    let write =
+        r#"printf '#!/bin/sh\nexec %s "${0%%.sh}" "$@"\n' "$1" >"$0.$$" && chmod +x "$0.$$" && mv "$0.$$" "$0""#;
+    run(Command::new("sh").args(["-c", write]).arg(&script).arg(runner)).assert_success();
+    script
 }
 
 /// Where the library and the examples are. `cargo test` does not build examples when it is given a filter.
 fn built() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        let output = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        // Cargo gives a named target a folder of its own.
+        let target = if env::var_os(TARGET).is_some() { output.parent().unwrap() } else { output };
         let (profile, folder) = if cfg!(debug_assertions) { ("dev", "debug") } else { ("release", "release") };
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--offline", "--lib", "--examples", "--profile", profile, "--target-dir"]).arg(target);
+        // Cargo set these for this test. ring's build script watches them, and would run again each time.
+        for (name, _) in env::vars_os() {
+            if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                cargo.env_remove(name);
+            }
+        }
         run(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).assert_success();
-        target.join(folder)
+        output.join(folder)
     });
     &FOLDER
 }
