@@ -74,8 +74,8 @@ fn a_handler_can_use_thread_locals_wherever_it_lands() {
             let all = Vec::from_iter((0..8).map(|_| runtime.spawn(switch)));
             while !all.iter().all(|handle| handle.is_finished()) {
                 // SAFETY: the call takes no pointer, and reaches only this process.
-                let signal = |id| _ = unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), id, libc::SIGUSR2) };
-                thread_ids().for_each(signal);
+                let signal = |id: i32| unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), id, libc::SIGUSR2) };
+                thread_ids().for_each(|id| _ = signal(id));
                 thread::sleep(ms(1) / 20);
             }
             join_all(all);
