@@ -34,7 +34,7 @@ impl io::Write for Log {
 impl Log {
     fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
         let log = self.clone();
-        let plain = fmt::layer().without_time().with_target(false).with_level(false);
+        let plain = fmt::layer().with_ansi(false).without_time().with_target(false).with_level(false);
         plain.with_span_events(FmtSpan::NEW | FmtSpan::CLOSE).with_writer(move || log.clone())
     }
 
