@@ -61,6 +61,10 @@ impl Queues {
         self.run(self.owner(thief).steal_half(&self.local[victim]));
     }
 
+    fn recall(&self, number: usize) {
+        self.run(self.owner(0).recall(Ticket(number).into_raw().as_ptr()));
+    }
+
     fn spawn(self: &Arc<Self>, work: fn(&Self)) -> JoinHandle<()> {
         let queues = self.clone();
         spawn(move || work(&queues))
@@ -122,13 +126,25 @@ fn an_overflow_that_races_a_steal_loses_nothing() {
 }
 
 #[test]
-fn a_thief_never_sees_the_tail_behind_the_head() {
+fn two_thieves_and_the_owner_take_each_item_once() {
     check(3, || {
         let queues = Queues::new(2);
         let thieves = [queues.spawn(|queues| queues.steal(1, 0)), queues.spawn(|queues| queues.steal(2, 0))];
         (0..2).for_each(|number| queues.push(number));
         queues.run(queues.owner(0).pop());
         queues.finish(thieves);
+    });
+}
+
+#[test]
+fn recalls_that_race_steals_deliver_each_item_once() {
+    check(4, || {
+        let queues = Queues::new(4);
+        let thief = queues.spawn(|queues| (0..2).for_each(|_| queues.steal(1, 0)));
+        (0..3).for_each(|number| queues.push(number));
+        (0..3).rev().for_each(|number| queues.recall(number));
+        queues.push(3);
+        queues.finish([thief]);
     });
 }
 
@@ -158,9 +174,12 @@ fn a_thief_with_a_full_ring_overwrites_nothing() {
 fn a_length_is_never_more_than_was_pushed() {
     check(4, || {
         let queues = Queues::new(1);
-        let onlooker = queues.spawn(|queues| assert!(queues.local[0].len() <= 1));
+        let onlooker = queues.spawn(|queues| {
+            queues.steal(1, 0);
+            assert!(queues.local[0].len() <= 1);
+        });
         queues.push(0);
-        queues.drain(0);
+        queues.recall(0);
         queues.finish([onlooker]);
     });
 }

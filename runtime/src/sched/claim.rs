@@ -5,13 +5,17 @@
 //! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been neglected are
 //! polled, and the global queue comes first unless the ring still has older work from there.
 //!
+//! One who joins the last goroutine in the ring *promotes* it to `runnext`. Recursion that forks and joins then goes
+//! depth first, on few stacks that stay in the cache, while thieves take its oldest and largest parts. A fair turn would
+//! start another branch, so a promotion puts that off until the monitor asks, as it does of any long computation.
+//!
 //! That is the order within normal priority. While others wait, `lanes` first chooses the level.
 
 use super::global_queue::Batch;
 use super::lease::PREEMPT;
 use super::machine::Machine;
 use super::processor::{Local, Processor};
-use super::record::{Runnable, Wakeup};
+use super::record::{Record, Runnable, Wakeup};
 use super::records;
 use super::run_queue::{Overflow, Owner};
 use super::{Priority, Scheduler};
@@ -111,6 +115,16 @@ impl Claim {
         match self.queue().push_next(runnable) {
             Some(displaced) => self.push_back(displaced),
             None => self.scheduler().idle.notify_local(self.scheduler()),
+        }
+    }
+
+    /// The same for the goroutine at this address, if it is last in the ring.
+    #[inline(always)]
+    pub fn promote(&mut self, goroutine: *const Record) {
+        if let Some(runnable) = self.queue().recall(goroutine.cast()) {
+            self.push_next(runnable);
+            let left = &mut self.local().until_fair_turn;
+            *left = if *left == 0 { 0 } else { FAIR_TURN - 1 };
         }
     }
 

@@ -52,7 +52,7 @@ pub struct Local {
     pub thief: Thief,
     pub flood: Flood,
     /// The end of what the ring last took from the global queue.
-    pub refill_mark: Option<usize>,
+    pub refill_mark: Option<u64>,
     /// Which level of priority is due, and the count of switches when that was last asked.
     pub shares: (Shares, u64),
 }

@@ -3,14 +3,29 @@
 //! - Only the owner writes `tail` and the slots, and only slots outside `head..tail`.
 //! - A consumer copies slots out and then commits by a compare-and-swap on `head`. If the owner has meanwhile reused
 //!   a slot, `head` has moved, the swap fails and the copies, which are plain addresses, are forgotten.
-//! - Indices wrap at the width of a word, so a thief would have to sleep through 2^64 goroutines to be fooled.
+//! - The owner may also *recall* the newest item. It steps `tail` back, and then changes the upper half of `head`,
+//!   which is no part of the index. A thief that counted on the old tail has either committed by then, which the owner
+//!   sees, or fails to. If it has taken that very item, the tail is behind the head for a moment: the ring is empty.
+//! - A thief would have to sleep through 2^32 recalls, or 2^64 other goroutines, to be fooled.
 //! - Only the owner fills `runnext`; anyone empties it by a swap.
 
-use crate::sys::sync::{AtomicPtr, AtomicUsize, Ordering::*, RING_SLOTS};
+use crate::sys::sync::{AtomicPtr, AtomicU64, Ordering::*, RING_SLOTS};
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 
 const HALF: usize = RING_SLOTS / 2;
+const RECALL: u64 = 1 << 32;
+
+/// How far the second index is ahead of the first, if it is.
+#[inline(always)]
+fn distance(from: u64, to: u64) -> usize {
+    (to.wrapping_sub(from) as i32).max(0) as usize
+}
+
+#[inline(always)]
+fn advance(index: u64, count: usize) -> u64 {
+    index.wrapping_add(count as u64)
+}
 
 /// A unique handle that fits in a pointer.
 pub trait Item: Send {
@@ -26,8 +41,8 @@ pub type Overflow<T> = Vec<T>;
 
 #[repr(C)]
 pub struct RunQueue<T> {
-    head: AtomicUsize,
-    tail: AtomicUsize,
+    head: AtomicU64,
+    tail: AtomicU64,
     next: AtomicPtr<()>,
     slots: [AtomicPtr<()>; RING_SLOTS],
     items: PhantomData<fn(T) -> T>,
@@ -36,10 +51,10 @@ pub struct RunQueue<T> {
 impl<T: Item> RunQueue<T> {
     pub fn new() -> Self {
         // Just short of wrapping, so that every program tests it.
-        let start = usize::MAX - 1;
+        let start = u64::MAX - 1;
         Self {
-            head: AtomicUsize::new(start),
-            tail: AtomicUsize::new(start),
+            head: AtomicU64::new(start),
+            tail: AtomicU64::new(start),
             next: AtomicPtr::new(null_mut()),
             slots: std::array::from_fn(|_| AtomicPtr::new(null_mut())),
             items: PhantomData,
@@ -56,9 +71,9 @@ impl<T: Item> RunQueue<T> {
     /// The ring's length at about this moment.
     #[inline]
     pub fn len(&self) -> usize {
-        // In this order the head cannot be ahead of the tail.
+        // In this order a ring that is never empty does not seem so.
         let head = self.head.load(Acquire);
-        self.tail.load(Acquire).wrapping_sub(head).min(RING_SLOTS)
+        distance(head, self.tail.load(Acquire)).min(RING_SLOTS)
     }
 
     /// `runnext` too.
@@ -68,13 +83,13 @@ impl<T: Item> RunQueue<T> {
     }
 
     /// A mark for `has_older_than`.
-    pub fn mark(&self) -> usize {
+    pub fn mark(&self) -> u64 {
         self.tail.load(Relaxed)
     }
 
-    /// Whether something that was in the ring at the mark still is.
-    pub fn has_older_than(&self, mark: usize) -> bool {
-        (1..=RING_SLOTS).contains(&mark.wrapping_sub(self.head.load(Relaxed)))
+    /// Whether something that was in the ring at the mark still is, or has been recalled and replaced.
+    pub fn has_older_than(&self, mark: u64) -> bool {
+        (1..=RING_SLOTS).contains(&distance(self.head.load(Relaxed), mark)) && self.len() > 0
     }
 
     #[inline]
@@ -92,20 +107,19 @@ impl<T: Item> RunQueue<T> {
     }
 
     #[inline(always)]
-    fn slot(&self, index: usize) -> &AtomicPtr<()> {
-        &self.slots[index % RING_SLOTS]
+    fn slot(&self, index: u64) -> &AtomicPtr<()> {
+        &self.slots[index as usize % RING_SLOTS]
     }
 
-    /// Releases the reads of the slots to the owner's `room`, which acquires `head` before it overwrites them, and
-    /// passes on the `tail` that was seen, so that whoever sees this head sees no tail behind it.
+    /// Releases the reads of the slots to the owner's `room`, which acquires `head` before it overwrites them.
     #[inline(always)]
-    fn commit(&self, head: usize, count: usize) -> bool {
-        self.head.compare_exchange(head, head.wrapping_add(count), Release, Relaxed).is_ok()
+    fn commit(&self, head: u64, count: usize) -> bool {
+        self.head.compare_exchange(head, advance(head, count), Release, Relaxed).is_ok()
     }
 }
 
 /// # Safety
-/// `raw` was in a slot that the caller has committed.
+/// `raw` was in a slot that the caller has committed or recalled.
 #[inline(always)]
 unsafe fn item<T: Item>(raw: *mut ()) -> T {
     // SAFETY: slots between head and tail hold `into_raw`'s results, and one commit wins each.
@@ -119,7 +133,7 @@ impl<T: Item> Owner<'_, T> {
     /// How many can be pushed without overflow.
     #[inline(always)]
     pub fn room(&self) -> usize {
-        RING_SLOTS - self.0.tail.load(Relaxed).wrapping_sub(self.0.head.load(Acquire))
+        RING_SLOTS - distance(self.0.head.load(Acquire), self.0.tail.load(Relaxed))
     }
 
     #[inline(always)]
@@ -130,19 +144,19 @@ impl<T: Item> Owner<'_, T> {
         }
         let tail = self.0.tail.load(Relaxed);
         self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
-        self.0.tail.store(tail.wrapping_add(1), Release);
+        self.0.tail.store(advance(tail, 1), Release);
         None
     }
 
     #[cold]
     fn shed(&mut self, newcomer: T) -> Option<Overflow<T>> {
-        let head = self.0.tail.load(Relaxed).wrapping_sub(RING_SLOTS);
-        if !self.0.commit(head, HALF) {
+        let head = self.0.head.load(Relaxed);
+        if distance(head, self.0.tail.load(Relaxed)) < RING_SLOTS || !self.0.commit(head, HALF) {
             // A thief has made room.
             return self.push(newcomer);
         }
         // SAFETY: they are committed, and only this owner could overwrite them.
-        let oldest = (0..HALF).map(|index| unsafe { item(self.0.slot(head.wrapping_add(index)).load(Relaxed)) });
+        let oldest = (0..HALF).map(|index| unsafe { item(self.0.slot(advance(head, index)).load(Relaxed)) });
         Some(oldest.chain([newcomer]).collect())
     }
 
@@ -151,7 +165,7 @@ impl<T: Item> Owner<'_, T> {
         let mut tail = self.0.tail.load(Relaxed);
         for item in items.take(self.room()) {
             self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
-            tail = tail.wrapping_add(1);
+            tail = advance(tail, 1);
         }
         self.0.tail.store(tail, Release);
     }
@@ -173,7 +187,7 @@ impl<T: Item> Owner<'_, T> {
     pub fn pop(&mut self) -> Option<T> {
         loop {
             let head = self.0.head.load(Relaxed);
-            if head == self.0.tail.load(Relaxed) {
+            if distance(head, self.0.tail.load(Relaxed)) == 0 {
                 return None;
             }
             let raw = self.0.slot(head).load(Relaxed);
@@ -184,6 +198,25 @@ impl<T: Item> Owner<'_, T> {
         }
     }
 
+    /// Takes back the newest in the ring, if that is `wanted`.
+    #[inline(always)]
+    pub fn recall(&mut self, wanted: *const ()) -> Option<T> {
+        let tail = self.0.tail.load(Relaxed);
+        let last = tail.wrapping_sub(1);
+        let newest = self.0.slot(last).load(Relaxed);
+        if self.room() == RING_SLOTS || !std::ptr::eq(newest, wanted) {
+            return None;
+        }
+        // Whoever sees this tail must see the slots before it, and whoever sees the next head must see this tail.
+        self.0.tail.store(last, Release);
+        if distance(self.0.head.fetch_add(RECALL, Release), tail) == 0 {
+            self.0.tail.store(tail, Relaxed);
+            return None;
+        }
+        // SAFETY: nobody has committed it, and now nobody can.
+        Some(unsafe { item(newest) })
+    }
+
     /// Takes the older half of `victim`'s ring, rounded up. Returns the oldest, and queues the others here.
     pub fn steal_half(&mut self, victim: &RunQueue<T>) -> Option<T> {
         let tail = self.0.tail.load(Relaxed);
@@ -191,7 +224,7 @@ impl<T: Item> Owner<'_, T> {
         loop {
             let head = victim.head.load(Acquire);
             // Acquires the slots from the owner's store.
-            let count = victim.tail.load(Acquire).wrapping_sub(head).div_ceil(2);
+            let count = distance(head, victim.tail.load(Acquire)).div_ceil(2);
             if count == 0 {
                 return None;
             }
@@ -199,11 +232,11 @@ impl<T: Item> Owner<'_, T> {
             let count = count.min(HALF).min(most);
             let oldest = victim.slot(head).load(Relaxed);
             for index in 1..count {
-                let raw = victim.slot(head.wrapping_add(index)).load(Relaxed);
-                self.0.slot(tail.wrapping_add(index - 1)).store(raw, Relaxed);
+                let raw = victim.slot(advance(head, index)).load(Relaxed);
+                self.0.slot(advance(tail, index - 1)).store(raw, Relaxed);
             }
             if victim.commit(head, count) {
-                self.0.tail.store(tail.wrapping_add(count - 1), Release);
+                self.0.tail.store(advance(tail, count - 1), Release);
                 // SAFETY: just committed.
                 return Some(unsafe { item(oldest) });
             }

@@ -39,7 +39,7 @@ pub struct Thief {
 #[derive(Clone, Copy, Default)]
 struct Seen {
     switches: u64,
-    ring_mark: usize,
+    ring_mark: u64,
 }
 
 impl Default for Thief {

@@ -5,7 +5,7 @@
 //! the owner takes that lock, or is woken afterwards, before it frees the scope.
 
 use crate::sched::current::{self, Shield};
-use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, contain};
+use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, contain, running};
 use crate::sys::spin_lock::SpinLock;
 use crate::task::body::{conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
@@ -14,10 +14,13 @@ use crate::wait::queue::{End, Line, Node, Queue};
 use std::collections::BTreeMap;
 use std::panic::Location;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 pub struct Members {
     runtime: Handle,
     roll: SpinLock<Roll>,
+    /// The last to be spawned. Only a hint for the scheduler.
+    newest: AtomicPtr<Record>,
 }
 
 struct Roll {
@@ -38,7 +41,8 @@ unsafe impl Send for Membership {}
 impl Members {
     pub fn new(runtime: Handle) -> Self {
         let (running, owner, failures) = (Queue::new(), Queue::new(), BTreeMap::new());
-        Self { runtime, roll: SpinLock::new(Roll { count: 0, running, owner, is_killed: false, failures }) }
+        let roll = SpinLock::new(Roll { count: 0, running, owner, is_killed: false, failures });
+        Self { runtime, roll, newest: AtomicPtr::default() }
     }
 
     /// # Safety
@@ -49,6 +53,7 @@ impl Members {
         // SAFETY: the body is for this pair, and is done with what is borrowed before it leaves.
         unsafe {
             let (Ok(record) | Err(record)) = self.runtime.0.spawn(birth, (f, Membership(self.into())));
+            self.newest.store(std::ptr::from_ref::<Record>(&record).cast_mut(), Relaxed);
             JoinHandle::new(record)
         }
     }
@@ -64,6 +69,7 @@ impl Members {
     #[track_caller]
     pub fn wait(&self, on_kill: impl Fn()) {
         let mut _shield = None;
+        running::make_way_for(self.newest.load(Relaxed));
         loop {
             current::note_wait(Reason::Scope, Location::caller());
             let roll = self.roll.lock();

@@ -126,6 +126,7 @@ pub unsafe fn join(goroutine: &Record, deadline: Time) -> Outcome {
     if goroutine.life.is_done() {
         return Outcome::WOKEN;
     }
+    running::make_way_for(goroutine);
     let me = current::me();
     let wait = Wait::begin(&me);
     if !goroutine.life.enlist(std::ptr::NonNull::from(&*me).cast()) {

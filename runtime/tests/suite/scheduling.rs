@@ -65,6 +65,47 @@ fn others_run_beside_an_endless_chain_of_spawns() {
     assert_others_run_beside(chain);
 }
 
+#[test]
+fn others_run_beside_endless_forks_and_joins() {
+    assert_others_run_beside(|others| {
+        while !others.is_open() {
+            join_all([go!(()), go!(())]);
+        }
+    });
+}
+
+#[test]
+fn recursion_that_forks_and_joins_goes_depth_first() {
+    const DEPTH: usize = 13;
+    static OPEN: AtomicUsize = AtomicUsize::new(0);
+    static MOST_OPEN: AtomicUsize = AtomicUsize::new(0);
+    fn visit(depth: usize, fork: fn(usize)) {
+        if depth < DEPTH {
+            MOST_OPEN.fetch_max(OPEN.fetch_add(1, SeqCst) + 1, SeqCst);
+            fork(depth + 1);
+            OPEN.fetch_sub(1, SeqCst);
+        }
+    }
+    fn by_handles(depth: usize) {
+        join_all([go!(visit(depth, by_handles)), go!(visit(depth, by_handles))]);
+    }
+    fn by_scope(depth: usize) {
+        gmp::scope(|scope| {
+            scope.spawn(|| visit(depth, by_scope));
+            visit(depth, by_scope);
+        });
+    }
+    with_procs(1, |runtime| {
+        for fork in [by_handles, by_scope] {
+            let start = Instant::now();
+            runtime.run(move || visit(0, fork));
+            // The end of each time slice opens another branch.
+            let (most, slices) = (MOST_OPEN.swap(0, SeqCst), 2 + start.elapsed().as_millis() as usize / 10);
+            assert!((DEPTH..=2 * DEPTH * slices).contains(&most), "{most} forks were open in {slices} slices");
+        }
+    });
+}
+
 /// A hog that repeats one operation.
 macro_rules! repeating {
     ($operation:expr) => {
