@@ -143,15 +143,17 @@ impl<T> Channel<T> {
         }
     }
 
+    /// Fills the empty `slot`, or tells why not.
     #[inline(always)]
-    pub fn receive(&self, mut limit: Limit) -> Result<T, Failure> {
+    pub fn receive(&self, slot: &mut Option<T>, mut limit: Limit) -> Result<(), Failure> {
         loop {
-            let mut slot = None;
+            // Others learn this one's address, so that `slot` can stay in registers.
+            let mut given = None;
             let mut state = self.lock();
-            match state.take() {
-                Taken::Value(value, sender) => {
+            match state.take(slot) {
+                Taken::Value(sender) => {
                     self.publish(state, sender);
-                    return Ok(value);
+                    return Ok(());
                 }
                 Taken::Closed => return Err(Failure::Closed),
                 Taken::Nothing if limit.is_spent() => {
@@ -159,15 +161,16 @@ impl<T> Channel<T> {
                     return Err(Failure::WouldWait);
                 }
                 Taken::Nothing => {
-                    self.wait(state, Post::typed(Side::Receive, &mut slot), |state| &mut state.receivers, &mut limit)
+                    self.wait(state, Post::typed(Side::Receive, &mut given), |state| &mut state.receivers, &mut limit)
                 }
                 Taken::Promise(sender) => {
                     drop(state);
-                    meet(sender, Post::typed(Side::Receive, &mut slot));
+                    meet(sender, Post::typed(Side::Receive, &mut given));
                 }
             }
-            if let Some(value) = slot {
-                return Ok(value);
+            if given.is_some() {
+                *slot = given;
+                return Ok(());
             }
         }
     }
@@ -383,10 +386,11 @@ impl<T> Port for Channel<T> {
             }
             // SAFETY: the caller's promise.
             unsafe {
-                match state.take() {
-                    Taken::Value(value, sender) => {
+                let mut slot = None;
+                match state.take(&mut slot) {
+                    Taken::Value(sender) => {
                         self.publish(state, sender);
-                        post.put(value);
+                        slot.into_iter().for_each(|value| post.put(value));
                     }
                     Taken::Promise(sender) => {
                         drop(state);

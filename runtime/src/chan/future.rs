@@ -124,10 +124,13 @@ impl<T> Future for RecvFuture<'_, T> {
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let Self { receiver, place: Some(place) } = self.get_mut() else { return Poll::Pending };
         let channel = place.channel;
-        let attempt = |state: &mut State<T>| match state.take_without_promise() {
-            Taken::Value(value, sender) => Some((Ok(value), sender)),
-            Taken::Closed => Some((Err(RecvError), None)),
-            Taken::Nothing | Taken::Promise(_) => None,
+        let attempt = |state: &mut State<T>| {
+            let mut slot = None;
+            match state.take_without_promise(&mut slot) {
+                Taken::Value(sender) => Some((slot.ok_or(RecvError), sender)),
+                Taken::Closed => Some((Err(RecvError), None)),
+                Taken::Nothing | Taken::Promise(_) => None,
+            }
         };
         place.poll(context.waker(), attempt, |mut state, is_new| {
             let is_unbuffered = receiver.capacity() == Some(0);

@@ -25,7 +25,9 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
-        self.recv_within(Limit::NONE, Location::caller()).map_err(|_| RecvError)
+        let mut slot = None;
+        _ = self.recv_into(&mut slot, Limit::NONE, Location::caller());
+        slot.ok_or(RecvError)
     }
 
     /// Takes a message if one is buffered or a sender is waiting.
@@ -63,6 +65,13 @@ impl<T> Receiver<T> {
 
     #[inline(always)]
     fn recv_within(&self, limit: Limit, site: Site) -> Result<T, Failure> {
+        let mut slot = None;
+        self.recv_into(&mut slot, limit, site)?;
+        slot.ok_or(Failure::Closed)
+    }
+
+    #[inline(always)]
+    fn recv_into(&self, slot: &mut Option<T>, limit: Limit, site: Site) -> Result<(), Failure> {
         #[cold]
         fn wait_in_vain(mut limit: Limit) -> Failure {
             if !limit.is_spent() {
@@ -72,7 +81,7 @@ impl<T> Receiver<T> {
         }
         wait::enter_at(Reason::Receive, site);
         match &self.0 {
-            Some(end) => end.receive(limit),
+            Some(end) => end.receive(slot, limit),
             None => Err(wait_in_vain(limit)),
         }
     }
@@ -225,7 +234,9 @@ macro_rules! iterate {
 
             #[inline(always)]
             fn next(&mut self) -> Option<T> {
-                self.0.recv_within($limit, self.1).ok()
+                let mut slot = None;
+                _ = self.0.recv_into(&mut slot, $limit, self.1);
+                slot
             }
         }
     )*};

@@ -37,7 +37,7 @@ impl<T> Schedule<T> {
     }
 
     #[cold]
-    pub fn take(&mut self) -> Taken<T> {
+    pub fn take(&mut self, slot: &mut Option<T>) -> Taken {
         let Some((due, late)) = self.due.and_then(|due| Some((due, clock::instant().checked_duration_since(due)?)))
         else {
             return Taken::Nothing;
@@ -48,6 +48,7 @@ impl<T> Schedule<T> {
             let into_period = Duration::from_nanos((late.as_nanos() % period.as_nanos()) as u64);
             (due + (late - into_period)).checked_add(period)
         });
-        Taken::Value(message(due), None)
+        *slot = Some(message(due));
+        Taken::Value(None)
     }
 }

@@ -40,13 +40,20 @@ pub struct State<T> {
 }
 
 /// What a receiver finds.
-pub enum Taken<T> {
-    /// And the sender, if any, who is to be woken.
-    Value(T, Option<Claimed<Post>>),
+pub enum Taken {
+    /// It is in the receiver's slot. This is the sender, if any, who is to be woken.
+    Value(Option<Claimed<Post>>),
     /// A select has been made to choose its send arm, and has yet to compute the value.
     Promise(Claimed<Post>),
     Closed,
     Nothing,
+}
+
+/// An assignment would keep a copy of the value while it drops what is not there.
+#[inline(always)]
+fn fill<T>(empty: &mut Option<T>, value: Option<T>) {
+    // SAFETY: it is a reference.
+    unsafe { std::ptr::write(empty, value) }
 }
 
 impl<T> State<T> {
@@ -75,39 +82,42 @@ impl<T> State<T> {
         self.pending.as_ref().is_some_and(|pending| self.buffer.len() < pending.lent_places())
     }
 
+    /// `slot` is empty. A value that was returned instead would be copied at each step of its way out.
     #[inline(always)]
-    pub fn take(&mut self) -> Taken<T> {
-        if let Some(value) = self.buffer.pop_front() {
+    pub fn take(&mut self, slot: &mut Option<T>) -> Taken {
+        if let Some(front) = self.buffer.front() {
+            // SAFETY: the original is forgotten. Filling from `pop_front` would copy it twice.
+            fill(slot, Some(unsafe { std::ptr::read(front) }));
+            std::mem::forget(self.buffer.pop_front());
             self.run = self.run.wrapping_add(1);
             self.shrink();
-            return Taken::Value(value, self.admit_sender());
+            return Taken::Value(self.admit_sender());
         }
         if let Some(sender) = self.senders.claim_first() {
             // SAFETY: it waits on this channel, so with a `T`.
-            return match unsafe { sender.take() } {
-                Some(value) => Taken::Value(value, Some(sender)),
-                None => Taken::Promise(sender),
-            };
+            fill(slot, unsafe { sender.take() });
+            return if slot.is_some() { Taken::Value(Some(sender)) } else { Taken::Promise(sender) };
         }
         match &mut self.schedule {
             _ if self.is_closed => Taken::Closed,
-            Some(schedule) => schedule.take(),
+            Some(schedule) => schedule.take(slot),
             None => Taken::Nothing,
         }
     }
 
     /// For a future, which cannot stay for a select's value.
-    pub fn take_without_promise(&mut self) -> Taken<T> {
+    pub fn take_without_promise(&mut self, slot: &mut Option<T>) -> Taken {
         if self.buffer.is_empty() {
             if let Some(sender) = self.senders.claim_first_if(|post| !post.is_send_arm()) {
                 // SAFETY: it waits on this channel, so with a `T`.
-                return Taken::Value(unsafe { sender.take() }.expect("only a send arm has no value"), Some(sender));
+                fill(slot, unsafe { sender.take() });
+                return Taken::Value(Some(sender));
             }
             if !self.senders.is_empty() {
                 return Taken::Nothing;
             }
         }
-        self.take()
+        self.take(slot)
     }
 
     /// Promises a lent place to the first sender, if that is a select.
