@@ -105,7 +105,10 @@ impl Stack {
         unsafe {
             _ = advise_each(stacks.iter().map(|stack| (stack.top().sub(used), used)), libc::MADV_POPULATE_WRITE);
             if !guards_move() {
-                advise_each(stacks.iter().map(|stack| (stack.slot.as_ptr(), guard_size())), MADV_GUARD_INSTALL)?;
+                let guards = stacks.iter().map(|stack| (stack.slot.as_ptr(), guard_size()));
+                // Locked memory takes no markers. It is all committed, so it runs out before mappings do.
+                advise_each(guards, MADV_GUARD_INSTALL)
+                    .or_else(|_| stacks.iter().try_for_each(|stack| Pages(stack.guard().start).set(true)))?;
                 return Ok(stacks);
             }
         }
@@ -195,7 +198,7 @@ struct Pages(usize);
 impl Protection for Pages {
     fn set(&self, guarded: bool) -> io::Result<()> {
         let access = if guarded { libc::PROT_NONE } else { libc::PROT_READ | libc::PROT_WRITE };
-        // SAFETY: nothing is kept in a guard, and the set forgets a guard before its slot is given back.
+        // SAFETY: nothing is kept in a guard. The slot is the caller's, and the set forgets one before it is given back.
         match unsafe { libc::mprotect(std::ptr::with_exposed_provenance_mut(self.0), guard_size(), access) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
