@@ -18,7 +18,7 @@ mod sync;
 mod sys;
 /// Where the runtime has it.
 mod task {
-    pub use crate::sched::{default_scheduler, spawn_later};
+    pub use crate::sched::{spawn_later, try_with_scheduler};
 }
 #[allow(dead_code, unused_imports)]
 #[path = "../../runtime/src/wait/mod.rs"]

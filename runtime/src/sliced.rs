@@ -133,7 +133,7 @@ impl task::Builder {
     /// As for [`spawn`](Self::spawn). A sliced task cannot be pinned.
     #[track_caller]
     pub fn sliced(self, slice: impl FnMut() -> Step + Send + 'static) -> std::io::Result<Sliced> {
-        let own = Handle::try_current().map_or_else(|| task::default_scheduler().map(|own| Handle(own.share())), Ok)?;
+        let own = task::try_with_scheduler(|own| Ok(Handle(own.share())))?;
         self.sliced_on(&own, slice)
     }
 

@@ -21,7 +21,7 @@ mod record {
 
 mod records {
     /// It is never freed.
-    pub fn take_one() -> std::ptr::NonNull<super::Record> {
+    pub fn take_for_caller() -> std::ptr::NonNull<super::Record> {
         let (waiter, payload) = (Default::default(), super::payload::Payload::empty());
         Box::leak(Box::new(super::Record { waiter, payload })).into()
     }

@@ -47,7 +47,7 @@ pub use joiner::Enlistment;
 pub use later::{Dormant, spawn_later};
 pub use payload::Payload;
 pub use poller::{Listener, Poller};
-pub use polling::{awaiting_descriptor, default_scheduler, open_poller, refuse_in_simulation};
+pub use polling::{awaiting_descriptor, open_poller, refuse_in_simulation, try_with_scheduler};
 pub use reason::Reason;
 pub use record::{Record, Shared, Wakeup};
 pub use spawn::{Goroutine, catch_kill, go};

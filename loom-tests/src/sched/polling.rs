@@ -14,8 +14,8 @@ pub fn open_poller() -> Arc<Poller> {
     poller
 }
 
-pub fn default_scheduler() -> io::Result<&'static Scheduler> {
-    Ok(&Scheduler)
+pub fn try_with_scheduler<R>(access: impl FnOnce(&Scheduler) -> io::Result<R>) -> io::Result<R> {
+    access(&Scheduler)
 }
 
 impl Scheduler {

@@ -51,14 +51,14 @@ impl Frame {
         let file = self.file.as_deref().unwrap_or(Path::new(""));
         let own_sources = Path::new(file!()).ancestors().nth(2).filter(|sources| sources.ends_with("src"));
         let is_in = |sources: &Path| file.ancestors().any(|above| above.ends_with(sources));
-        // Where the standard library's sources are installed, the compiler names those instead of `/rustc`.
-        let libraries = ["rustlib/src/rust/library", "context-3.0.0/src"].map(Path::new);
         if krate == "gmp" || own_sources.is_some_and(is_in) {
             Author::Runtime
         } else if ["std", "core", "alloc", "__rust_try"].contains(&krate)
             || function.starts_with("context::context::")
             || file.starts_with("/rustc")
-            || libraries.into_iter().any(is_in)
+            // Where the standard library's sources are installed, the compiler names those instead.
+            || is_in(Path::new("rustlib/src/rust/library"))
+            || file.iter().any(|folder| folder.as_encoded_bytes().starts_with(b"context-3."))
         {
             Author::Library
         } else {

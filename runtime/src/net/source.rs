@@ -122,15 +122,7 @@ impl Source {
         if current::goroutine().is_none() && !cancel::is_any() {
             block_thread(fd, direction, deadline)?;
         } else {
-            current::with_scheduler(|own| {
-                self.join(
-                    match own {
-                        Some(own) => own,
-                        None => task::default_scheduler()?,
-                    },
-                    fd,
-                )
-            })?;
+            task::try_with_scheduler(|scheduler| self.join(scheduler, fd))?;
             let outcome;
             // SAFETY: the watches are used within this call.
             (outcome, baton) =

@@ -69,7 +69,7 @@ impl Scheduler {
         closure: impl FnOnce(Fuse) -> F,
     ) -> (Dormant, Result<Shared, Shared>) {
         let own_machine = current::machine_of(self);
-        let record = records::take_one();
+        let record = records::take_for_caller();
         let clockwork = Arc::new(Clockwork {
             scheduler: self.share(),
             processor: own_machine.map_or_else(|| sys::random_below(self.procs()), |own| own.last_processor().index),

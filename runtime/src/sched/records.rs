@@ -1,8 +1,8 @@
 //! Where records come from: a cache for each P, over slabs that the whole process shares, since a handle may outlive
 //! its runtime. The slabs are also the only list of goroutines, so a spawn registers nothing.
 
-use super::Scheduler;
 use super::record::{Record, Shared};
+use super::{Scheduler, current};
 use crate::sys::slabs::Slabs;
 use crate::sys::sync::Mutex;
 use memmap2::MmapOptions;
@@ -44,6 +44,11 @@ pub fn take_one() -> NonNull<Record> {
     let mut taken = None;
     take(1, |record| taken = Some(record));
     taken.expect("at least one is taken")
+}
+
+/// From the cache of the caller's P, if it has one. It holds no claim.
+pub fn take_for_caller() -> NonNull<Record> {
+    current::claim().map_or_else(take_one, |mut claim| claim.local().records.take())
 }
 
 pub fn give_one(record: NonNull<Record>) {

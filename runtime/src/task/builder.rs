@@ -5,7 +5,7 @@ use super::join::JoinHandle;
 use super::runtime::{self, Handle};
 use super::spawn::launch;
 use crate::fiber::StackSize;
-use crate::sched::{Birth, Body, Priority, Scheduler, Start, current};
+use crate::sched::{Birth, Body, Priority, Scheduler, Start};
 use std::io;
 use std::panic::Location;
 
@@ -96,10 +96,7 @@ impl Builder {
         T: Send + 'static,
     {
         let site = Location::caller();
-        current::with_scheduler(|own| match own {
-            Some(own) => self.spawn_at(own, site, f),
-            None => self.spawn_at(runtime::default()?, site, f),
-        })
+        runtime::try_with_scheduler(|scheduler| self.spawn_at(scheduler, site, f))
     }
 
     /// Starts the goroutine in the given runtime.

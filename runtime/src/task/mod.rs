@@ -33,7 +33,7 @@ pub use local::LocalKey;
 pub use os_thread::on_os_thread;
 pub use panic_policy::PanicPolicy;
 pub use run::run;
-pub(crate) use runtime::default as default_scheduler;
+pub(crate) use runtime::try_with_scheduler;
 pub use runtime::{Handle, Runtime};
 pub use runtime_builder::RuntimeBuilder;
 pub use spawn::spawn;

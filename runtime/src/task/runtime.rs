@@ -240,7 +240,7 @@ impl fmt::Debug for Handle {
 }
 
 /// The runtime for goroutines that plain threads spawn. It is never shut down, so the process can exit at any time.
-pub(crate) fn default() -> io::Result<&'static Scheduler> {
+fn default() -> io::Result<&'static Scheduler> {
     static DEFAULT: OnceLock<Runtime> = OnceLock::new();
     static STARTING: Mutex<()> = Mutex::new(());
     if let Some(runtime) = DEFAULT.get() {
@@ -253,6 +253,12 @@ pub(crate) fn default() -> io::Result<&'static Scheduler> {
         _ = DEFAULT.set(runtime);
     }
     default()
+}
+
+/// Gives `access` the caller's scheduler, or else the default one, if that can start.
+#[inline]
+pub(crate) fn try_with_scheduler<R>(access: impl FnOnce(&Scheduler) -> io::Result<R>) -> io::Result<R> {
+    current::with_scheduler(|own| access(own.map_or_else(|| default(), Ok)?))
 }
 
 #[track_caller]
