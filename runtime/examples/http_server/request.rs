@@ -73,7 +73,7 @@ impl Request {
         let (mut head, mut headers) = (httparse::Request::new(&mut []), [const { MaybeUninit::uninit() }; MAX_HEADERS]);
         let Complete(size) = head.parse_with_uninit_headers(input, &mut headers)? else { return Ok(Partial) };
         self.method.push_str(head.method.unwrap_or_default());
-        self.path.extend(head.path.and_then(|target| target.split('?').next()));
+        self.path.push_str(path_of(head.path.unwrap_or_default()));
         self.is_http_1_0 = head.version == Some(0);
 
         let (mut framing, mut hosts, mut asks_to_close, mut asks_to_stay) = (Framing::default(), 0, false, false);
@@ -144,6 +144,13 @@ impl Request {
             }
         })
     }
+}
+
+/// A server must also take a whole URL for a target.
+fn path_of(target: &str) -> &str {
+    let target = target.split_once('?').map_or(target, |(before, _)| before);
+    let url = if target.starts_with('/') { None } else { target.split_once("://") };
+    url.map_or(target, |(_, rest)| rest.find('/').map_or("/", |slash| &rest[slash..]))
 }
 
 /// Reads until `parser` has enough, and consumes what it took.

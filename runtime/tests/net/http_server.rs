@@ -109,6 +109,16 @@ fn one_connection_serves_many_requests_in_turn_or_pipelined() {
 }
 
 #[test]
+fn a_whole_url_is_routed_by_its_path() {
+    let server = Server::patient();
+    for (target, status) in
+        [("http://test", 200), ("http://test:80/?/x", 200), ("http://test/echo", 405), ("/x://y/", 404)]
+    {
+        server.send(&format!("GET {target} HTTP/1.1\r\nHost: test\r\n\r\n")).expect(status);
+    }
+}
+
+#[test]
 fn http_1_0_closes_unless_asked_to_stay() {
     let server = Server::patient();
     let mut client = server.send("GET / HTTP/1.0\r\nConnection: Keep-Alive\r\n\r\nGET / HTTP/1.0\r\n\r\n");

@@ -124,6 +124,25 @@ fn the_ends_of_a_connection_know_each_other() {
 }
 
 #[test]
+fn ipv6_works_or_fails_as_the_host_has_it() {
+    const ANY_V6_PORT: &str = "[::1]:0";
+    anywhere(|| {
+        if let Err(error) = std::net::TcpListener::bind(ANY_V6_PORT) {
+            assert_fails(TcpListener::bind(ANY_V6_PORT), error.kind());
+            return Ok(());
+        }
+        let listener = TcpListener::bind(ANY_V6_PORT)?;
+        let (mut client, (server, peer)) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+        client.write_all(&[6])?;
+        assert_eq!((read_byte(&server)?, peer, peer.is_ipv6()), (6, client.local_addr()?, true));
+        let (sender, receiver) = (UdpSocket::bind(ANY_V6_PORT)?, UdpSocket::bind(ANY_V6_PORT)?);
+        sender.send_to(b"six", receiver.local_addr()?)?;
+        assert_eq!(receiver.recv_from(&mut [0; 8])?, (3, sender.local_addr()?));
+        Ok(())
+    });
+}
+
+#[test]
 fn each_address_is_tried_and_the_last_error_is_kept() {
     anywhere(|| {
         let (listener, (_held, refusing)) = (TcpListener::bind(ANY_PORT)?, refusing_port());
