@@ -16,10 +16,8 @@ mod sched;
 mod sync;
 #[allow(dead_code, unused_imports)]
 mod sys;
-/// Where the runtime has it.
-mod task {
-    pub use crate::sched::{spawn_later, try_with_scheduler};
-}
+#[allow(dead_code)]
+mod task;
 #[allow(dead_code, unused_imports)]
 #[path = "../../runtime/src/wait/mod.rs"]
 mod wait;

@@ -1,3 +1,4 @@
+mod barrier;
 mod bell;
 mod berth;
 mod bridge;
@@ -11,6 +12,7 @@ mod life;
 mod machines;
 mod message;
 mod mutex;
+mod once;
 mod permits;
 mod post;
 mod queues;
@@ -22,3 +24,4 @@ mod spin_lock;
 mod staff;
 mod stand_ins;
 mod wait;
+mod wait_group;

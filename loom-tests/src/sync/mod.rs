@@ -1,11 +1,31 @@
 //! The real lock protocols. The public types around them have `const` constructors, which loom's atomics cannot be in.
 
+#[path = "../../../runtime/src/sync/barrier.rs"]
+pub mod barrier;
 #[path = "../../../runtime/src/sync/condvar.rs"]
 pub mod condvar;
+#[path = "../../../runtime/src/sync/once.rs"]
+pub mod once;
 #[path = "../../../runtime/src/sync/permits.rs"]
 pub mod permits;
 #[path = "../../../runtime/src/sync/raw_mutex.rs"]
 pub mod raw_mutex;
+#[path = "../../../runtime/src/sync/wait_group.rs"]
+pub mod wait_group;
+
+/// As much of a mutex as a `Once` sees. It orders as the real one does, which has its own models.
+#[derive(Debug, Default)]
+struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+}
 
 /// As much of a mutex as a condition variable sees. A model locks and unlocks `raw` itself.
 pub mod mutex {

@@ -105,6 +105,12 @@ macro_rules! atomic {
             }
         }
 
+        impl$(<$target>)? std::fmt::Debug for $name$(<$target>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(stringify!($name))
+            }
+        }
+
         impl$(<$target>)? Drop for $name$(<$target>)? {
             fn drop(&mut self) {
                 self.marks.0.take();
@@ -116,6 +122,7 @@ macro_rules! atomic {
     };
 }
 
+atomic!(AtomicIsize, isize);
 atomic!(AtomicPtr<T>, *mut T);
 atomic!(AtomicU8, u8, fetch_add, fetch_sub, fetch_and, fetch_or);
 atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_and, fetch_or);
@@ -123,7 +130,7 @@ atomic!(AtomicU64, u64, fetch_add, fetch_sub, fetch_and, fetch_or);
 atomic!(AtomicUsize, usize, fetch_add, fetch_sub, fetch_and, fetch_or);
 
 /// Loom's own has no `with_mut`.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct AtomicBool(AtomicU8);
 
 impl AtomicBool {

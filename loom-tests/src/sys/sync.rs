@@ -1,6 +1,6 @@
 //! The other side of the runtime's loom seam.
 
-pub use super::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+pub use super::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 pub use super::injector::{Injector, Steal};
 pub use super::thread::{Thread, current_thread, park};
 pub use crossbeam_utils::CachePadded;

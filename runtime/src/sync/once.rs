@@ -1,7 +1,7 @@
 //! Doing something once.
 
 use super::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use crate::sys::sync::{AtomicBool, Ordering::*, const_fn};
 
 /// Runs one initialisation, however many ask for it.
 ///
@@ -20,9 +20,11 @@ pub struct Once {
 }
 
 impl Once {
-    /// One that has not run.
-    pub const fn new() -> Self {
-        Self { is_completed: AtomicBool::new(false), running: Mutex::new(()) }
+    const_fn! {
+        /// One that has not run.
+        pub fn new() -> Self {
+            Self { is_completed: AtomicBool::new(false), running: Mutex::new(()) }
+        }
     }
 
     /// Calls `f`, unless some call has completed; if one is under way, waits for it. If `f` panics or is killed, the

@@ -2,12 +2,12 @@
 
 use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
+use crate::sys::sync::{AtomicIsize, Ordering::*};
 use crate::task::{self, JoinHandle};
 use crate::wait::queue::{Claims, Line, Node, Queue};
 use crate::wait::{self, Limit};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicIsize, Ordering::*};
 use std::time::Duration;
 
 /// Counts work that is under way, and waits for the count to reach zero. Clones share the count.

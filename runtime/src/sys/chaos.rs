@@ -113,6 +113,7 @@ macro_rules! atomics {
 
 atomics! {
     AtomicBool(bool) fetch_and fetch_or;
+    AtomicIsize(isize);
     AtomicPtr<T>(*mut T);
     AtomicU8(u8) fetch_add fetch_sub fetch_and fetch_or;
     AtomicU32(u32) fetch_add fetch_sub fetch_and fetch_or;

@@ -4,12 +4,12 @@ pub use crossbeam_deque::{Injector, Steal};
 pub use crossbeam_utils::CachePadded;
 pub use std::sync::atomic::Ordering;
 #[cfg(not(gmp_chaos))]
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+pub use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 pub use std::sync::{Arc, MutexGuard};
 pub use std::thread::{Thread, current as current_thread};
 
 #[cfg(gmp_chaos)]
-pub use super::chaos::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+pub use super::chaos::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 use super::{clock, time::Time};
 use std::cell::Cell;
 use std::sync::{PoisonError, TryLockError};
