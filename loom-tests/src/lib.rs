@@ -7,6 +7,14 @@
 #[path = "../../runtime/src/chan/mod.rs"]
 mod chan;
 #[allow(dead_code)]
+#[path = "../../runtime/src/context"]
+mod context {
+    mod cause;
+    pub mod tree;
+
+    pub use cause::Cause;
+}
+#[allow(dead_code)]
 mod dormancy;
 #[allow(dead_code)]
 mod net;

@@ -3,6 +3,7 @@ mod bell;
 mod berth;
 mod bridge;
 mod chan;
+mod context;
 mod dormant;
 mod guard_set;
 mod hold;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 type Call = Box<dyn FnOnce() + Send>;
 
+#[derive(Clone)]
 pub struct Dormant(Arc<SpinLock<Option<Call>>>);
 
 pub fn spawn_later(call: impl FnOnce() + Send + 'static) -> Dormant {
@@ -15,15 +16,20 @@ pub fn spawn_later(call: impl FnOnce() + Send + 'static) -> Dormant {
 
 impl Dormant {
     pub fn start_at(&self, when: Time) -> bool {
-        let call = self.0.clone();
+        let this = self.clone();
         if when < DISTANT {
             loom::thread::spawn(move || {
                 crate::sys::clock::park_until(when);
-                let call = call.lock().take();
-                call.into_iter().for_each(|call| call());
+                this.start();
             });
         }
         true
+    }
+
+    /// Runs it on the caller's thread, which is as early as it could run.
+    pub fn start(&self) {
+        let call = self.0.lock().take();
+        call.into_iter().for_each(|call| call());
     }
 
     pub fn cancel(&self) -> bool {

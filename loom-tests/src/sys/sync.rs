@@ -9,6 +9,7 @@ pub use loom::sync::MutexGuard;
 pub use loom::sync::atomic::{Ordering, fence};
 pub use std::sync::Arc;
 
+use std::cell::OnceCell;
 use std::sync::PoisonError;
 
 pub const RING_SLOTS: usize = 4;
@@ -37,6 +38,31 @@ impl<T> Mutex<T> {
     /// while that one holds it.
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.0.try_lock().ok()
+    }
+}
+
+/// Setting it releases, and finding it set acquires. Finding it empty orders nothing, and may be stale.
+pub struct OnceLock<T> {
+    is_set: AtomicU8,
+    value: OnceCell<T>,
+}
+
+// SAFETY: loom's threads take turns on one thread of the OS.
+unsafe impl<T: Send + Sync> Sync for OnceLock<T> {}
+
+impl<T> OnceLock<T> {
+    pub fn new() -> Self {
+        Self { is_set: AtomicU8::new(0), value: OnceCell::new() }
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        (self.is_set.load(Ordering::Acquire) != 0).then(|| self.value.get().expect("`make` takes no step"))
+    }
+
+    /// `make` takes no step, so that nobody runs between the flag and the value.
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+        _ = self.is_set.compare_exchange(0, 1, Ordering::Release, Ordering::Acquire);
+        self.value.get_or_init(make)
     }
 }
 

@@ -12,8 +12,8 @@ use crate::chan::{self, Receiver};
 use crate::sched::Dormant;
 use crate::sys::clock;
 use crate::sys::spin_lock::SpinLock;
+use crate::sys::sync::{Arc, OnceLock};
 use slab::Slab;
-use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 pub struct Branch {

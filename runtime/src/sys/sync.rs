@@ -5,7 +5,7 @@ pub use crossbeam_utils::CachePadded;
 pub use std::sync::atomic::Ordering;
 #[cfg(not(gmp_chaos))]
 pub use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
-pub use std::sync::{Arc, MutexGuard};
+pub use std::sync::{Arc, MutexGuard, OnceLock};
 pub use std::thread::{Thread, current as current_thread};
 
 #[cfg(gmp_chaos)]

@@ -1,0 +1,104 @@
+//! The real tree of contexts, with real channels.
+
+use super::message::soon;
+use crate::chan::TryRecvError;
+use crate::context::Cause;
+use crate::context::tree::{Branch, Dependent, Registration};
+use crate::model::{Ghost, check, spawn};
+use crate::sched::spawn_later;
+use crate::sys::clock::{self, SOON};
+use loom::thread::JoinHandle;
+use std::sync::Arc;
+
+/// A root, its child, and so on.
+fn lineage<const N: usize>() -> [Arc<Branch>; N] {
+    let mut last = None;
+    [(); N].map(|()| {
+        let branch = Branch::new(last.as_ref(), None);
+        last.insert(branch).clone()
+    })
+}
+
+fn spawn_with<T: 'static>(branch: &Arc<Branch>, body: impl FnOnce(&Branch) -> T + 'static) -> JoinHandle<T> {
+    let branch = branch.clone();
+    spawn(move || body(&branch))
+}
+
+fn cancel(branch: &Branch) {
+    branch.cancel(Cause::Cancelled);
+}
+
+fn is_done(branch: &Branch) -> bool {
+    branch.done().try_recv() == Err(TryRecvError::Disconnected)
+}
+
+/// Also returns whether the call has run, which it may only once `last` is cancelled.
+fn on_cancel(branch: &Arc<Branch>, last: &Arc<Branch>) -> (Option<Registration>, Arc<Ghost<bool>>) {
+    let (has_run, last) = (Arc::new(Ghost::default()), last.clone());
+    let theirs = has_run.clone();
+    let call = spawn_later(move || {
+        theirs.set(true);
+        assert!(last.cause().is_some(), "a call starts before the tree is cancelled");
+    });
+    (branch.register(Dependent::Call(call)), has_run)
+}
+
+#[test]
+fn a_child_or_a_call_that_races_a_cancel_is_reached_and_not_kept() {
+    check(4, || {
+        let [root] = lineage();
+        let canceller = spawn_with(&root, cancel);
+        let was_cancelled = root.cause().is_some();
+        let child = Branch::new(Some(&root), None);
+        assert!(!was_cancelled || child.cause().is_some(), "a cancelled context has a live child");
+        let (registration, has_run) = on_cancel(&root, &root);
+        canceller.join().unwrap();
+        assert!(child.cause().is_some() && has_run.get());
+        drop(registration);
+        assert_eq!([&root, &child].map(Arc::strong_count), [1; 2], "a link is left");
+    });
+}
+
+#[test]
+fn a_done_channel_that_is_made_during_a_cancel_closes_and_shows_the_cause() {
+    check(3, || {
+        let [root] = lineage();
+        let waiters = [(); 2].map(|()| spawn_with(&root, |root| root.done().recv().is_err() && root.cause().is_some()));
+        cancel(&root);
+        assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [true; 2]);
+    });
+}
+
+#[test]
+fn neither_of_two_cancellers_returns_before_all_below_is_cancelled() {
+    for second in [0, 1] {
+        check(3, move || {
+            let branches = lineage::<3>();
+            let leaf = branches[2].clone();
+            assert!(!is_done(&leaf));
+            let (_registration, has_run) = on_cancel(&branches[1], &leaf);
+            let cancel_all = move |branch: &Branch| {
+                cancel(branch);
+                assert!(leaf.cause().is_some() && is_done(&leaf), "a cancel returns early");
+            };
+            let other = spawn_with(&branches[second], cancel_all.clone());
+            cancel_all(&branches[0]);
+            other.join().unwrap();
+            assert!(has_run.get());
+        });
+    }
+}
+
+#[test]
+fn a_cancel_and_a_deadline_settle_on_one_cause_for_parent_and_child() {
+    check(4, || {
+        let root = Branch::new(None, Some(soon()));
+        // With no deadline of its own, it has only the cause that is passed down.
+        let child = Branch::new(Some(&root), None);
+        let asker = spawn_with(&root, |root| (clock::park_until(SOON), root.cause().cloned()).1);
+        cancel(&root);
+        let cause = asker.join().unwrap();
+        assert!(cause.is_some());
+        assert_eq!([root.cause(), child.cause()], [cause.as_ref(); 2]);
+    });
+}
