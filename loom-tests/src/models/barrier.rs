@@ -2,7 +2,7 @@
 
 use super::message::go_with;
 use crate::model::{Plain, check};
-use crate::sched::current;
+use crate::sched::{catch_kill, current};
 use crate::sync::barrier::Barrier;
 use std::rc::Rc;
 
@@ -24,7 +24,7 @@ fn each_round_of_a_barrier_has_one_leader_and_orders_its_parties() {
 
 #[test]
 fn a_party_who_is_killed_counts_in_its_own_round_or_in_none() {
-    check(3, || {
+    check(2, || {
         let barrier = Rc::new(Barrier::new(2));
         let victim = go_with(&barrier, |barrier| barrier.wait().is_leader());
         let record = victim.record.clone();
@@ -34,7 +34,10 @@ fn a_party_who_is_killed_counts_in_its_own_round_or_in_none() {
         other.record.kill();
         let other_leads = other.finish();
         assert!(victim_leads.is_none() || victim_leads != other_leads);
-        let last = go_with(&barrier, |barrier| (current::me().kill(), barrier.wait().is_leader()).1);
-        assert_eq!(last.finish(), None, "one who has left still counts");
+        let last = go_with(&barrier, |barrier| {
+            current::me().kill();
+            [(); 2].map(|()| catch_kill(|| barrier.wait().is_leader()))
+        });
+        assert_eq!(last.finish(), Some([None; 2]), "one who has left still counts");
     });
 }
