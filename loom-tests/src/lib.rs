@@ -20,6 +20,11 @@ mod dormancy;
 mod net;
 #[allow(dead_code, unused_imports)]
 mod sched;
+#[allow(dead_code)]
+#[path = "../../runtime/src/scope"]
+mod scope {
+    pub mod members;
+}
 #[allow(dead_code, unused_imports)]
 mod sync;
 #[allow(dead_code, unused_imports)]

@@ -19,6 +19,7 @@ mod post;
 mod queues;
 mod readiness;
 mod resume_point;
+mod scope;
 mod select;
 mod slicing;
 mod spin_lock;

@@ -107,3 +107,6 @@ pub fn as_plain_thread<R>(f: impl FnOnce() -> R) -> R {
 pub fn seat() -> Option<()> {
     None
 }
+
+/// No model has goroutine-locals.
+pub fn perform_last_act() {}

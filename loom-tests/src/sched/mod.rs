@@ -50,7 +50,7 @@ pub use poller::{Listener, Poller};
 pub use polling::{awaiting_descriptor, open_poller, refuse_in_simulation, try_with_scheduler};
 pub use reason::Reason;
 pub use record::{Record, Shared, Wakeup};
-pub use spawn::{Goroutine, catch_kill, go};
+pub use spawn::{Birth, Goroutine, Refusal, Sequel, catch_kill, go};
 pub use waiter::Outcome;
 
 /// No model is a simulation.

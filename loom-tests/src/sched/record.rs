@@ -3,16 +3,20 @@
 
 use super::bell::Bell;
 use super::life::Life;
+use super::payload::Payload;
 use super::waiter::{Outcome, Waiter};
 use crate::model::{Freeable, Ghost};
+use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 
 #[derive(Default)]
 pub struct Record {
     pub life: Life,
     pub waiter: Waiter,
+    pub payload: Payload,
+    this: Weak<Freeable<Record>>,
     bell: OnceLock<Bell>,
     is_goroutine: bool,
     is_relay: bool,
@@ -21,7 +25,28 @@ pub struct Record {
     pub(super) is_woken: Ghost<bool>,
 }
 
-pub type Shared = Arc<Freeable<Record>>;
+impl Default for Payload {
+    fn default() -> Self {
+        Self::empty()
+    }
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Freeable<Record>>);
+
+impl Shared {
+    pub unsafe fn acquire(record: &Record) -> Self {
+        Self(record.this.upgrade().expect("the record has a reference"))
+    }
+}
+
+impl Deref for Shared {
+    type Target = Freeable<Record>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
 
 impl Record {
     pub(super) fn share(is_goroutine: bool) -> Shared {
@@ -31,7 +56,7 @@ impl Record {
         } else {
             record.life.begin_done()
         }
-        Arc::new(Freeable::new(record))
+        Shared(Arc::new_cyclic(|this| Freeable::new(Self { this: this.clone(), ..record })))
     }
 
     pub fn relay(waker: Waker) -> Self {
@@ -57,6 +82,10 @@ impl Record {
         self.bell.get().expect("a record that waits has a thread")
     }
 
+    pub fn id(&self) -> u64 {
+        self.this.as_ptr().addr() as u64
+    }
+
     pub fn is_thread(&self) -> bool {
         !self.is_goroutine
     }
@@ -77,6 +106,10 @@ impl Record {
         {
             wakeup.send();
         }
+    }
+
+    pub fn kill_each(records: &[Shared]) {
+        records.iter().for_each(|record| record.kill());
     }
 
     pub fn won(&self, has_claimed: bool) -> Option<Wakeup> {

@@ -3,9 +3,10 @@
 use super::current;
 use super::joiner::Joiner;
 use super::life::{Ended, Life};
+use super::payload::Payload;
 use super::record::{Record, Shared};
 use crate::wait::Killed;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
 pub struct Goroutine<T> {
     pub record: Shared,
@@ -13,7 +14,10 @@ pub struct Goroutine<T> {
 }
 
 pub fn go<T: 'static>(body: impl FnOnce() -> T + 'static) -> Goroutine<T> {
-    let record = Record::share(true);
+    start(Record::share(true), body)
+}
+
+fn start<T: 'static>(record: Shared, body: impl FnOnce() -> T + 'static) -> Goroutine<T> {
     let own = record.clone();
     let thread = loom::thread::spawn(move || {
         let me = current::adopt(|| own);
@@ -28,6 +32,36 @@ pub fn go<T: 'static>(body: impl FnOnce() -> T + 'static) -> Goroutine<T> {
         result
     });
     Goroutine { record, thread }
+}
+
+pub enum Refusal {
+    Killed,
+}
+
+pub enum Sequel {
+    End,
+}
+
+type Body = unsafe fn(&Record, Option<Refusal>) -> Sequel;
+
+pub struct Birth(Body);
+
+impl Birth {
+    pub fn new(_: &Location, body: Body, _name: Option<()>) -> Self {
+        Self(body)
+    }
+}
+
+impl current::Scheduler {
+    /// It refuses nobody.
+    pub unsafe fn spawn<F>(&self, birth: Birth, f: F) -> Result<Shared, Shared> {
+        let record = Record::share(true);
+        // SAFETY: the record is new, and the caller promises that the body expects an `F`.
+        unsafe {
+            record.payload.put(Payload::pack(f));
+            Ok(start(record, move || birth.0(&current::me(), None)).record)
+        }
+    }
 }
 
 impl<T> Goroutine<T> {

@@ -27,6 +27,8 @@ pub struct SpinLock<T> {
     /// Made on first use, so that `new` is `const`.
     lock: OnceCell<Mutex<()>>,
     value: UnsafeCell<T>,
+    /// Seen only in a `Freeable`, which keeps the memory.
+    is_dropped: bool,
 }
 
 // SAFETY: loom's threads take turns on one thread of the OS.
@@ -34,7 +36,7 @@ unsafe impl<T: Send> Sync for SpinLock<T> {}
 
 impl<T> SpinLock<T> {
     pub const fn new(value: T) -> Self {
-        Self { lock: OnceCell::new(), value: UnsafeCell::new(value) }
+        Self { lock: OnceCell::new(), value: UnsafeCell::new(value), is_dropped: false }
     }
 
     pub fn lock(&self) -> SpinGuard<'_, T> {
@@ -46,6 +48,7 @@ impl<T> SpinLock<T> {
     }
 
     fn hold<'a>(&'a self, _guard: MutexGuard<'a, ()>) -> SpinGuard<'a, T> {
+        assert!(!self.is_dropped, "a lock is taken after it was freed");
         HELD.with(|held| held.update(|held| held + 1));
         // SAFETY: the guard holds the lock.
         SpinGuard { value: unsafe { &mut *self.value.get() }, _guard }
@@ -54,6 +57,7 @@ impl<T> SpinLock<T> {
 
 impl<T> Drop for SpinLock<T> {
     fn drop(&mut self) {
+        self.is_dropped = true;
         DROPPED.set(DROPPED.get() + 1);
     }
 }
