@@ -76,10 +76,15 @@ impl<T: Item> RunQueue<T> {
         distance(head, self.tail.load(Acquire)).min(RING_SLOTS)
     }
 
+    #[inline]
+    pub fn is_ring_empty(&self) -> bool {
+        distance(self.head.load(Acquire), self.tail.load(Acquire)) == 0
+    }
+
     /// `runnext` too.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0 && !self.has_next()
+        self.is_ring_empty() && !self.has_next()
     }
 
     /// A mark for `has_older_than`.
@@ -89,7 +94,7 @@ impl<T: Item> RunQueue<T> {
 
     /// Whether something that was in the ring at the mark still is, or has been recalled and replaced.
     pub fn has_older_than(&self, mark: u64) -> bool {
-        (1..=RING_SLOTS).contains(&distance(self.head.load(Relaxed), mark)) && self.len() > 0
+        (1..=RING_SLOTS).contains(&distance(self.head.load(Relaxed), mark)) && !self.is_ring_empty()
     }
 
     #[inline]

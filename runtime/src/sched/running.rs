@@ -224,7 +224,7 @@ fn succeed(machine: &'static Machine, goroutine: Runnable, sequel: Sequel) -> (O
 #[inline(always)]
 pub fn make_way_for(goroutine: *const Record) {
     if let Some(machine) = current::machine()
-        && machine.last_processor().queue.len() > 0
+        && !machine.last_processor().queue.is_ring_empty()
         && let Some(mut claim) = machine.claim()
     {
         claim.promote(goroutine);

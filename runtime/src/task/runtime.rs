@@ -258,7 +258,7 @@ fn default() -> io::Result<&'static Scheduler> {
 /// Gives `access` the caller's scheduler, or else the default one, if that can start.
 #[inline]
 pub(crate) fn try_with_scheduler<R>(access: impl FnOnce(&Scheduler) -> io::Result<R>) -> io::Result<R> {
-    current::with_scheduler(|own| access(own.map_or_else(|| default(), Ok)?))
+    current::with_scheduler(|own| access(if let Some(own) = own { own } else { default()? }))
 }
 
 #[track_caller]
