@@ -85,10 +85,8 @@ impl<T> State<T> {
     /// `slot` is empty. A value that was returned instead would be copied at each step of its way out.
     #[inline(always)]
     pub fn take(&mut self, slot: &mut Option<T>) -> Taken {
-        if let Some(front) = self.buffer.front() {
-            // SAFETY: the original is forgotten. Filling from `pop_front` would copy it twice.
-            fill(slot, Some(unsafe { std::ptr::read(front) }));
-            std::mem::forget(self.buffer.pop_front());
+        if let Some(value) = self.buffer.pop_front() {
+            fill(slot, Some(value));
             self.run = self.run.wrapping_add(1);
             self.shrink();
             return Taken::Value(self.admit_sender());

@@ -106,7 +106,7 @@ impl Stack {
             _ = advise_each(stacks.iter().map(|stack| (stack.top().sub(used), used)), libc::MADV_POPULATE_WRITE);
             if !guards_move() {
                 let guards = stacks.iter().map(|stack| (stack.slot.as_ptr(), guard_size()));
-                // Locked memory takes no markers. It is all committed, so it runs out before mappings do.
+                // Locked memory takes no markers, so there each guard costs two mappings.
                 advise_each(guards, MADV_GUARD_INSTALL)
                     .or_else(|_| stacks.iter().try_for_each(|stack| Pages(stack.guard().start).set(true)))?;
                 return Ok(stacks);
