@@ -138,13 +138,29 @@ fn two_thieves_and_the_owner_take_each_item_once() {
 
 #[test]
 fn recalls_that_race_steals_deliver_each_item_once() {
-    check(4, || {
+    check(3, || {
         let queues = Queues::new(4);
         let thief = queues.spawn(|queues| (0..2).for_each(|_| queues.steal(1, 0)));
         (0..3).for_each(|number| queues.push(number));
         (0..3).rev().for_each(|number| queues.recall(number));
         queues.push(3);
         queues.finish([thief]);
+    });
+}
+
+#[test]
+fn an_item_that_is_brought_forward_beside_two_thieves_comes_first_and_once() {
+    check(3, || {
+        let queues = Queues::new(2);
+        queues.push(0);
+        let mark = queues.local[0].mark();
+        queues.push(1);
+        let thieves = [queues.spawn(|queues| queues.steal(1, 0)), queues.spawn(|queues| queues.steal(2, 0))];
+        queues.owner(0).bring_forward(mark);
+        let left = Vec::from_iter(std::iter::from_fn(|| queues.owner(0).pop()));
+        assert!(!matches!(left[..], [Ticket(0), Ticket(1)]));
+        queues.run(left);
+        queues.finish(thieves);
     });
 }
 

@@ -53,5 +53,8 @@ pub use record::{Record, Shared, Wakeup};
 pub use spawn::{Birth, Goroutine, Refusal, Sequel, catch_kill, go};
 pub use waiter::Outcome;
 
+/// There are no queues to reorder.
+pub fn promote(_: *const Record, _: usize) {}
+
 /// No model is a simulation.
 pub fn switch_point(_: &str, _: Option<&std::panic::Location>) {}

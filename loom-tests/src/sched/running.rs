@@ -65,9 +65,6 @@ pub fn expire_timers(now: Time) {
 /// No monitor asks anything here.
 pub fn heed_monitor() {}
 
-/// There are no queues to reorder.
-pub fn make_way_for(_: *const Record) {}
-
 /// Loom may switch threads at any step anyway.
 pub fn yield_now() {}
 

@@ -5,17 +5,14 @@
 //! *fair turn*: `runnext` goes to the back of the ring, due timers fire, descriptors that have been neglected are
 //! polled, and the global queue comes first unless the ring still has older work from there.
 //!
-//! One who joins the last goroutine in the ring *promotes* it to `runnext`. Recursion that forks and joins then goes
-//! depth first, on few stacks that stay in the cache, while thieves take its oldest and largest parts. A fair turn would
-//! start another branch, so a promotion puts that off until the monitor asks, as it does of any long computation.
-//!
-//! That is the order within normal priority. While others wait, `lanes` first chooses the level.
+//! That is the order within normal priority. While others wait, `lanes` first chooses the level. Goroutines that fork
+//! and join bend it: see `recursion`.
 
 use super::global_queue::Batch;
 use super::lease::PREEMPT;
 use super::machine::Machine;
 use super::processor::{Local, Processor};
-use super::record::{Record, Runnable, Wakeup};
+use super::record::{Runnable, Wakeup};
 use super::records;
 use super::run_queue::{Overflow, Owner};
 use super::{Priority, Scheduler};
@@ -111,20 +108,10 @@ impl Claim {
 
     /// Makes a goroutine the next to run here.
     #[inline(always)]
-    fn push_next(&mut self, runnable: Runnable) {
+    pub fn push_next(&mut self, runnable: Runnable) {
         match self.queue().push_next(runnable) {
             Some(displaced) => self.push_back(displaced),
             None => self.scheduler().idle.notify_local(self.scheduler()),
-        }
-    }
-
-    /// The same for the goroutine at this address, if it is last in the ring.
-    #[inline(always)]
-    pub fn promote(&mut self, goroutine: *const Record) {
-        if let Some(runnable) = self.queue().recall(goroutine.cast()) {
-            self.push_next(runnable);
-            let left = &mut self.local().until_fair_turn;
-            *left = if *left == 0 { 0 } else { FAIR_TURN - 1 };
         }
     }
 
@@ -203,7 +190,7 @@ impl Claim {
     }
 
     #[inline(always)]
-    fn next_in_line(&mut self) -> Option<Runnable> {
+    pub fn next_in_line(&mut self) -> Option<Runnable> {
         self.processor.slices.add_one();
         self.queue().pop().or_else(|| self.refill())
     }
@@ -217,7 +204,7 @@ impl Claim {
     fn next_fairly(&mut self) -> Option<Runnable> {
         self.begin_slice();
         let lanes = &self.scheduler().lanes;
-        let had_high = lanes.has(Priority::High);
+        let (had_high, mark) = (lanes.has(Priority::High), self.processor.queue.mark());
         self.poll_if_neglected();
         let favourite = self.processor.queue.take_next();
         let mut chosen = self.fire_own_timers();
@@ -225,6 +212,9 @@ impl Claim {
             // This very turn has woken it.
             chosen.into_iter().for_each(|timed_out| self.push_back(timed_out));
             chosen = lanes.pop(Priority::High);
+        }
+        if self.is_amid_recursion() {
+            return self.next_amid_recursion(mark, chosen, favourite);
         }
         let chosen = chosen.or_else(|| self.one_global()).or_else(|| self.queue().pop());
         match (chosen, favourite) {
@@ -237,7 +227,7 @@ impl Claim {
     }
 
     /// While the ring still has some that came from there, those are its oldest.
-    fn one_global(&mut self) -> Option<Runnable> {
+    pub fn one_global(&mut self) -> Option<Runnable> {
         let mark = self.local().refill_mark;
         if mark.is_some_and(|mark| self.processor.queue.has_older_than(mark)) {
             return None;

@@ -32,7 +32,7 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-const SLICE: Duration = Duration::from_millis(10);
+pub const SLICE: Duration = Duration::from_millis(10);
 /// The slice while a timer is overdue, or a goroutine of high priority waits.
 const SHORT_SLICE: Duration = Duration::from_millis(1);
 /// The time between rounds doubles from the first to the second while nothing is retaken.

@@ -6,6 +6,7 @@ use super::machine::Machine;
 use super::priority::Shares;
 use super::record::{Record, Runnable, Wakeup};
 use super::records::RecordCache;
+use super::recursion::Recursion;
 use super::run_queue::RunQueue;
 use super::tally::{Counter, Tally};
 use super::thief::Thief;
@@ -51,6 +52,7 @@ pub struct Local {
     pub fibers: FiberCache,
     pub thief: Thief,
     pub flood: Flood,
+    pub recursion: Recursion,
     /// The end of what the ring last took from the global queue.
     pub refill_mark: Option<u64>,
     /// Which level of priority is due, and the count of switches when that was last asked.

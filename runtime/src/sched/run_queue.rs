@@ -6,6 +6,7 @@
 //! - The owner may also *recall* the newest item. It steps `tail` back, and then changes the upper half of `head`,
 //!   which is no part of the index. A thief that counted on the old tail has either committed by then, which the owner
 //!   sees, or fails to. If it has taken that very item, the tail is behind the head for a moment: the ring is empty.
+//! - It puts a recalled item in front by moving `head` back. That changes the upper half too, so no head comes twice.
 //! - A thief would have to sleep through 2^32 recalls, or 2^64 other goroutines, to be fooled.
 //! - Only the owner fills `runnext`; anyone empties it by a swap.
 
@@ -220,6 +221,21 @@ impl<T: Item> Owner<'_, T> {
         }
         // SAFETY: nobody has committed it, and now nobody can.
         Some(unsafe { item(newest) })
+    }
+
+    /// Moves what has been pushed since the mark to the front, in the same order. Returns a mark of their end.
+    pub fn bring_forward(&mut self, mark: u64) -> u64 {
+        let end = self.0.head.load(Relaxed);
+        for _ in 0..distance(mark, self.0.mark()) {
+            let newest = self.0.slot(self.0.mark().wrapping_sub(1)).load(Relaxed);
+            let Some(raw) = self.recall(newest).map(T::into_raw) else { break };
+            // The recall has left room. As in `room`, the head is acquired before a slot is overwritten.
+            _ = self.0.head.fetch_update(Release, Acquire, |head| {
+                self.0.slot(head.wrapping_sub(1)).store(raw.as_ptr(), Relaxed);
+                Some(head.wrapping_add(RECALL - 1))
+            });
+        }
+        end
     }
 
     /// Takes the older half of `victim`'s ring, rounded up. Returns the oldest, and queues the others here.

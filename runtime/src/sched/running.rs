@@ -220,17 +220,6 @@ fn succeed(machine: &'static Machine, goroutine: Runnable, sequel: Sequel) -> (O
     (claim, next)
 }
 
-/// The caller is about to wait for the goroutine at this address, which may have ended. See [`Claim::promote`].
-#[inline(always)]
-pub fn make_way_for(goroutine: *const Record) {
-    if let Some(machine) = current::machine()
-        && !machine.last_processor().queue.is_ring_empty()
-        && let Some(mut claim) = machine.claim()
-    {
-        claim.promote(goroutine);
-    }
-}
-
 /// Lets other goroutines run. A plain thread yields to other threads.
 #[inline]
 pub fn yield_now() {

@@ -5,7 +5,7 @@
 //! the owner takes that lock, or is woken afterwards, before it frees the scope.
 
 use crate::sched::current::{self, Shield};
-use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, contain, running};
+use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, contain, promote};
 use crate::sys::spin_lock::SpinLock;
 use crate::task::body::{conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
@@ -32,10 +32,11 @@ struct Roll {
     failures: BTreeMap<u64, String>,
 }
 
-/// Not a reference, because the scope may be freed while the member is still in the function that uses this.
-struct Membership(NonNull<Members>);
+/// Not a reference, because the scope may be freed while the member is still in the function that uses this. The
+/// address is that of the member before it.
+struct Membership(NonNull<Members>, *const Record);
 
-// SAFETY: `Members` is `Sync`.
+// SAFETY: `Members` is `Sync`, and the address is only compared.
 unsafe impl Send for Membership {}
 
 impl Members {
@@ -52,7 +53,8 @@ impl Members {
         let birth = Birth::new(site, body::<F, T>, None);
         // SAFETY: the body is for this pair, and is done with what is borrowed before it leaves.
         unsafe {
-            let (Ok(record) | Err(record)) = self.runtime.0.spawn(birth, (f, Membership(self.into())));
+            let membership = Membership(self.into(), self.newest.load(Relaxed));
+            let (Ok(record) | Err(record)) = self.runtime.0.spawn(birth, (f, membership));
             self.newest.store(std::ptr::from_ref::<Record>(&record).cast_mut(), Relaxed);
             JoinHandle::new(record)
         }
@@ -69,7 +71,7 @@ impl Members {
     #[track_caller]
     pub fn wait(&self, on_kill: impl Fn()) {
         let mut _shield = None;
-        running::make_way_for(self.newest.load(Relaxed));
+        promote(self.newest.load(Relaxed), 1);
         loop {
             current::note_wait(Reason::Scope, Location::caller());
             let roll = self.roll.lock();
@@ -104,7 +106,7 @@ impl Members {
 unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal>) -> Sequel {
     // SAFETY: the caller's promise. The scope lasts until the count falls, and the node is unlinked before that.
     unsafe {
-        let (f, Membership(members)) = record.payload.take::<(F, Membership)>();
+        let (f, Membership(members, elder)) = record.payload.take::<(F, Membership)>();
         let (lock, node) = (&members.as_ref().roll, Node::new(()));
         let mut roll = lock.lock();
         roll.running.push(End::Back, record, &node);
@@ -129,8 +131,13 @@ unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal
         roll.running.remove(&node);
         roll.count -= 1;
         let owner = (roll.count == 0).then(|| roll.owner.claim_first());
+        let awaited = if roll.owner.is_empty() { 0 } else { roll.count };
         drop(roll);
         drop(owner);
+        // The owner waits for that one too. A ring that holds only members keeps its order.
+        if awaited > 0 {
+            promote(elder, awaited + 1);
+        }
     }
     Sequel::End
 }

@@ -25,7 +25,7 @@ pub use limit::Limit;
 pub use relay::Relay;
 
 use crate::sched::current::{self, Me};
-use crate::sched::{Outcome, Reason, Record, running, switch_point};
+use crate::sched::{Outcome, Reason, Record, promote, running, switch_point};
 use crate::sys::time::Time;
 use std::panic::Location;
 
@@ -126,7 +126,7 @@ pub unsafe fn join(goroutine: &Record, deadline: Time) -> Outcome {
     if goroutine.life.is_done() {
         return Outcome::WOKEN;
     }
-    running::make_way_for(goroutine);
+    promote(goroutine, 1);
     let me = current::me();
     let wait = Wait::begin(&me);
     if !goroutine.life.enlist(std::ptr::NonNull::from(&*me).cast()) {

@@ -2,7 +2,7 @@
 
 use crate::support::process::sleeps_of_other_threads;
 use crate::support::*;
-use gmp::{Goroutine, Runtime, go};
+use gmp::{Builder, Goroutine, Priority, Runtime, go};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::thread;
@@ -74,6 +74,55 @@ fn others_run_beside_endless_forks_and_joins() {
     });
 }
 
+/// Each of a chain of goroutines forks, joins and then begins a new time slice. One other is in the ring.
+#[test]
+fn the_ring_moves_beside_forks_whose_slices_keep_beginning_anew() {
+    fn chain(queued: Latch, end: Instant, ended: gmp::chan::Sender<bool>, restart: fn()) {
+        if queued.is_open() || Instant::now() > end {
+            return ended.send(queued.is_open()).unwrap();
+        }
+        join_all([go!(()), go!(())]);
+        go!(chain(queued, end, ended, restart));
+        restart();
+    }
+    for restart in [|| _ = Builder::new().priority(Priority::High).spawn(|| ()).unwrap(), || thread::sleep(ms(5))] {
+        with_procs(1, move |runtime| {
+            assert!(runtime.run(|| {
+                let (queued, (ended, has_run)) = (Latch::new(1), gmp::chan::bounded(1));
+                go!(queued.clone().signal());
+                go!(chain(queued, Instant::now() + ms(4000), ended, restart));
+                has_run.recv().unwrap()
+            }));
+        });
+    }
+}
+
+/// Each forker keeps the P for a slice. Of sleepers that are due together, only the first could run without queueing.
+#[test]
+fn those_whom_timers_wake_do_not_queue_behind_recursion() {
+    const FORKERS: usize = 100;
+    let runtime = runtime(1);
+    let mut overtakers = Vec::from_iter((0..5).map(|_| {
+        let (begun, awake, due) = (AtomicUsize::new(0), Latch::new(8), Instant::now() + ms(50));
+        let sleep = || (gmp::chan::at(due).recv(), awake.signal(), begun.load(SeqCst)).2;
+        let fork = || {
+            begun.fetch_add(1, SeqCst);
+            while !awake.is_open() {
+                join_all([go!(()), go!(())]);
+            }
+        };
+        runtime.run(|| {
+            gmp::scope(|scope| {
+                let sleepers = [(); 8].map(|()| scope.spawn(sleep));
+                (0..FORKERS).for_each(|_| _ = scope.spawn(fork));
+                sleepers.map(|sleeper| sleeper.join().unwrap()).into_iter().max()
+            })
+        })
+    }));
+    overtakers.sort();
+    assert!(overtakers[2] < Some(FORKERS / 2), "{overtakers:?}");
+}
+
 #[test]
 fn recursion_that_forks_and_joins_goes_depth_first() {
     const DEPTH: usize = 13;
@@ -95,8 +144,11 @@ fn recursion_that_forks_and_joins_goes_depth_first() {
             visit(depth, by_scope);
         });
     }
+    fn by_scope_alone(depth: usize) {
+        gmp::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(|| visit(depth, by_scope_alone))));
+    }
     with_procs(1, |runtime| {
-        for fork in [by_handles, by_scope] {
+        for fork in [by_handles, by_scope, by_scope_alone] {
             let start = Instant::now();
             runtime.run(move || visit(0, fork));
             // The end of each time slice opens another branch.
