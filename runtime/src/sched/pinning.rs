@@ -43,7 +43,10 @@ impl Drop for Reservation<'_> {
 
 impl Scheduler {
     pub fn reserve(&self, worker: usize) -> io::Result<Reservation<'_>> {
-        super::refuse_in_simulation("a pinned goroutine")?;
+        const WHAT: &str = "a pinned goroutine";
+        super::refuse_in_simulation(WHAT)?;
+        // An outside thread may have its handle.
+        self.simulation.as_ref().map_or(Ok(()), |simulation| Err(simulation.refuse(WHAT)))?;
         self.require_fibers("pin_to")?;
         let procs = self.procs();
         if worker >= procs {

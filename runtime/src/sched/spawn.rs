@@ -8,9 +8,7 @@ use super::joiner::Joiner;
 use super::life::{Ended, Life};
 use super::payload::{Packed, Payload};
 use super::record::{Body, Class, Label, Record, Refusal, Runnable, Sequel, Shared};
-use super::{
-    Cap, Priority, Reservation, Scheduler, Shift, Work, contain, current, records, refuse_in_simulation, running,
-};
+use super::{Cap, Priority, Reservation, Scheduler, Shift, Work, contain, current, records, running, simulation};
 use crate::fiber::StackSize;
 use crate::sys::fork;
 use std::io;
@@ -151,7 +149,7 @@ impl Scheduler {
         place: impl FnOnce(Runnable),
     ) -> Result<Shared, Shared> {
         if !is_own {
-            _ = refuse_in_simulation("a goroutine of another runtime");
+            simulation::refuse_if_foreign(self);
         }
         // Counted before the phase is read. A shutdown does the reverse, so it waits for this one or this one sees it.
         self.count(None, |tally| &tally.spawned);

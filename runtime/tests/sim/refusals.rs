@@ -91,6 +91,36 @@ fn pinning() {
 }
 
 #[test]
+fn pinning_from_an_outside_thread() {
+    is_refused("a pinned goroutine", || {
+        let own = gmp::Handle::current();
+        let pin = move || Builder::new().pin_to(0).spawn_on(&own, || ()).is_ok();
+        assert!(!thread::spawn(pin).join().unwrap());
+    });
+}
+
+#[test]
+fn a_socket_inside_on_os_thread() {
+    is_refused("socket", || gmp::on_os_thread(|| _ = UnixStream::pair()));
+}
+
+#[test]
+fn a_spawn_inside_on_os_thread() {
+    watchdog(|| gmp::run(|| ()));
+    is_refused("another runtime", || gmp::on_os_thread(|| _ = go!(())));
+}
+
+#[test]
+fn on_os_thread_may_wake_and_spawn_the_simulations_own() {
+    passes(|| {
+        let (own, (tx, rx)) = (gmp::Handle::current(), bounded(1));
+        let waiter = go!(move || rx.recv());
+        gmp::on_os_thread(|| (tx.send(()), own.spawn(|| ()))).1.join().unwrap();
+        waiter.join().unwrap().unwrap();
+    });
+}
+
+#[test]
 fn a_std_mutex_held_across_a_switch() {
     let program = || {
         let lock = Mutex::new(());

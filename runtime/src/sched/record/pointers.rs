@@ -5,7 +5,7 @@ use crate::sched::bell::Bell;
 use crate::sched::claim::Claim;
 use crate::sched::payload::Payload;
 use crate::sched::run_queue::Item;
-use crate::sched::{Priority, Scheduler, current, records, refuse_in_simulation};
+use crate::sched::{Priority, Scheduler, current, records, refuse_in_simulation, simulation};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{NonNull, null};
@@ -166,7 +166,7 @@ impl Wakeup {
                 Some(scheduler) if scheduler.runs_caller() => scheduler.inject(self.into_runnable()),
                 // Once queued, the goroutine may end, and be the scheduler's last.
                 Some(scheduler) => {
-                    _ = refuse_in_simulation("a goroutine of another runtime");
+                    simulation::refuse_if_foreign(scheduler);
                     let owner = scheduler.share();
                     owner.inject(self.into_runnable());
                     drop_elsewhere(owner)

@@ -12,7 +12,7 @@ pub use stage::Stage;
 
 use super::machine::Machine;
 use super::record::Runnable;
-use super::{Reason, current, running};
+use super::{Reason, Scheduler, current, running};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::{self, clock};
@@ -100,6 +100,14 @@ pub enum Fault {
 impl Simulation {
     pub fn fail(&self, fault: Fault) {
         self.state.lock().fault.get_or_insert(fault);
+    }
+
+    /// Fails, and returns the error for the call that has used `what`.
+    #[cold]
+    pub(super) fn refuse(&self, what: &str) -> io::Error {
+        self.fail(Fault::Uncontrolled(what.into()));
+        forget_news();
+        io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}"))
     }
 
     /// The report of a failure, for while the goroutines are killed. A destructor that panics then aborts the process.
@@ -227,27 +235,39 @@ pub fn fail_simulation(fault: impl FnOnce() -> Fault) -> bool {
         && current::with_scheduler(|own| own?.simulation.as_ref().map(|simulation| simulation.fail(fault()))).is_some()
 }
 
+/// Gives `access` the simulation whose clock the caller follows: that of a goroutine, even inside `on_os_thread`, or of
+/// a director.
+#[inline]
+fn with_lender<R>(access: impl FnOnce(&Simulation) -> R) -> Option<R> {
+    // SAFETY: only `lend_clock` has the caller follow a clock, and that clock is still there.
+    clock::virtual_now().map(|_| access(unsafe { &*LENDER.get() }))
+}
+
 /// For what a simulation cannot control.
 #[inline]
 pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
-    match fail_simulation(|| Fault::Uncontrolled(what.into())) {
-        true => {
-            forget_news();
-            Err(io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}")))
-        }
-        false => Ok(()),
+    if IS_IN_USE.load(Relaxed) {
+        with_lender(|simulation| Err(simulation.refuse(what))).unwrap_or(Ok(()))
+    } else {
+        Ok(())
+    }
+}
+
+/// For a spawn or a wake-up in `scheduler` by one who is not its goroutine, but may be inside its `on_os_thread`.
+#[inline]
+pub(super) fn refuse_if_foreign(scheduler: &Scheduler) {
+    if !scheduler.simulation.as_ref().is_some_and(|own| clock::follows(&own.now)) {
+        _ = refuse_in_simulation("a goroutine of another runtime");
     }
 }
 
 /// For a plain thread's wait. In a simulation nobody could run meanwhile, nor move the clock; so that fails, and the
 /// deadline comes at once.
 pub(super) fn refuse_to_block_thread(deadline: Time) {
-    if clock::virtual_now().is_some() {
-        // SAFETY: only `lend_clock` has the caller follow a clock, and that clock is still there.
-        let simulation = unsafe { &*LENDER.get() };
+    with_lender(|simulation| {
         simulation.fail(Fault::Uncontrolled("a wait that blocks the thread, as one inside on_os_thread does".into()));
         if deadline != Time::NEVER {
             simulation.now.fetch_max(deadline.0, Relaxed);
         }
-    }
+    });
 }
