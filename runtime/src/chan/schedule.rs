@@ -5,9 +5,9 @@
 //! schedule has been changed nothing of the old one can arrive. Only futures need something to run: see `alarm.rs`.
 
 use super::alarm::Spawn;
-use super::state::Taken;
 use crate::sys::clock;
 use crate::sys::time::Time;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 pub struct Schedule<T> {
@@ -36,19 +36,19 @@ impl<T> Schedule<T> {
         self.due.map_or(Time::NEVER, clock::from_instant)
     }
 
+    /// `Ready(None)` says that the channel has closed.
     #[cold]
-    pub fn take(&mut self, slot: &mut Option<T>) -> Taken {
+    pub fn take(&mut self) -> Poll<Option<T>> {
         let Some((due, late)) = self.due.and_then(|due| Some((due, clock::instant().checked_duration_since(due)?)))
         else {
-            return Taken::Nothing;
+            return Poll::Pending;
         };
-        let Some(message) = self.message else { return Taken::Closed };
+        let Some(message) = self.message else { return Poll::Ready(None) };
         // Ticks that were missed are skipped, and the rest keep their phase.
         self.due = self.period.and_then(|period| {
             let into_period = Duration::from_nanos((late.as_nanos() % period.as_nanos()) as u64);
             (due + (late - into_period)).checked_add(period)
         });
-        *slot = Some(message(due));
-        Taken::Value(None)
+        Poll::Ready(Some(message(due)))
     }
 }

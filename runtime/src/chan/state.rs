@@ -17,6 +17,7 @@ use crate::sched::Record;
 use crate::sys::time::Time;
 use crate::wait::queue::{Claimed, Claims, Queue};
 use std::collections::VecDeque;
+use std::task::Poll;
 
 pub const UNBOUNDED: usize = usize::MAX;
 
@@ -98,7 +99,11 @@ impl<T> State<T> {
         }
         match &mut self.schedule {
             _ if self.is_closed => Taken::Closed,
-            Some(schedule) => schedule.take(slot),
+            Some(schedule) => match schedule.take() {
+                Poll::Ready(Some(value)) => (fill(slot, Some(value)), Taken::Value(None)).1,
+                Poll::Ready(None) => Taken::Closed,
+                Poll::Pending => Taken::Nothing,
+            },
             None => Taken::Nothing,
         }
     }
