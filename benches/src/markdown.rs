@@ -31,12 +31,19 @@ pub fn cell_text(cell: &Cell) -> String {
     parts.join(", then ")
 }
 
-/// A figure with no more digits than the noise allows.
+/// A figure with no more digits than the noise allows. A rare event's count keeps two.
 pub fn figure(value: f64) -> String {
-    format!("{value:.*}", usize::from(value < 99.95) + usize::from(value < 9.995))
+    let zeros = if value > 0.0 { -value.log10() as usize } else { 0 };
+    format!("{value:.*}", usize::from(value < 99.95) + usize::from(value < 9.995) + zeros)
 }
 
 /// A ratio, with another decimal where it is small.
 pub fn ratio(value: f64) -> String {
     format!("{value:.*}", 2 + usize::from(value < 0.0995))
+}
+
+#[test]
+fn figures_keep_their_leading_digits() {
+    let figures = [1234.5, 12.34, 0.43, 0.0123, 0.000_456, 0.0].map(figure);
+    assert_eq!(figures, ["1234", "12.3", "0.43", "0.012", "0.00046", "0.00"]);
 }
