@@ -23,6 +23,19 @@ pub fn burst(actor: &mut Actor) {
     actor.all_finish(jobs);
 }
 
+/// Joins that promote their children, with leaves that timers wake among them.
+pub fn tree(actor: &mut Actor) {
+    fn grow(actor: &mut Actor, depth: usize) {
+        if depth > 0 {
+            let jobs = Vec::from([(); 2].map(|()| actor.spawn(move |actor| grow(actor, depth - 1))));
+            actor.all_finish(jobs);
+        } else if actor.one_in(8) {
+            actor.dally();
+        }
+    }
+    grow(actor, scaled(7, 4));
+}
+
 /// Waits on further segments of stack, some of which are refused.
 pub fn deep(actor: &mut Actor) {
     fn descend(actor: &mut Actor, depth: u8) {

@@ -23,6 +23,7 @@ const ALL: &[fn(&mut Actor)] = &[
     goroutines::parking,
     goroutines::scopes,
     goroutines::sliced,
+    goroutines::tree,
     locks::condvar,
     locks::mutex,
     locks::rw_lock_and_semaphore,
