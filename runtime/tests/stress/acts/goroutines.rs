@@ -161,7 +161,8 @@ pub fn sliced(actor: &mut Actor) {
             Err(chan::TryRecvError::Empty) => return Step::Idle,
             Err(chan::TryRecvError::Disconnected) => return Step::Done,
         }
-        if inbox.is_empty() && own.one_in(2) { Step::Idle } else { Step::Again }
+        // A client that was killed may have left this item, and then the wake was for the close.
+        if inbox.is_empty() && !inbox.is_closed() && own.one_in(2) { Step::Idle } else { Step::Again }
     });
     let Ok(task) = task.inspect_err(|error| actor.excuse_refusal(error)) else { return };
     let (shared, closer) = (task.clone(), requests.clone());
