@@ -216,14 +216,33 @@ impl Claim {
         if self.is_amid_recursion() {
             return self.next_amid_recursion(mark, chosen, favourite);
         }
-        let chosen = chosen.or_else(|| self.one_global()).or_else(|| self.queue().pop());
-        match (chosen, favourite) {
+        match (self.share_turn(chosen), favourite) {
             (Some(chosen), Some(favourite)) => {
                 self.push_back(favourite);
                 Some(chosen)
             }
             (chosen, favourite) => chosen.or(favourite),
         }
+    }
+
+    /// Whom a timer has woken goes first, and then the global queue. But either may have someone at every turn, and
+    /// the monitor may make every switch a turn. So the loser joins the ring, which is not passed over twice.
+    fn share_turn(&mut self, mut woken: Option<Runnable>) -> Option<Runnable> {
+        let front = self.processor.queue.front();
+        if self.local().passed_over.take() == Some(front)
+            && woken.as_ref().is_none_or(|woken| woken.class.is_ordinary())
+        {
+            woken.into_iter().for_each(|woken| self.push_back(woken));
+            return self.queue().pop().or_else(|| self.one_global());
+        }
+        match self.one_global() {
+            Some(global) if woken.is_some() => self.push_back(global),
+            global => woken = woken.or(global),
+        }
+        if woken.is_some() && !self.processor.queue.is_ring_empty() {
+            self.local().passed_over = Some(front);
+        }
+        woken.or_else(|| self.queue().pop())
     }
 
     /// While the ring still has some that came from there, those are its oldest.

@@ -55,6 +55,8 @@ pub struct Local {
     pub recursion: Recursion,
     /// The end of what the ring last took from the global queue.
     pub refill_mark: Option<u64>,
+    /// The ring's front, if the last fair turn went to someone else.
+    pub passed_over: Option<u64>,
     /// Which level of priority is due, and the count of switches when that was last asked.
     pub shares: (Shares, u64),
 }

@@ -62,15 +62,15 @@ impl Claim {
         let (scheduler, now) = (self.scheduler(), self.scheduler().coarse_now());
         let slice = if (1..RING_SLOTS / 2).contains(&scheduler.global.len()) { GLOBAL_SLICE } else { SLICE };
         let is_full = now - self.local().recursion.last_full_turn >= slice;
-        favourite.take_if(|_| !is_full).into_iter().for_each(|goes_on| self.push_back(goes_on));
+        let after_those = if is_full { self.one_global() } else { favourite.take() };
+        after_those.into_iter().for_each(|runnable| self.push_back(runnable));
         self.local().recursion.front_mark = Some(self.queue().bring_forward(mark));
         // While one was on its way, another M may have found the ring empty and gone to sleep.
         scheduler.idle.notify_local(scheduler);
-        if !is_full {
-            return first.or_else(|| self.next_in_line());
+        if is_full {
+            self.local().recursion.last_full_turn = now;
+            favourite.into_iter().for_each(|gives_way| self.push_back(gives_way));
         }
-        self.local().recursion.last_full_turn = now;
-        favourite.into_iter().for_each(|gives_way| self.push_back(gives_way));
-        first.or_else(|| self.one_global()).or_else(|| self.next_in_line())
+        first.or_else(|| self.next_in_line())
     }
 }

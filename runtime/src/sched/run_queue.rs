@@ -93,6 +93,11 @@ impl<T: Item> RunQueue<T> {
         self.tail.load(Relaxed)
     }
 
+    /// Changes whenever something is taken.
+    pub fn front(&self) -> u64 {
+        self.head.load(Relaxed)
+    }
+
     /// Whether something that was in the ring at the mark still is, or has been recalled and replaced.
     pub fn has_older_than(&self, mark: u64) -> bool {
         (1..=RING_SLOTS).contains(&distance(self.head.load(Relaxed), mark)) && !self.is_ring_empty()
@@ -225,7 +230,7 @@ impl<T: Item> Owner<'_, T> {
 
     /// Moves what has been pushed since the mark to the front, in the same order. Returns a mark of their end.
     pub fn bring_forward(&mut self, mark: u64) -> u64 {
-        let end = self.0.head.load(Relaxed);
+        let end = self.0.front();
         for _ in 0..distance(mark, self.0.mark()) {
             let newest = self.0.slot(self.0.mark().wrapping_sub(1)).load(Relaxed);
             let Some(raw) = self.recall(newest).map(T::into_raw) else { break };

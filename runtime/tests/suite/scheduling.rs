@@ -74,6 +74,106 @@ fn others_run_beside_endless_forks_and_joins() {
     });
 }
 
+/// A timer is due at nearly every fair turn, and the ring never runs dry.
+#[test]
+fn the_global_queue_moves_beside_timers_that_are_always_due() {
+    const OUTSIDERS: usize = 30;
+    fn forks(goes_on: &dyn Fn() -> bool) {
+        while goes_on() {
+            join_all([go!(()), go!(())]);
+        }
+    }
+    let have_run = [forks, |goes_on: &dyn Fn() -> bool| ping_pong(goes_on)].map(|hog| {
+        let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
+        let (begun, outsiders, end) = (Latch::new(1), Latch::new(OUTSIDERS), Instant::now() + ms(20_000));
+        let hog = runtime.spawn({
+            let (begun, outsiders) = (begun.clone(), outsiders.clone());
+            move || {
+                let goes_on = || !outsiders.is_open() && Instant::now() < end;
+                let tick = || {
+                    while goes_on() {
+                        gmp::sleep(Duration::from_micros(5));
+                    }
+                };
+                gmp::scope(|scope| {
+                    (0..2).for_each(|_| _ = scope.spawn(tick));
+                    begun.signal();
+                    hog(&|| {
+                        let start = Instant::now();
+                        while start.elapsed() < Duration::from_micros(50) {}
+                        goes_on()
+                    });
+                    outsiders.is_open()
+                })
+            }
+        });
+        begun.wait();
+        for outsiders in vec![outsiders; OUTSIDERS] {
+            runtime.spawn(move || outsiders.signal()).join().unwrap();
+        }
+        hog.join().unwrap()
+    });
+    assert_eq!(have_run, [true; 2]);
+}
+
+/// Each sleeper computes until the other is overdue, so that the monitor makes every switch a fair turn.
+#[test]
+fn the_ring_moves_beside_sleepers_that_take_turns() {
+    let naps = AtomicUsize::new(0);
+    let is_over = || naps.load(SeqCst) >= 1000;
+    let work = || {
+        while !is_over() {
+            let start = Instant::now();
+            while start.elapsed() < Duration::from_micros(700) {}
+            naps.fetch_add(1, SeqCst);
+            gmp::sleep(Duration::from_micros(100));
+        }
+    };
+    runtime(1).run(|| {
+        gmp::scope(|scope| {
+            (0..2).for_each(|_| _ = scope.spawn(work));
+            while !is_over() {
+                let before = naps.load(SeqCst);
+                gmp::yield_now();
+                let passed = naps.load(SeqCst) - before;
+                assert!(passed < 100, "{passed} naps went ahead of one yield");
+            }
+        })
+    });
+}
+
+/// Each job computes until the monitor has asked for a look at the global queue.
+#[test]
+fn the_ring_moves_beside_long_jobs_from_outside() {
+    const JOBS: usize = 200;
+    static DONE: AtomicUsize = AtomicUsize::new(0);
+    fn job() {
+        let start = Instant::now();
+        while start.elapsed() < ms(3) {}
+        DONE.fetch_add(1, SeqCst);
+    }
+    watchdog(|| {
+        let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
+        let (begun, queued) = (Latch::new(1), Latch::new(1));
+        let parent = runtime.spawn({
+            let (begun, queued) = (begun.clone(), queued.clone());
+            move || {
+                begun.signal();
+                queued.spin();
+                let children = [(); 4].map(|()| go!(DONE.load(SeqCst)));
+                job();
+                join_all(children).into_iter().max()
+            }
+        });
+        begun.wait();
+        let jobs = Vec::from_iter((0..JOBS).map(|_| runtime.spawn(job)));
+        queued.signal();
+        let overtakers = parent.join().unwrap();
+        assert!(overtakers < Some(JOBS / 10), "{overtakers:?}");
+        join_all(jobs);
+    });
+}
+
 /// Each of a chain of goroutines forks, joins and then begins a new time slice. One other is in the ring.
 #[test]
 fn the_ring_moves_beside_forks_whose_slices_keep_beginning_anew() {
