@@ -366,7 +366,7 @@ impl<T> Port for Channel<T> {
         loop {
             let mut state = self.lock();
             if post.is_observer() {
-                return state.looks_ready(post.side);
+                return state.looks_ready(post.side, None);
             }
             if post.side == Side::Send {
                 // A place is preferred: it leaves a receiver its timeout while the value is computed.
@@ -414,8 +414,8 @@ impl<T> Port for Channel<T> {
         let mut state = self.lock();
         let faces_future = state.faces_future(node.data.side) && !node.data.is_observer();
         let is_ready = match node.data.is_observer() {
-            true if node.data.side == Side::Receive && state.faces_future(Side::Receive) => true,
-            _ => state.is_ready(node.data.side, Some(me)),
+            true => state.looks_ready(node.data.side, Some(me)),
+            false => state.is_ready(node.data.side, Some(me)),
         };
         if is_ready || faces_future && !me.is_relay() {
             return None;

@@ -113,7 +113,7 @@ impl<T> State<T> {
         if self.buffer.is_empty() {
             if let Some(sender) = self.senders.claim_first_if(|post| !post.is_send_arm()) {
                 // SAFETY: it waits on this channel, so with a `T`.
-                fill(slot, unsafe { sender.take() });
+                fill(slot, Some(unsafe { sender.take() }.expect("only a send arm has no value")));
                 return Taken::Value(Some(sender));
             }
             if !self.senders.is_empty() {
@@ -183,8 +183,8 @@ impl<T> State<T> {
     }
 
     /// The same for an observer, to whom a sending future counts as a sender who waits.
-    pub fn looks_ready(&self, side: Side) -> bool {
-        self.is_ready(side, None) || side == Side::Receive && self.faces_future(side)
+    pub fn looks_ready(&self, side: Side, me: Option<&Record>) -> bool {
+        self.is_ready(side, me) || side == Side::Receive && self.faces_future(side)
     }
 
     pub fn is_due(&self) -> bool {
@@ -207,7 +207,7 @@ impl<T> State<T> {
     }
 
     pub fn claim_ready_observers(&mut self) -> Claims<Post> {
-        let (can_send, can_receive) = (self.looks_ready(Side::Send), self.looks_ready(Side::Receive));
+        let (can_send, can_receive) = (self.looks_ready(Side::Send, None), self.looks_ready(Side::Receive, None));
         let mut claims = Claims::new();
         self.observers.claim_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
         claims

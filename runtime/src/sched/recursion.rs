@@ -49,7 +49,9 @@ impl Claim {
     pub fn is_amid_recursion(&mut self) -> bool {
         let (processor, state) = (self.processor, &mut self.local().recursion);
         let is_behind = state.front_mark.take().is_some_and(|mark| processor.queue.has_older_than(mark));
-        state.turns_left.checked_sub(1).map(|left| state.turns_left = left).is_some() && !is_behind
+        let has_promoted = state.turns_left > 0;
+        state.turns_left = state.turns_left.saturating_sub(1);
+        has_promoted && !is_behind
     }
 
     /// Ends a fair turn that has woken `first`, and all that is in the ring from `mark` on.
