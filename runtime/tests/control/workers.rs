@@ -98,8 +98,7 @@ fn hooks_are_not_dropped_by_one_who_wakes_the_last_goroutine() {
             let waker = std::thread::spawn(move || (be_last_in_line(), gmp::sleep(ms(10)), goroutine.unpark()).2);
             last.join().unwrap();
             // Keeps the waker off the processor while the runtime takes itself apart.
-            let start = std::time::Instant::now();
-            while start.elapsed() < ms(10) {}
+            compute_for(ms(10));
             assert_ne!(dropper.recv().unwrap(), waker.thread().id());
         }
     });

@@ -62,9 +62,6 @@ fn a_passing_shortage_at_the_first_start_does_not_choose_the_backend() {
 /// The kernel puts no guard marker in locked memory.
 #[test]
 fn stacks_that_are_made_after_mlockall_work_and_are_guarded() {
-    fn descend(depth: usize) -> usize {
-        std::hint::black_box(if depth == usize::MAX { 0 } else { std::hint::black_box(descend(depth + 1)) })
-    }
     let ended = child(|| {
         runtime(1).run(|| {
             // SAFETY: the call takes no pointer.
@@ -72,7 +69,7 @@ fn stacks_that_are_made_after_mlockall_work_and_are_guarded() {
             let small = || Builder::new().stack_size(64 << 10);
             join_all(Vec::from_iter((0..8).map(|_| small().spawn(|| gmp::sleep(ms(5))).unwrap())));
             println!("they work");
-            _ = small().name("deep").spawn(|| descend(0)).unwrap().join();
+            _ = small().name("deep").spawn(|| descend(usize::MAX)).unwrap().join();
         })
     });
     let ended = ended.run();

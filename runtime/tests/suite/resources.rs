@@ -1,6 +1,5 @@
 //! What a runtime gives back: threads, mappings, memory and processor time. Each test has a process to itself.
 
-use crate::stacks::descend;
 use crate::support::process::{mappings, resident_bytes, sleeps_of_other_threads, status, threads};
 use crate::support::*;
 use gmp::{Runtime, State, go};

@@ -25,6 +25,13 @@ fn ping_pong(mut goes_on: impl FnMut() -> bool) {
     assert!(partner.join().unwrap_err().is_killed());
 }
 
+/// Promotes a child from the ring, again and again, for as long as `goes_on` says.
+fn fork_and_join(goes_on: &dyn Fn() -> bool) {
+    while goes_on() {
+        join_all([go!(()), go!(())]);
+    }
+}
+
 /// On one P and one thread, so that no hand-off can stand in for fairness, `hog` runs until three others have: one
 /// from the P's own queue, one from the global queue and one woken by a timer.
 fn assert_others_run_beside(hog: fn(Latch)) {
@@ -67,23 +74,14 @@ fn others_run_beside_an_endless_chain_of_spawns() {
 
 #[test]
 fn others_run_beside_endless_forks_and_joins() {
-    assert_others_run_beside(|others| {
-        while !others.is_open() {
-            join_all([go!(()), go!(())]);
-        }
-    });
+    assert_others_run_beside(|others| fork_and_join(&|| !others.is_open()));
 }
 
 /// A timer is due at nearly every fair turn, and the ring never runs dry.
 #[test]
 fn the_global_queue_moves_beside_timers_that_are_always_due() {
     const OUTSIDERS: usize = 30;
-    fn forks(goes_on: &dyn Fn() -> bool) {
-        while goes_on() {
-            join_all([go!(()), go!(())]);
-        }
-    }
-    let have_run = [forks, |goes_on: &dyn Fn() -> bool| ping_pong(goes_on)].map(|hog| {
+    let have_run = [fork_and_join, |goes_on: &dyn Fn() -> bool| ping_pong(goes_on)].map(|hog| {
         let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
         let (begun, outsiders, end) = (Latch::new(1), Latch::new(OUTSIDERS), Instant::now() + ms(20_000));
         let hog = runtime.spawn({
@@ -99,8 +97,7 @@ fn the_global_queue_moves_beside_timers_that_are_always_due() {
                     (0..2).for_each(|_| _ = scope.spawn(tick));
                     begun.signal();
                     hog(&|| {
-                        let start = Instant::now();
-                        while start.elapsed() < Duration::from_micros(50) {}
+                        compute_for(Duration::from_micros(50));
                         goes_on()
                     });
                     outsiders.is_open()
@@ -123,8 +120,7 @@ fn the_ring_moves_beside_sleepers_that_take_turns() {
     let is_over = || naps.load(SeqCst) >= 1000;
     let work = || {
         while !is_over() {
-            let start = Instant::now();
-            while start.elapsed() < Duration::from_micros(700) {}
+            compute_for(Duration::from_micros(700));
             naps.fetch_add(1, SeqCst);
             gmp::sleep(Duration::from_micros(100));
         }
@@ -148,8 +144,7 @@ fn the_ring_moves_beside_long_jobs_from_outside() {
     const JOBS: usize = 200;
     static DONE: AtomicUsize = AtomicUsize::new(0);
     fn job() {
-        let start = Instant::now();
-        while start.elapsed() < ms(3) {}
+        compute_for(ms(3));
         DONE.fetch_add(1, SeqCst);
     }
     watchdog(|| {
@@ -207,9 +202,7 @@ fn those_whom_timers_wake_do_not_queue_behind_recursion() {
         let sleep = || (gmp::chan::at(due).recv(), awake.signal(), begun.load(SeqCst)).2;
         let fork = || {
             begun.fetch_add(1, SeqCst);
-            while !awake.is_open() {
-                join_all([go!(()), go!(())]);
-            }
+            fork_and_join(&|| !awake.is_open());
         };
         runtime.run(|| {
             gmp::scope(|scope| {

@@ -8,22 +8,6 @@ use std::sync::mpsc;
 use std::time::Instant;
 use std::{env, thread};
 
-/// Uses at least `bytes` of stack.
-pub fn descend(bytes: usize) {
-    let frame = black_box([1u8; 1024]);
-    let floor = (&raw const frame).addr().saturating_sub(bytes);
-    descend_to(floor);
-}
-
-#[inline(never)]
-fn descend_to(floor: usize) {
-    let mut frame = [1u8; 1024];
-    if black_box(&raw mut frame).addr() > floor {
-        descend_to(floor);
-    }
-    black_box(&frame);
-}
-
 #[inline(never)]
 fn one_huge_frame() {
     black_box(&mut [0u8; 4 << 20]);

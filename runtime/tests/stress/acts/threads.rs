@@ -17,7 +17,7 @@ pub fn blocking(actor: &mut Actor) {
                 1 => gmp::blocking(|| thread::sleep(length)),
                 2 => gmp::blocking(|| (actor.dally(), thread::sleep(length), actor.dally()).2),
                 3 => gmp::on_os_thread(|| gmp::sleep(length)),
-                4 => while start.elapsed() < length {},
+                4 => crate::support::compute_for(length),
                 _ => {
                     while start.elapsed() < length {
                         gmp::checkpoint();

@@ -86,6 +86,28 @@ pub fn await_state<T>(handle: &JoinHandle<T>, state: State) {
     eventually(|| handle.goroutine().state() == state);
 }
 
+/// Keeps the thread busy, with no call into the runtime.
+pub fn compute_for(duration: Duration) {
+    let start = std::time::Instant::now();
+    while start.elapsed() < duration {}
+}
+
+/// Uses at least `bytes` of stack.
+pub fn descend(bytes: usize) {
+    let frame = std::hint::black_box([1u8; 1024]);
+    let floor = (&raw const frame).addr().saturating_sub(bytes);
+    descend_to(floor);
+}
+
+#[inline(never)]
+fn descend_to(floor: usize) {
+    let mut frame = [1u8; 1024];
+    if std::hint::black_box(&raw mut frame).addr() > floor {
+        descend_to(floor);
+    }
+    std::hint::black_box(&frame);
+}
+
 /// Takes all the handles before it joins any, so that a lazy iterator's goroutines run together.
 pub fn join_all<T>(handles: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
     Vec::from_iter(handles).into_iter().map(|handle| handle.join().unwrap()).collect()
