@@ -10,31 +10,46 @@ import (
 )
 
 var (
-	operations         = flag.Int("size", 0, "operations in the run")
-	branches           = flag.Int("branches", 0, "children of each inner node in skynet")
-	yielders           = flag.Int("yielders", 0, "goroutines in yield")
-	replyTimeout       = flag.Duration("reply-timeout", 0, "how long timeout would wait")
-	ringTasks          = flag.Int("ring-tasks", 0, "goroutines in ring")
-	mpmcPairs          = flag.Int("mpmc-pairs", 0, "senders in mpmc, and as many receivers")
-	streamCapacity     = flag.Int("stream-capacity", 0, "capacity of the channel in mpmc")
-	selectCapacity     = flag.Int("select-capacity", 0, "capacity of each channel in select")
-	lockers            = flag.Int("lockers", 0, "goroutines in mutex")
-	crunchRounds       = flag.Int("crunch-rounds", 0, "rounds of arithmetic in fanout and pipeline")
-	nap                = flag.Duration("nap", 0, "the sleep whose lateness is measured")
-	latenessPercentile = flag.Int("lateness-percentile", 0, "the percentile of lateness to report")
-	hogs               = flag.Int("hogs", 0, "spinning goroutines in late_hogs")
-	sortCutoff         = flag.Int("sort-cutoff", 0, "quicksort forks for longer slices")
-	unevenRounds       = flag.Int("uneven-rounds", 0, "rounds of arithmetic in the smallest tasks of uneven")
-	unevenDoublings    = flag.Int("uneven-doublings", 0, "how often that is doubled for the largest")
-	fanWorkers         = flag.Int("fan-workers", 0, "workers in fan_in")
-	writePeriod        = flag.Int("write-period", 0, "operations for each write in rwlock_mixed")
-	crowd              = flag.Int("crowd", 0, "goroutines in condvar_100 and the blocking workloads")
-	farOff             = flag.Duration("far-off", 0, "the earliest deadline of the timers that never fire")
-	timerGap           = flag.Duration("timer-gap", 0, "between the deadlines of neighbouring timers")
-	tricklePeriod      = flag.Duration("trickle-period", 0, "between messages in trickle")
-	connections        = flag.Int("connections", 0, "connections in echo")
-	echoBytes          = flag.Int("echo-bytes", 0, "bytes in each message of echo")
-	serve              = flag.String("serve", "", "serve HTTP at this address instead of measuring")
+	operations           = flag.Int("size", 0, "operations in the run")
+	branches             = flag.Int("branches", 0, "children of each inner node in skynet")
+	yielders             = flag.Int("yielders", 0, "goroutines in yield")
+	replyTimeout         = flag.Duration("reply-timeout", 0, "how long timeout would wait")
+	ringTasks            = flag.Int("ring-tasks", 0, "goroutines in ring")
+	mpmcPairs            = flag.Int("mpmc-pairs", 0, "senders in mpmc, and as many receivers")
+	streamCapacity       = flag.Int("stream-capacity", 0, "capacity of the channel in mpmc")
+	selectCapacity       = flag.Int("select-capacity", 0, "capacity of each channel in select")
+	lockers              = flag.Int("lockers", 0, "goroutines in mutex")
+	crunchRounds         = flag.Int("crunch-rounds", 0, "rounds of arithmetic in fanout and pipeline")
+	nap                  = flag.Duration("nap", 0, "the sleep whose lateness is measured")
+	latenessPercentile   = flag.Int("lateness-percentile", 0, "the percentile of lateness to report")
+	hogs                 = flag.Int("hogs", 0, "spinning goroutines in late_hogs")
+	sortCutoff           = flag.Int("sort-cutoff", 0, "quicksort forks for longer slices")
+	unevenRounds         = flag.Int("uneven-rounds", 0, "rounds of arithmetic in the smallest tasks of uneven")
+	unevenDoublings      = flag.Int("uneven-doublings", 0, "how often that is doubled for the largest")
+	fanWorkers           = flag.Int("fan-workers", 0, "workers in fan_in")
+	writePeriod          = flag.Int("write-period", 0, "operations for each write in rwlock_mixed")
+	crowd                = flag.Int("crowd", 0, "goroutines in condvar_100 and the blocking workloads")
+	farOff               = flag.Duration("far-off", 0, "the earliest deadline of the timers that never fire")
+	timerGap             = flag.Duration("timer-gap", 0, "between the deadlines of neighbouring timers")
+	tricklePeriod        = flag.Duration("trickle-period", 0, "between messages in trickle")
+	connections          = flag.Int("connections", 0, "connections in echo")
+	echoBytes            = flag.Int("echo-bytes", 0, "bytes in each message of echo")
+	actorCount           = flag.Int("actors", 0, "goroutines in actors")
+	mailboxCapacity      = flag.Int("mailbox-capacity", 0, "capacity of each actor's channel")
+	tokens               = flag.Int("tokens", 0, "tokens that the actors pass around")
+	subscribers          = flag.Int("subscribers", 0, "subscribers in pubsub")
+	subscriptionCapacity = flag.Int("subscription-capacity", 0, "capacity of each subscriber's channel")
+	clients              = flag.Int("clients", 0, "requests under way at a time")
+	requestChildren      = flag.Int("request-children", 0, "children of each request")
+	poolWorkers          = flag.Int("pool-workers", 0, "workers in pool")
+	poolCapacity         = flag.Int("pool-capacity", 0, "capacity of the channels in pool")
+	poolRounds           = flag.Int("pool-rounds", 0, "rounds of arithmetic in a job of pool")
+	cacheTasks           = flag.Int("cache-tasks", 0, "goroutines in cache")
+	cacheRounds          = flag.Int("cache-rounds", 0, "rounds of arithmetic before an increment")
+	tickerCount          = flag.Int("tickers", 0, "goroutines in tickers")
+	tickerPeriod         = flag.Duration("ticker-period", 0, "the shortest of their periods")
+	linesCapacity        = flag.Int("lines-capacity", 0, "capacity of the channels in lines")
+	serve                = flag.String("serve", "", "serve HTTP at this address instead of measuring")
 )
 
 // A measurement gives the figure for size operations, or false if it cannot be taken here.
@@ -84,6 +99,16 @@ var workloads = map[string]measurement{
 	"locked_pingpong": timed(lockedPingpong),
 	"lock_os_thread":  timed(lockOSThread),
 	"echo":            echo,
+
+	"actors":   timed(actors),
+	"pubsub":   timed(pubsub),
+	"requests": timed(requests),
+	"pool":     timed(pool),
+	"sieve":    timed(sieve),
+	"cache":    timed(cache),
+	"burst":    timed(burst),
+	"tickers":  cpuTimed(tickers),
+	"lines":    timed(lines),
 }
 
 func main() {

@@ -24,14 +24,15 @@ func check(ok bool) {
 }
 
 func checkCrunched(xor uint64, size, stages int) {
+	checkXorshifted(xor, size, stages**crunchRounds)
+}
+
+func checkXorshifted(xor uint64, size, rounds int) {
 	var expected uint64
 	for index := range uint64(size) {
 		expected ^= index + 1
 	}
-	for range stages {
-		expected = crunch(expected)
-	}
-	check(xor == expected)
+	check(xor == xorshift(expected, rounds))
 }
 
 func checkSum(sum, size, senders int) {

@@ -85,6 +85,17 @@ catalogue! {
         Script: "script", Each, Nanos, 100_000, "one Collatz sequence in the `dsl` example, with a worker for each P";
         ScriptUnchecked: "script_unchecked", Each, Nanos, 100_000, "the same with no checkpoints";
     }
+    Programs: "programs" in "programs", [Gmp, Go, Tokio] {
+        Actors: "actors", Each, Nanos, 2_000_000, "one hop of one of 500 tokens to a random one of 50,000 actors";
+        Pubsub: "pubsub", Each, Nanos, 2_000_000, "one delivery from a publisher to one of 10,000 subscribers";
+        Requests: "requests", Each, Nanos, 200_000, "one of 2,000 at a time, with a timeout and 3 children that sleep";
+        Pool: "pool", Each, Nanos, 500_000, "one job of 0.8 µs through 8 workers, between two channels of 64";
+        Sieve: "sieve", Each, Nanos, 2_000, "one of the first primes, found by a chain of filters";
+        Cache: "cache", Each, Nanos, 2_000_000, "220 ns of arithmetic and an increment under a mutex, among 64 tasks";
+        Burst: "burst", Each, Nanos, 100_000, "one of many tasks that start, wait at a gate together, and end";
+        Tickers: "tickers", Each, CpuNanos, 400_000, "one wake-up among 20,000 tasks that each sleep 20 to 30 ms";
+        Lines: "lines", Each, Nanos, 2_000_000, "one line through three stages that format, capitalise and split it";
+    }
     Slices: "slices" in "control", [Gmp] {
         Slice: "slice", Each, Nanos, 3_000_000, "one slice among 100 `Sliced` tasks; brings `yield`";
         SlicedBytes: "sliced_bytes", One, Bytes, 1_000_000, "the memory of an idle one; brings `unstarted_bytes`";

@@ -22,6 +22,8 @@ impl GoProgram {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("go");
         let mut build = Command::new("go");
         build.args(["build", "-C"]).arg(source).args(["-buildvcs=false", "-o"]).arg(&path);
+        // The package `net` would otherwise need a C compiler, for a resolver that no workload uses.
+        build.env("CGO_ENABLED", "0");
         match build.status() {
             Ok(status) if status.success() => Ok(Some(GoProgram { path })),
             Ok(status) => Err(format!("`go build` failed ({status}); --runtimes can leave Go out").into()),
@@ -57,6 +59,21 @@ impl GoProgram {
             format!("-trickle-period={}ns", workload::TRICKLE_PERIOD.as_nanos()),
             format!("-connections={}", workload::CONNECTIONS),
             format!("-echo-bytes={}", workload::ECHO_BYTES),
+            format!("-actors={}", workload::ACTORS),
+            format!("-mailbox-capacity={}", workload::MAILBOX_CAPACITY),
+            format!("-tokens={}", workload::TOKENS),
+            format!("-subscribers={}", workload::SUBSCRIBERS),
+            format!("-subscription-capacity={}", workload::SUBSCRIPTION_CAPACITY),
+            format!("-clients={}", workload::CLIENTS),
+            format!("-request-children={}", workload::REQUEST_CHILDREN),
+            format!("-pool-workers={}", workload::POOL_WORKERS),
+            format!("-pool-capacity={}", workload::POOL_CAPACITY),
+            format!("-pool-rounds={}", workload::POOL_ROUNDS),
+            format!("-cache-tasks={}", workload::CACHE_TASKS),
+            format!("-cache-rounds={}", workload::CACHE_ROUNDS),
+            format!("-tickers={}", workload::TICKERS),
+            format!("-ticker-period={}ns", workload::TICKER_PERIOD.as_nanos()),
+            format!("-lines-capacity={}", workload::LINES_CAPACITY),
         ]);
         command.arg(workload.name());
         command

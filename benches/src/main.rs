@@ -16,6 +16,7 @@ mod markdown;
 mod measure;
 mod memory;
 mod options;
+mod programs;
 mod report;
 mod results;
 mod runner;

@@ -23,6 +23,8 @@ Options:
   --runtimes R,...   Any of gmp, go, tokio, may, rayon, hyper, crossbeam, async-channel, futures-lite, std
                      [default: all], or gmp-mprotect and gmp-threads
   --fallbacks        Adds those two, which are gmp with GMP_GUARDS=mprotect and with GMP_BACKEND=threads
+  --against FILE     Adds `base`, which is gmp in another build of this program, and compares the two in each cell.
+                     The peers then run only if --runtimes names them
   --scale F,...      Multiplies the size of each workload; several add a table of how flat the cost stays [default: 1]
   --count EVENT      Counts an event of `perf stat` over each whole process, for each operation, instead of timing:
                      raw_syscalls:sys_enter, syscalls:sys_enter_futex, page-faults, context-switches...
@@ -55,6 +57,8 @@ pub struct Options {
     pub cores: Option<String>,
     /// The event to count.
     pub count: Option<String>,
+    /// The program that runs [`Runtime::Base`].
+    pub against: Option<PathBuf>,
     pub chart: Option<PathBuf>,
     pub timeout: Duration,
     /// In bytes.
@@ -65,8 +69,7 @@ impl Options {
     /// `None` if the user asks for help.
     pub fn parse(mut parser: lexopt::Parser) -> Result<Option<Options>> {
         let mut named = Vec::new();
-        let mut runtimes = Runtime::ALL.to_vec();
-        runtimes.retain(|runtime| !Runtime::FALLBACKS.contains(runtime));
+        let (mut runtimes, mut against) = (None, None);
         let (mut fallbacks, mut cores, mut event, mut chart) = (false, None, None, None);
         let mut procs = vec![1, std::thread::available_parallelism().map_or(1, NonZero::get)];
         let mut runs = 5;
@@ -76,7 +79,8 @@ impl Options {
         while let Some(argument) = parser.next()? {
             match argument {
                 Value(name) => named.extend(name.parse_with(workloads_called)?),
-                Long("runtimes") => runtimes = parser.value()?.parse_with(|text| list(text, str::parse))?,
+                Long("runtimes") => runtimes = Some(parser.value()?.parse_with(|text| list(text, str::parse))?),
+                Long("against") => against = Some(std::path::absolute(parser.value()?)?),
                 Long("procs") => procs = parser.value()?.parse_with(|text| list(text, count))?,
                 Long("runs") => runs = parser.value()?.parse_with(count)?,
                 Long("scale") => scales = parser.value()?.parse_with(|text| list(text, positive))?,
@@ -103,6 +107,15 @@ impl Options {
         if chart.is_some() && (event.is_some() || scales.len() > 1) {
             return Err("--chart draws times at one scale, so it goes with neither --count nor several scales".into());
         }
+        let mut runtimes = runtimes.unwrap_or_else(|| {
+            let peers = Runtime::ALL.iter().copied().filter(|runtime| runtime.is_peer() && against.is_none());
+            peers.chain([Runtime::Gmp]).collect()
+        });
+        if against.is_some() {
+            runtimes.push(Runtime::Base);
+        } else if runtimes.contains(&Runtime::Base) {
+            return Err("the runtime `base` needs --against".into());
+        }
         // The floor is no rival, so it stays whoever is left out.
         runtimes.push(Runtime::Bare);
         runtimes.extend(Runtime::FALLBACKS.iter().filter(|_| fallbacks));
@@ -112,7 +125,19 @@ impl Options {
         procs.dedup();
         let timeout =
             Duration::try_from_secs_f64(timeout.unwrap_or(15.0 * scales.iter().copied().fold(1.0, f64::max)))?;
-        Ok(Some(Options { workloads, runtimes, procs, runs, scales, cores, count: event, chart, timeout, memory }))
+        Ok(Some(Options {
+            workloads,
+            runtimes,
+            procs,
+            runs,
+            scales,
+            cores,
+            count: event,
+            against,
+            chart,
+            timeout,
+            memory,
+        }))
     }
 }
 
@@ -157,6 +182,15 @@ mod tests {
         assert_eq!(workloads("idle"), [Workload::Trickle, Workload::TrickleOutside]);
         assert!(workloads("wide").contains(&Workload::Fib) && !workloads("").contains(&Workload::Fib));
         assert_eq!(workloads("all"), Workload::ALL);
+    }
+
+    #[test]
+    fn another_build_replaces_the_peers_unless_they_are_named() {
+        let runtimes = |line| parse(line).unwrap().unwrap().runtimes;
+        assert_eq!(runtimes("--against old"), [Runtime::Gmp, Runtime::Base, Runtime::Bare]);
+        assert!(runtimes("--against old --runtimes gmp,go").contains(&Runtime::Go));
+        assert!(!runtimes("").contains(&Runtime::Base));
+        assert!(parse("--runtimes base").is_err());
     }
 
     #[test]

@@ -10,6 +10,9 @@ use crate::runtimes::THREAD_BACKEND_DIVISOR;
 use crate::workload::{Group, Workload};
 use crate::{flatness, stats};
 
+/// The groups that have a score, and what their cells are called.
+const SCORED: [(Group, &str); 2] = [(Group::Scheduler, "scheduler cell"), (Group::Programs, "program cell")];
+
 pub struct Report<'a> {
     pub rows: &'a [Row],
     pub options: &'a Options,
@@ -61,8 +64,16 @@ impl Section<'_> {
             return Ok(());
         }
         self.script_figures(f)?;
-        let scored = self.rows_in(&[Group::Scheduler]);
-        [Gmp].iter().chain(Runtime::FALLBACKS).try_for_each(|&ours| score(f, &scored, ours))
+        for (group, noun) in SCORED {
+            let scored = self.rows_in(&[group]);
+            [Gmp].iter().chain(Runtime::FALLBACKS).try_for_each(|&ours| score(f, &scored, noun, ours))?;
+        }
+        let unscored = self
+            .rows
+            .iter()
+            .copied()
+            .filter(|row| !SCORED.iter().any(|&(group, _)| group == row.workload.spec().group));
+        mean_ratio(f, &unscored.collect::<Vec<_>>(), "other cell", Rival::Only(Runtime::Base), Gmp)
     }
 
     fn rows_in(&self, groups: &[Group]) -> Vec<&Row> {
@@ -103,6 +114,7 @@ impl Section<'_> {
 fn table(f: &mut Formatter, rows: &[&Row], rivals: &[Rival], event: Option<&str>) -> fmt::Result {
     let Some(first) = rows.first() else { return Ok(()) };
     let mut rivals = rivals.to_vec();
+    rivals.push(Rival::Only(Runtime::Base));
     rivals.retain(|&rival| rows.iter().any(|row| row.ratio(rival, Gmp).is_some()));
 
     let mut header = vec!["Workload".to_owned()];
@@ -124,22 +136,26 @@ fn table(f: &mut Formatter, rows: &[&Row], rivals: &[Rival], event: Option<&str>
     markdown::table(f, &lines)
 }
 
-fn score(f: &mut Formatter, rows: &[&Row], ours: Runtime) -> fmt::Result {
-    for rival in [Rival::FastestPeer, Rival::Only(Runtime::Go)] {
-        let compared: Vec<(&Row, f64)> = rows.iter().filter_map(|&row| Some((row, row.ratio(rival, ours)?))).collect();
-        let ratios: Vec<f64> = compared.iter().map(|&(_, ratio)| ratio).collect();
-        let worst = compared.iter().min_by(|a, b| a.1.total_cmp(&b.1));
-        if let (Some(mean), Some((worst_row, worst_ratio))) = (stats::geometric_mean(&ratios), worst) {
-            let (name, cells) = (ratio_name(rival, ours), counted(ratios.len(), "scheduler cell"));
-            write!(f, "\nScore, {name}: **{}** (geometric mean of {cells}). ", markdown::ratio(mean))?;
-            writeln!(f, "Worst: {worst_row}, {}.", markdown::ratio(*worst_ratio))?;
-        }
+fn score(f: &mut Formatter, rows: &[&Row], noun: &str, ours: Runtime) -> fmt::Result {
+    for rival in [Rival::FastestPeer, Rival::Only(Runtime::Go), Rival::Only(Runtime::Base)] {
+        mean_ratio(f, rows, noun, rival, ours)?;
     }
     let broken: Vec<String> = rows.iter().filter(|row| row.broke(ours)).map(|row| row.to_string()).collect();
     if !broken.is_empty() {
         writeln!(f, "\n**Left out of the score because {} hung or failed:** {}.", ours.name(), broken.join(", "))?;
     }
     Ok(())
+}
+
+/// Writes the geometric mean and the worst of the ratios, if there are any.
+fn mean_ratio(f: &mut Formatter, rows: &[&Row], noun: &str, rival: Rival, ours: Runtime) -> fmt::Result {
+    let compared: Vec<(&Row, f64)> = rows.iter().filter_map(|&row| Some((row, row.ratio(rival, ours)?))).collect();
+    let ratios: Vec<f64> = compared.iter().map(|&(_, ratio)| ratio).collect();
+    let worst = compared.iter().min_by(|a, b| a.1.total_cmp(&b.1));
+    let (Some(mean), Some((worst_row, worst_ratio))) = (stats::geometric_mean(&ratios), worst) else { return Ok(()) };
+    let (name, cells) = (ratio_name(rival, ours), counted(ratios.len(), noun));
+    write!(f, "\nScore, {name}: **{}** (geometric mean of {cells}). ", markdown::ratio(mean))?;
+    writeln!(f, "Worst: {worst_row}, {}.", markdown::ratio(*worst_ratio))
 }
 
 fn ratio_name(rival: Rival, ours: Runtime) -> String {
@@ -233,6 +249,26 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
         let report = render(&[row(Workload::Ring, Some(1), &cells)]);
         assert!(report.contains("fastest peer / gmp: **2.00**"), "{report}");
         assert!(report.contains("fastest peer / gmp-threads: **4.00**"), "{report}");
+    }
+
+    #[test]
+    fn the_programs_have_a_score_of_their_own() {
+        let report = render(&[
+            row(Workload::Ring, Some(1), &[(Gmp, &[Ok(1.0)]), (Go, &[Ok(9.0)])]),
+            row(Workload::Pool, Some(1), &[(Gmp, &[Ok(1.0)]), (Go, &[Ok(8.0)]), (Runtime::Tokio, &[Ok(2.0)])]),
+            row(Workload::Sieve, Some(1), &[(Gmp, &[Ok(1.0)]), (Go, &[Ok(2.0)]), (Runtime::Tokio, &[Ok(3.0)])]),
+        ]);
+        assert!(report.contains("fastest peer / gmp: **2.00** (geometric mean of 2 program cells)"), "{report}");
+        assert!(report.contains("go / gmp: **4.00** (geometric mean of 2 program cells)"), "{report}");
+    }
+
+    #[test]
+    fn another_build_is_compared_in_every_group_and_is_no_peer() {
+        let cells: [(_, &[_]); 3] = [(Gmp, &[Ok(10.0)]), (Runtime::Base, &[Ok(5.0)]), (Go, &[Ok(30.0)])];
+        let report = render(&[row(Workload::Ring, Some(1), &cells), row(Workload::Fib, Some(1), &cells)]);
+        assert!(report.contains("fastest peer / gmp: **3.00**"), "{report}");
+        assert!(report.contains("base / gmp: **0.50** (geometric mean of 1 scheduler cell)"), "{report}");
+        assert!(report.contains("base / gmp: **0.50** (geometric mean of 1 other cell)"), "{report}");
     }
 
     #[test]

@@ -27,6 +27,9 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
             for cell in row.cells.iter_mut().filter(|cell| cell.gap.is_none()) {
                 let size = cell.runtime.size(workload, procs, row.scale);
                 let command = match cell.runtime {
+                    Runtime::Base => {
+                        options.against.as_ref().map(|base| child::command(base, Runtime::Gmp, workload, procs, size))
+                    }
                     Runtime::Go if go.is_none() || workload.spec().group != Group::Http => {
                         go.as_ref().map(|go| go.command(workload, procs, size))
                     }

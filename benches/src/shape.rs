@@ -6,7 +6,7 @@ use std::time::Duration;
 pub const BRANCHES: u64 = 10;
 /// Tasks in `yield` and `slice`.
 pub const YIELDERS: u64 = 100;
-/// How long `timeout` would wait for a reply.
+/// How long `timeout` and `requests` would wait for a reply.
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Tasks in `ring`, the one that counts the laps included.
 pub const RING_TASKS: u64 = 500;
@@ -56,3 +56,34 @@ pub const HTTP_CONNECTIONS: u64 = 64;
 pub const BUSY_TASKS: u64 = 10_000;
 /// How long each of them works between yields.
 pub const BUSY_SPELL: Duration = Duration::from_micros(50);
+
+/// Tasks in `actors`.
+pub const ACTORS: u64 = 50_000;
+/// Capacity of the channel of each of them.
+pub const MAILBOX_CAPACITY: usize = 8;
+/// Tokens that they pass around.
+pub const TOKENS: u64 = 500;
+/// Subscribers in `pubsub`.
+pub const SUBSCRIBERS: u64 = 10_000;
+/// Capacity of the channel of each of them.
+pub const SUBSCRIPTION_CAPACITY: usize = 16;
+/// Tasks in `requests`, each of which has one request under way at a time.
+pub const CLIENTS: u64 = 2000;
+/// Children of each request, which each sleep for [`NAP`].
+pub const REQUEST_CHILDREN: u64 = 3;
+/// Workers in `pool`.
+pub const POOL_WORKERS: u64 = 8;
+/// Capacity of the channels before and behind them.
+pub const POOL_CAPACITY: usize = 64;
+/// Rounds of arithmetic in each of their jobs: about 0.8 µs.
+pub const POOL_ROUNDS: u64 = 550;
+/// Tasks in `cache`.
+pub const CACHE_TASKS: u64 = 64;
+/// Rounds of arithmetic before each of their increments: about 220 ns.
+pub const CACHE_ROUNDS: u64 = 155;
+/// Tasks in `tickers`.
+pub const TICKERS: u64 = 20_000;
+/// The shortest of their periods. The longest is half as long again.
+pub const TICKER_PERIOD: Duration = Duration::from_millis(20);
+/// Capacity of the channels in `lines`.
+pub const LINES_CAPACITY: usize = 256;

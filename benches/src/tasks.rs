@@ -28,10 +28,18 @@ pub fn xorshift(mut x: u64, rounds: u64) -> u64 {
 }
 
 /// Checks that `xor` is the XOR of the seeds `1..=size`, each crunched `stages` times.
-pub fn check_crunched(xor: u64, size: u64, stages: u32) {
+pub fn check_crunched(xor: u64, size: u64, stages: u64) {
+    check_xorshifted(xor, size, stages * CRUNCH_ROUNDS);
+}
+
+/// Checks that `xor` is the XOR of the seeds `1..=size`, each after that many rounds of [`xorshift`].
+pub fn check_xorshifted(xor: u64, size: u64, rounds: u64) {
     // Xorshift is linear, so crunching the XOR of the seeds gives the answer without doing the work again.
-    let seeds = (1..=size).fold(0, |xor, seed| xor ^ seed);
-    assert_eq!(xor, (0..stages).fold(seeds, |x, _| crunch(x)), "wrong arithmetic");
+    assert_eq!(xor, xorshift(xor_of(1..=size), rounds), "wrong arithmetic");
+}
+
+pub fn xor_of(values: impl IntoIterator<Item = u64>) -> u64 {
+    values.into_iter().fold(0, |xor, x| xor ^ x)
 }
 
 /// The task of `uneven` with this seed.

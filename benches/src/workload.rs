@@ -105,6 +105,11 @@ impl Workload {
             Workload::Mpmc | Workload::Unbounded => MPMC_PAIRS,
             Workload::Select => SELECT_CHANNELS,
             Workload::Mutex | Workload::RwlockRead | Workload::RwlockMixed => LOCKERS,
+            Workload::Actors => TOKENS,
+            Workload::Pubsub => SUBSCRIBERS,
+            Workload::Requests => CLIENTS,
+            Workload::Cache => CACHE_TASKS,
+            Workload::Tickers => TICKERS,
             _ => 1,
         };
         (wanted as u64 / sharers).max(1) * sharers

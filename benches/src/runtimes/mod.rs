@@ -26,6 +26,8 @@ pub enum Runtime {
     GmpMprotect,
     /// gmp with an OS thread for each goroutine.
     GmpThreads,
+    /// gmp in another build of this program, which `--against` names.
+    Base,
     Go,
     Tokio,
     May,
@@ -50,8 +52,22 @@ use Runtime::*;
 pub const THREAD_BACKEND_DIVISOR: f64 = 20.0;
 
 impl Runtime {
-    pub const ALL: &[Runtime] =
-        &[Gmp, GmpMprotect, GmpThreads, Go, Tokio, May, Rayon, Hyper, Crossbeam, AsyncChannel, FuturesLite, Std, Bare];
+    pub const ALL: &[Runtime] = &[
+        Gmp,
+        GmpMprotect,
+        GmpThreads,
+        Base,
+        Go,
+        Tokio,
+        May,
+        Rayon,
+        Hyper,
+        Crossbeam,
+        AsyncChannel,
+        FuturesLite,
+        Std,
+        Bare,
+    ];
     /// These run wherever gmp does, but only when asked.
     pub const FALLBACKS: &[Runtime] = &[GmpMprotect, GmpThreads];
 
@@ -60,6 +76,7 @@ impl Runtime {
             Gmp => "gmp",
             GmpMprotect => "gmp-mprotect",
             GmpThreads => "gmp-threads",
+            Base => "base",
             Go => "go",
             Tokio => "tokio",
             May => "may",
@@ -74,7 +91,7 @@ impl Runtime {
     }
 
     pub fn is_peer(self) -> bool {
-        self != Gmp && !Runtime::FALLBACKS.contains(&self)
+        self != Gmp && self != Base && !Runtime::FALLBACKS.contains(&self)
     }
 
     /// The environment variable that makes gmp take this fallback.
@@ -114,7 +131,7 @@ impl Runtime {
             Std => std_threads::run(workload, size),
             Bare => bare::run(workload, size),
             // These have programs of their own.
-            Go | Hyper => None,
+            Base | Go | Hyper => None,
         }
     }
 }

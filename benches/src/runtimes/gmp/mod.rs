@@ -9,6 +9,7 @@ mod messages;
 mod outside;
 mod pinning;
 mod priority;
+mod programs;
 mod sim;
 mod slices;
 mod timers;
@@ -28,6 +29,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     let inside = |run: fn(Workload, u64) -> Option<f64>| runtime().run(|| run(workload, size));
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(basics::run),
+        Group::Programs => inside(programs::run),
         Group::Floor | Group::Http => None,
         Group::Threads => {
             two_threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap())

@@ -8,6 +8,7 @@ mod life;
 mod locks;
 mod messages;
 mod outside;
+mod programs;
 mod sockets;
 mod timers;
 
@@ -26,6 +27,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     let runtime = || lasting(procs);
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(runtime(), basics::run(workload, size)),
+        Group::Programs => inside(runtime(), programs::run(workload, size)),
         Group::Forks => inside(runtime(), forks::run(workload, size)),
         Group::Messages => inside(runtime(), messages::run(workload, size)),
         Group::Locks => inside(runtime(), locks::run(workload, size)),
