@@ -5,7 +5,7 @@ use crate::model::{Plain, check, spawn};
 use crate::sched::{Goroutine, go};
 use crate::sys::clock::{self, SOON};
 use crate::sys::spin_lock;
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
@@ -107,8 +107,8 @@ pub enum Leaving {
 pub const LEAVINGS: [Leaving; 2] = [Leaving::Timeout, Leaving::Kill];
 
 impl Leaving {
-    pub fn limit(self) -> Limit {
-        if self == Self::Timeout { Limit::At(SOON) } else { Limit::NONE }
+    pub fn limit(self) -> Timeout {
+        if self == Self::Timeout { Timeout::At(SOON) } else { Timeout::NEVER }
     }
 
     pub fn deadline(self) -> Instant {

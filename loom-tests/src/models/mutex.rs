@@ -8,7 +8,7 @@ use crate::sync::condvar::Condvar;
 use crate::sync::mutex::{Mutex, MutexGuard};
 use crate::sync::raw_mutex::RawMutex;
 use crate::sys::clock;
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -32,14 +32,14 @@ impl Counter {
         let mutex = Mutex { raw: RawMutex::new(), value: () };
         let counter = Self { mutex, changed: Condvar::new(), count: Plain::default(), is_held: Ghost::default() };
         if unlock == Unlock::Light {
-            counter.lock(Limit::NONE);
+            counter.lock(Timeout::NEVER);
             counter.unlock();
         }
-        counter.lock(Limit::NONE);
+        counter.lock(Timeout::NEVER);
         Rc::new(counter)
     }
 
-    fn lock(&self, limit: Limit) -> bool {
+    fn lock(&self, limit: Timeout) -> bool {
         let is_locked = self.mutex.raw.lock(limit);
         assert!(!(is_locked && self.is_held.replace(true)), "two hold the lock");
         is_locked
@@ -52,16 +52,16 @@ impl Counter {
         unsafe { self.mutex.raw.unlock() }
     }
 
-    fn add_within(&self, limit: Limit) -> bool {
+    fn add_within(&self, limit: Timeout) -> bool {
         self.lock(limit).then(|| (self.count.add_one(), self.unlock())).is_some()
     }
 
     fn add(&self) {
-        assert!(self.add_within(Limit::NONE));
+        assert!(self.add_within(Timeout::NEVER));
     }
 
     fn total(&self) -> usize {
-        assert!(self.lock(Limit::Spent), "the lock is lost");
+        assert!(self.lock(Timeout::Expired), "the lock is lost");
         self.count.get()
     }
 
@@ -78,7 +78,7 @@ impl Counter {
     fn await_count(&self, deadline: Instant) -> bool {
         // A kill is to find it on the condition variable.
         let shield = Shield::raise();
-        self.lock(Limit::NONE);
+        self.lock(Timeout::NEVER);
         drop(shield);
         let is_counted = self.count.get() > 0 || self.wait_until(deadline);
         self.unlock();
@@ -154,7 +154,7 @@ fn a_hand_over_to_a_waiter_who_leaves_does_not_lose_the_mutex() {
         let counter = Counter::locked(Unlock::Fenced);
         let waiter = go_with(&counter, move |counter| counter.add_within(leaving.limit()));
         counter.unlock();
-        counter.lock(Limit::NONE);
+        counter.lock(Timeout::NEVER);
         leaving.urge_now(&waiter);
         counter.unlock();
         let has_added = waiter.finish() == Some(true);
@@ -180,7 +180,7 @@ fn a_waiter_who_leaves_a_condition_variable_takes_no_notification_and_has_the_mu
         let counter = Counter::locked(Unlock::Fenced);
         // The lock goes with it.
         let waiter = go_with(&counter, move |counter| (counter.wait_until(leaving.deadline()), counter.unlock()).0);
-        counter.lock(Limit::NONE);
+        counter.lock(Timeout::NEVER);
         leaving.urge(&waiter);
         let has_notified = counter.changed.notify_one();
         counter.unlock();

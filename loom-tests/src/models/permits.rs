@@ -3,7 +3,7 @@
 use super::message::{LEAVINGS, check_each, go_with};
 use crate::model::{Plain, check};
 use crate::sync::permits::{MOST, Permits};
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use std::rc::Rc;
 
 /// Each reader has a cell of its own, and a writer touches all.
@@ -18,7 +18,7 @@ impl Table {
     }
 
     fn read(&self, reader: usize) {
-        assert!(self.permits.take(1, Limit::NONE));
+        assert!(self.permits.take(1, Timeout::NEVER));
         self.finish_reading(reader);
     }
 
@@ -27,7 +27,7 @@ impl Table {
         self.permits.give(1);
     }
 
-    fn write(&self, limit: Limit) -> bool {
+    fn write(&self, limit: Timeout) -> bool {
         let is_taken = self.permits.take(MOST, limit);
         if is_taken {
             self.cells.iter().for_each(Plain::add_one);
@@ -37,7 +37,7 @@ impl Table {
     }
 
     fn assert_free(&self) {
-        assert!(self.permits.take(MOST, Limit::Spent), "a permit is lost, or the queue stays closed");
+        assert!(self.permits.take(MOST, Timeout::Expired), "a permit is lost, or the queue stays closed");
         assert_eq!(self.permits.available(), 0);
     }
 }
@@ -47,16 +47,16 @@ fn a_writer_is_ordered_against_every_reader() {
     check(3, || {
         let table = Table::new();
         let readers = [0, 1].map(|reader| go_with(&table, move |table| table.read(reader)));
-        assert!(table.write(Limit::NONE));
+        assert!(table.write(Timeout::NEVER));
         assert_eq!(readers.map(|reader| reader.finish()), [Some(()); 2]);
         table.assert_free();
     });
     // Here both hold the lock from the start, so that one may serve the writer with the other's permit.
     check(3, || {
         let table = Table::new();
-        assert!(table.permits.take(2, Limit::NONE));
+        assert!(table.permits.take(2, Timeout::NEVER));
         let readers = [0, 1].map(|reader| go_with(&table, move |table| table.finish_reading(reader)));
-        assert!(table.write(Limit::NONE));
+        assert!(table.write(Timeout::NEVER));
         assert_eq!(readers.map(|reader| reader.finish()), [Some(()); 2]);
     });
 }
@@ -65,7 +65,7 @@ fn a_writer_is_ordered_against_every_reader() {
 fn a_reader_behind_a_writer_who_leaves_proceeds() {
     check_each(3, &LEAVINGS, |leaving| {
         let table = Table::new();
-        assert!(table.permits.take(1, Limit::NONE));
+        assert!(table.permits.take(1, Timeout::NEVER));
         let writer = go_with(&table, move |table| table.write(leaving.limit()));
         let reader = go_with(&table, |table| table.read(1));
         leaving.urge_now(&writer);
@@ -81,7 +81,7 @@ fn a_permit_passes_over_a_waiter_who_leaves() {
     check_each(2, &LEAVINGS, |leaving| {
         let permits = Rc::new(Permits::new(0));
         let first = go_with(&permits, move |permits| permits.take(1, leaving.limit()).then(|| permits.give(1)));
-        let second = go_with(&permits, |permits| permits.take(1, Limit::NONE));
+        let second = go_with(&permits, |permits| permits.take(1, Timeout::NEVER));
         leaving.urge_now(&first);
         permits.give(1);
         first.finish();
@@ -93,7 +93,7 @@ fn a_permit_passes_over_a_waiter_who_leaves() {
 fn permits_that_are_added_one_by_one_serve_a_waiter_who_wants_two() {
     check(4, || {
         let permits = Rc::new(Permits::new(0));
-        let waiter = go_with(&permits, |permits| permits.take(2, Limit::NONE));
+        let waiter = go_with(&permits, |permits| permits.take(2, Timeout::NEVER));
         let adder = go_with(&permits, |permits| permits.add(1));
         assert!(permits.add(1));
         assert_eq!((waiter.finish(), adder.finish(), permits.available()), (Some(true), Some(true), 0));

@@ -9,7 +9,7 @@ use crate::sched::{Goroutine, Listener, Poller, Wakeup, catch_kill, open_poller}
 use crate::sys::clock::SOON;
 use crate::sys::poller::{Event, Kernel, take_kernel};
 use crate::sys::time::Time;
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::Rc;
@@ -34,11 +34,11 @@ impl Socket {
     }
 
     /// The descriptor is only a number here.
-    fn read(&self, limit: Limit, wanted: usize) -> io::Result<usize> {
+    fn read(&self, limit: Timeout, wanted: usize) -> io::Result<usize> {
         self.source.perform(io::stdin().as_fd(), Direction::Read, limit, || self.kernel.read(wanted))
     }
 
-    fn read_stream(&self, limit: Limit) -> io::Result<usize> {
+    fn read_stream(&self, limit: Timeout) -> io::Result<usize> {
         self.source.read_stream(io::stdin().as_fd(), limit, 8, || self.kernel.read(8))
     }
 
@@ -54,7 +54,7 @@ impl Socket {
     }
 
     fn reader_of_one(self: &Rc<Self>) -> Goroutine<()> {
-        self.reader(|socket| assert_eq!(socket.read(Limit::NONE, 1).unwrap(), 1))
+        self.reader(|socket| assert_eq!(socket.read(Timeout::NEVER, 1).unwrap(), 1))
     }
 
     fn look(&self) {
@@ -73,7 +73,7 @@ impl Socket {
 fn an_edge_between_an_attempt_and_its_wait_is_not_lost() {
     check(4, || {
         let socket = Socket::new();
-        socket.reader(|socket| (0..2).for_each(|_| assert_eq!(socket.read(Limit::NONE, 1).unwrap(), 1)));
+        socket.reader(|socket| (0..2).for_each(|_| assert_eq!(socket.read(Timeout::NEVER, 1).unwrap(), 1)));
         socket.kernel.receive(1);
         socket.look();
         socket.kernel.receive(1);
@@ -113,7 +113,7 @@ fn a_context_ends_a_read_and_the_edge_goes_to_the_next_reader() {
     for (has_other, preemptions) in [(false, 4), (true, 3)] {
         check(preemptions, move || {
             let (socket, (cancel, done)) = (Socket::new(), chan::bounded::<()>(0));
-            socket.reader(move |socket| drop(with_context(&done, || socket.read(Limit::NONE, 0))));
+            socket.reader(move |socket| drop(with_context(&done, || socket.read(Timeout::NEVER, 0))));
             if has_other {
                 socket.reader_of_one();
                 socket.kernel.receive(1);
@@ -131,7 +131,7 @@ fn a_stream_that_was_drained_is_read_on_to_its_end() {
         check(4, move || {
             let socket = Socket::new();
             socket.reader(move |socket| {
-                let read = || socket.read_stream(Limit::NONE).unwrap();
+                let read = || socket.read_stream(Timeout::NEVER).unwrap();
                 assert!(read() == 2 || read() == 1);
                 assert!(!has_end || read() == 0);
             });
@@ -148,7 +148,7 @@ fn a_stream_that_was_drained_is_read_on_to_its_end() {
 
 #[test]
 fn bytes_that_came_in_time_are_no_timeout_though_their_edge_is_late() {
-    for limit in [Limit::Spent, Limit::At(SOON)] {
+    for limit in [Timeout::Expired, Timeout::At(SOON)] {
         check(4, move || {
             let socket = Socket::new();
             socket.reader(move |socket| {

@@ -14,8 +14,8 @@ use crate::sys::biased_lock::BiasedLock;
 use crate::sys::spin_lock::SpinGuard;
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed, pause};
 use crate::sys::time::Time;
-use crate::wait::queue::{Claimed, Claims, End, Line, Lock, Node, Queue};
-use crate::wait::{Limit, Relay, Wait};
+use crate::wait::queue::{End, Lock, Node, Queue, WaitEntry, WakeGuard, WakeList};
+use crate::wait::{ProxyWaiter, Timeout, Wait};
 use std::collections::VecDeque;
 
 pub struct Channel<T> {
@@ -97,7 +97,7 @@ impl<T> Channel<T> {
     }
 
     #[inline(always)]
-    pub fn send(&self, value: T, limit: Limit) -> Result<(), (T, Failure)> {
+    pub fn send(&self, value: T, limit: Timeout) -> Result<(), (T, Failure)> {
         match self.offer(self.lock(), value) {
             Ok(()) => Ok(()),
             Err((value, state)) => self.send_slowly(state, value, limit),
@@ -107,7 +107,7 @@ impl<T> Channel<T> {
     /// Sends if that needs no wait, and otherwise keeps the lock.
     #[inline(always)]
     fn offer<'a>(&self, mut state: Guard<'a, T>, value: T) -> Result<(), (T, Guard<'a, T>)> {
-        if let Some(receiver) = state.receivers.claim_first() {
+        if let Some(receiver) = state.receivers.pop() {
             drop(state);
             // SAFETY: it waits on this channel, so for a `T`.
             unsafe { receiver.put(value) };
@@ -122,15 +122,20 @@ impl<T> Channel<T> {
     }
 
     #[inline(never)]
-    fn send_slowly<'a>(&'a self, mut state: Guard<'a, T>, mut value: T, mut limit: Limit) -> Result<(), (T, Failure)> {
+    fn send_slowly<'a>(
+        &'a self,
+        mut state: Guard<'a, T>,
+        mut value: T,
+        mut limit: Timeout,
+    ) -> Result<(), (T, Failure)> {
         // A sender who can wait does, so that it learns whether the future has taken the message.
-        if limit.is_spent() && !state.is_closed && state.has_lent_place() {
+        if limit.is_expired() && !state.is_closed && state.has_lent_place() {
             state.buffer.push_back(value);
             self.publish(state, ());
             return Ok(());
         }
         loop {
-            if state.is_closed || limit.is_spent() {
+            if state.is_closed || limit.is_expired() {
                 return Err((value, if state.is_closed { Failure::Closed } else { Failure::WouldWait }));
             }
             let mut slot = Some(value);
@@ -145,7 +150,7 @@ impl<T> Channel<T> {
 
     /// Fills the empty `slot`, or tells why not.
     #[inline(always)]
-    pub fn receive(&self, slot: &mut Option<T>, mut limit: Limit) -> Result<(), Failure> {
+    pub fn receive(&self, slot: &mut Option<T>, mut limit: Timeout) -> Result<(), Failure> {
         loop {
             // Others learn this one's address, so that `slot` can stay in registers.
             let mut given = None;
@@ -156,7 +161,7 @@ impl<T> Channel<T> {
                     return Ok(());
                 }
                 Taken::Closed => return Err(Failure::Closed),
-                Taken::Nothing if limit.is_spent() => {
+                Taken::Nothing if limit.is_expired() => {
                     self.invite_with(state);
                     return Err(Failure::WouldWait);
                 }
@@ -186,7 +191,7 @@ impl<T> Channel<T> {
 
     /// Moves up to `most` messages that need no wait to `batch`, which has room for them, under one hold of the lock.
     pub fn drain(&self, batch: &mut Vec<T>, most: usize) {
-        let mut senders = Claims::new();
+        let mut senders = WakeList::new();
         let mut state = self.lock();
         for _ in 0..most {
             let Some(value) = state.buffer.pop_front() else { break };
@@ -199,7 +204,7 @@ impl<T> Channel<T> {
 
     /// It may return with nothing done, and the caller then tries again.
     #[inline(always)]
-    fn wait(&self, mut state: Guard<T>, post: Post, queue: fn(&mut State<T>) -> &mut Queue<Post>, limit: &mut Limit) {
+    fn wait(&self, mut state: Guard<T>, post: Post, queue: fn(&mut State<T>) -> &mut Queue<Post>, limit: &mut Timeout) {
         if std::mem::take(&mut state.run) > 1 && running::is_spinning_worthwhile() {
             return linger(state);
         }
@@ -208,35 +213,38 @@ impl<T> Channel<T> {
             return self.wait_for_future(state, &node, limit);
         }
         let mut deadline = state.due();
-        let outcome = Line { lock: self, queue }.wait_with(
-            state,
-            End::Back,
-            &node,
-            #[inline(always)]
-            |state, wait| {
-                // On an unbuffered channel, a waiter is what makes the other side ready.
-                self.publish_waiter(state);
-                deadline = deadline.min(limit.deadline());
-                wait.block(deadline)
-            },
-        );
-        limit.heed(outcome, deadline);
+        // SAFETY: the node is new, and the closure runs no user code and does not unwind.
+        let outcome = unsafe {
+            WaitEntry { lock: self, queue }.wait_with(
+                state,
+                End::Back,
+                &node,
+                #[inline(always)]
+                |state, wait| {
+                    // On an unbuffered channel, a waiter is what makes the other side ready.
+                    self.publish_waiter(state);
+                    deadline = deadline.min(limit.deadline());
+                    wait.block(deadline)
+                },
+            )
+        };
+        limit.end_wait(outcome, deadline);
     }
 
     /// The future must find the caller waiting, so its waker runs after the wait has begun.
     #[cold]
-    fn wait_for_future(&self, mut state: Guard<T>, node: &Node<Post>, limit: &mut Limit) {
-        let relay = Relay::begin();
+    fn wait_for_future(&self, mut state: Guard<T>, node: &Node<Post>, limit: &mut Timeout) {
+        let relay = ProxyWaiter::begin();
         // SAFETY: both stay here, and nothing unwinds, until the node is out of the queue.
         unsafe { state.queue(&node.data).push(End::Back, &relay.record, node) };
         let deadline = limit.deadline();
         self.publish(state, ());
         let outcome = relay.end(Some(deadline));
-        if !node.take_claimed() {
+        if !node.take_popped() {
             // SAFETY: it has been in no other channel's queue.
             unsafe { self.delist(node) };
         }
-        limit.heed(outcome, deadline);
+        limit.end_wait(outcome, deadline);
     }
 
     /// Completes a send arm that has won.
@@ -251,7 +259,7 @@ impl<T> Channel<T> {
                 if state.is_closed {
                     return Err(value);
                 }
-                match state.receivers.claim_first() {
+                match state.receivers.pop() {
                     None => state.buffer.push_back(value),
                     Some(receiver) => {
                         let sender = state.admit_sender();
@@ -292,13 +300,13 @@ impl<T> Channel<T> {
 /// Gives a select whose send arm has been chosen its receiver, and waits for the value. The receiver is committed:
 /// neither a timeout nor a kill ends this wait. If the select gives up, the slot stays empty.
 #[cold]
-fn meet(sender: Claimed<Post>, post: Post) {
+fn meet(sender: WakeGuard<Post>, post: Post) {
     let (me, node, mut queue) = (current::me(), Node::new(post), Queue::new());
     let _shield = Shield::raise();
     let wait = Wait::begin(&me);
     // SAFETY: nothing else can win this wait, so the node is claimed at once, and the wait lasts until it is woken.
     unsafe { queue.push(End::Back, &me, &node) };
-    sender.grant(Grant::Receiver(queue.claim_first().expect("a shielded wait is won only through its node")));
+    sender.grant(Grant::Receiver(queue.pop().expect("a shielded wait is won only through its node")));
     drop(sender);
     wait.block(Time::NEVER);
 }
@@ -319,7 +327,7 @@ pub trait Port {
     /// As for `attempt` and for [`Queue::push`].
     unsafe fn enlist(&self, me: &Record, node: &Node<Post>) -> Option<Time>;
 
-    /// Whether a wait with this post must be a [`Relay`]'s, as things stand.
+    /// Whether a wait with this post must be a [`ProxyWaiter`]'s, as things stand.
     fn needs_relay(&self, post: &Post) -> bool;
 
     /// # Safety
@@ -374,7 +382,7 @@ impl<T> Port for Channel<T> {
                     Grant::Closed
                 } else if state.has_room() {
                     state.promise_place()
-                } else if let Some(receiver) = state.receivers.claim_first() {
+                } else if let Some(receiver) = state.receivers.pop() {
                     Grant::Receiver(receiver)
                 } else if state.has_lent_place() {
                     state.promise_lent_place()

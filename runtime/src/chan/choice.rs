@@ -5,7 +5,7 @@
 //! nodes are passed over; and an arm that turns out to be ready during enlisting makes the select withdraw, unless it
 //! has been served meanwhile, and try again.
 //!
-//! A select that finds a future on the other side withdraws too, and waits again by a [`Relay`].
+//! A select that finds a future on the other side withdraws too, and waits again by a [`ProxyWaiter`].
 //!
 //! A receive arm that wins has its message. A send arm that wins has a [`Grant`], and its value comes afterwards.
 
@@ -14,7 +14,7 @@ use super::post::{Grant, Post, Side, Slot};
 use crate::sched::{Outcome, Record, current};
 use crate::sys::{self, time::Time};
 use crate::wait::queue::Node;
-use crate::wait::{Limit, Relay, Wait};
+use crate::wait::{ProxyWaiter, Timeout, Wait};
 
 /// One operation of a select.
 pub struct Arm<'a> {
@@ -81,14 +81,14 @@ impl Drop for Choice<'_> {
 }
 
 #[inline(always)]
-pub fn choose<'a>(arms: &mut [Arm<'a>], mut limit: Limit, is_biased: bool) -> Option<Choice<'a>> {
+pub fn choose<'a>(arms: &mut [Arm<'a>], mut limit: Timeout, is_biased: bool) -> Option<Choice<'a>> {
     // Arms from earlier calls may have been moved about, and what is no permutation would link a node twice.
     arms.iter_mut().for_each(|arm| arm.order = 0);
     let position = loop {
         if let Some(position) = attempt(arms, is_biased) {
             break position;
         }
-        if limit.is_spent() {
+        if limit.is_expired() {
             return None;
         }
         if let Some(position) = wait_for_any(arms, &mut limit) {
@@ -127,7 +127,7 @@ fn attempt(arms: &mut [Arm], is_biased: bool) -> Option<usize> {
 
 /// Returns `None` if the arms should be tried again.
 #[inline(never)]
-fn wait_for_any(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
+fn wait_for_any(arms: &[Arm], limit: &mut Timeout) -> Option<usize> {
     let me = current::me();
     let (wait, mut has_withdrawn) = (Wait::begin(&me), false);
     let choice = wait_as(&me, arms, limit, |deadline| match deadline {
@@ -142,15 +142,15 @@ fn wait_for_any(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
 
 /// If a future on the other side is why the select has withdrawn, it waits in a way that lets it run the waker.
 #[cold]
-fn wait_for_futures(arms: &[Arm], limit: &mut Limit) -> Option<usize> {
+fn wait_for_futures(arms: &[Arm], limit: &mut Timeout) -> Option<usize> {
     arms.iter().find(|arm| arm.port.is_some_and(|port| port.needs_relay(&arm.node.data)))?;
-    let relay = Relay::begin();
+    let relay = ProxyWaiter::begin();
     wait_as(&relay.record, arms, limit, |deadline| relay.end(deadline))
 }
 
 /// For one who has begun a wait as `me`. `end` blocks until a deadline, or without one withdraws.
 #[inline(always)]
-fn wait_as(me: &Record, arms: &[Arm], limit: &mut Limit, end: impl FnOnce(Option<Time>) -> Outcome) -> Option<usize> {
+fn wait_as(me: &Record, arms: &[Arm], limit: &mut Timeout, end: impl FnOnce(Option<Time>) -> Outcome) -> Option<usize> {
     // In the order of the attempt that has just failed, since of two arms in one queue the first is served.
     let shuffled = || arms.iter().enumerate().map(|(step, arm)| step.wrapping_add_signed(arm.order));
     let live = || shuffled().filter_map(|position| Some((position, arms[position].port?, &arms[position].node)));
@@ -166,13 +166,13 @@ fn wait_as(me: &Record, arms: &[Arm], limit: &mut Limit, end: impl FnOnce(Option
     for (position, port, node) in live().take(enlisted) {
         // SAFETY: as above.
         unsafe {
-            if !node.take_claimed() {
+            if !node.take_popped() {
                 port.delist(node);
             } else if port.is_served(&node.data) {
                 choice = Some(position);
             }
         }
     }
-    limit.heed(outcome, deadline);
+    limit.end_wait(outcome, deadline);
     choice
 }

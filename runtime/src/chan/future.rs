@@ -8,7 +8,7 @@ use super::post::{Post, Side};
 use super::state::{State, Taken};
 use super::{Receiver, Sender};
 use crate::sched::{contain, running};
-use crate::wait::queue::{Claimed, Lock};
+use crate::wait::queue::{Lock, WakeGuard};
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -93,7 +93,7 @@ impl<T> Future for SendFuture<'_, T> {
             if state.is_closed {
                 return Some((Err(SendError(value.take()?)), None));
             }
-            let receiver = state.receivers.claim_first();
+            let receiver = state.receivers.pop();
             match &receiver {
                 // SAFETY: it waits on this channel, so for a `T`.
                 Some(receiver) => unsafe { receiver.put(value.take()?) },
@@ -161,7 +161,7 @@ impl<'a, T> Place<'a, T> {
     fn poll<R>(
         &mut self,
         waker: &Waker,
-        mut attempt: impl FnMut(&mut State<T>) -> Option<(R, Option<Claimed<Post>>)>,
+        mut attempt: impl FnMut(&mut State<T>) -> Option<(R, Option<WakeGuard<Post>>)>,
         settle: impl FnOnce(Guard<'a, T>, bool),
     ) -> Poll<R> {
         running::heed_monitor();
@@ -194,7 +194,7 @@ impl<'a, T> Place<'a, T> {
         }
     }
 
-    fn leave(&mut self, mut state: Guard<T>, waiter: Option<Claimed<Post>>) {
+    fn leave(&mut self, mut state: Guard<T>, waiter: Option<WakeGuard<Post>>) {
         let (mut waker, mut alarm) = (None, None);
         if let Some((ticket, pending)) = self.ticket.take().zip(state.pending.as_mut()) {
             waker = pending.return_ticket(self.side, ticket);

@@ -3,7 +3,7 @@
 //! A post does not know the type of the messages, so that one select can wait on channels of many. The channel does.
 
 use crate::sched::Payload;
-use crate::wait::queue::Claimed;
+use crate::wait::queue::WakeGuard;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
@@ -38,7 +38,7 @@ pub enum Grant {
     /// A place that a future has lent to an unbuffered channel.
     LentPlace,
     /// A receiver, who waits until the value comes or this is dropped.
-    Receiver(Claimed<Post>),
+    Receiver(WakeGuard<Post>),
     Closed,
 }
 
@@ -48,6 +48,9 @@ pub struct Post {
     /// Its waiter always takes it, so the post needs no destructor.
     grant: ManuallyDrop<Cell<Option<Grant>>>,
 }
+
+// SAFETY: the slot and the grant carry only the channel's messages, and a channel is shared only if those are `Send`.
+unsafe impl Send for Post {}
 
 impl Post {
     #[inline(always)]

@@ -4,7 +4,7 @@ use super::channel::{Channel, Failure};
 use super::end::End;
 use super::error::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::sched::Reason;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::fmt;
 use std::iter::FusedIterator;
 use std::panic::Location;
@@ -26,7 +26,7 @@ impl<T> Receiver<T> {
     #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
         let mut slot = None;
-        _ = self.recv_into(&mut slot, Limit::NONE, Location::caller());
+        _ = self.recv_into(&mut slot, Timeout::NEVER, Location::caller());
         slot.ok_or(RecvError)
     }
 
@@ -34,7 +34,7 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.recv_within(Limit::Spent, Location::caller()).map_err(|failure| match failure {
+        self.recv_within(Timeout::Expired, Location::caller()).map_err(|failure| match failure {
             Failure::WouldWait => TryRecvError::Empty,
             Failure::Closed => TryRecvError::Disconnected,
         })
@@ -44,19 +44,19 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.recv_timed(Limit::after(timeout))
+        self.recv_timed(Timeout::after(timeout))
     }
 
     /// Waits for a message until `deadline` at most.
     #[inline]
     #[track_caller]
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
-        self.recv_timed(Limit::at(deadline))
+        self.recv_timed(Timeout::at(deadline))
     }
 
     #[inline(always)]
     #[track_caller]
-    fn recv_timed(&self, limit: Limit) -> Result<T, RecvTimeoutError> {
+    fn recv_timed(&self, limit: Timeout) -> Result<T, RecvTimeoutError> {
         self.recv_within(limit, Location::caller()).map_err(|failure| match failure {
             Failure::WouldWait => RecvTimeoutError::Timeout,
             Failure::Closed => RecvTimeoutError::Disconnected,
@@ -64,17 +64,17 @@ impl<T> Receiver<T> {
     }
 
     #[inline(always)]
-    fn recv_within(&self, limit: Limit, site: Site) -> Result<T, Failure> {
+    fn recv_within(&self, limit: Timeout, site: Site) -> Result<T, Failure> {
         let mut slot = None;
         self.recv_into(&mut slot, limit, site)?;
         slot.ok_or(Failure::Closed)
     }
 
     #[inline(always)]
-    fn recv_into(&self, slot: &mut Option<T>, limit: Limit, site: Site) -> Result<(), Failure> {
+    fn recv_into(&self, slot: &mut Option<T>, limit: Timeout, site: Site) -> Result<(), Failure> {
         #[cold]
-        fn wait_in_vain(mut limit: Limit) -> Failure {
-            if !limit.is_spent() {
+        fn wait_in_vain(mut limit: Timeout) -> Failure {
+            if !limit.is_expired() {
                 wait::sleep_until(limit.deadline());
             }
             Failure::WouldWait
@@ -242,7 +242,7 @@ macro_rules! iterate {
     )*};
 }
 
-iterate!(Iter<'_, T>: Limit::NONE, TryIter<'_, T>: Limit::Spent, IntoIter<T>: Limit::NONE);
+iterate!(Iter<'_, T>: Timeout::NEVER, TryIter<'_, T>: Timeout::Expired, IntoIter<T>: Timeout::NEVER);
 
 impl<T> FusedIterator for Iter<'_, T> {}
 impl<T> FusedIterator for IntoIter<T> {}

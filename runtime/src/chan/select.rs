@@ -7,7 +7,7 @@ use super::post::{Post, Side, Slot, Stash};
 use super::{Receiver, Sender};
 use crate::sched::{Reason, running};
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed};
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -99,25 +99,25 @@ impl<'a> Select<'a> {
     #[track_caller]
     pub fn select(&mut self) -> SelectedOperation<'a> {
         self.check_not_empty();
-        self.select_within(Limit::NONE).expect("there is no limit")
+        self.select_within(Timeout::NEVER).expect("there is no limit")
     }
 
     /// Commits to an operation if one is ready.
     #[track_caller]
     pub fn try_select(&mut self) -> Result<SelectedOperation<'a>, TrySelectError> {
-        self.select_within(Limit::Spent).ok_or(TrySelectError)
+        self.select_within(Timeout::Expired).ok_or(TrySelectError)
     }
 
     /// The same as [`select`](Self::select), for at most `timeout`.
     #[track_caller]
     pub fn select_timeout(&mut self, timeout: Duration) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
-        self.select_within(Limit::after(timeout)).ok_or(SelectTimeoutError)
+        self.select_within(Timeout::after(timeout)).ok_or(SelectTimeoutError)
     }
 
     /// The same as [`select`](Self::select), until `deadline` at most.
     #[track_caller]
     pub fn select_deadline(&mut self, deadline: Instant) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
-        self.select_within(Limit::at(deadline)).ok_or(SelectTimeoutError)
+        self.select_within(Timeout::at(deadline)).ok_or(SelectTimeoutError)
     }
 
     /// Waits until an operation is ready, and returns its index.
@@ -127,25 +127,25 @@ impl<'a> Select<'a> {
     #[track_caller]
     pub fn ready(&mut self) -> usize {
         self.check_not_empty();
-        self.ready_within(Limit::NONE).expect("there is no limit")
+        self.ready_within(Timeout::NEVER).expect("there is no limit")
     }
 
     /// The index of an operation that is ready.
     #[track_caller]
     pub fn try_ready(&mut self) -> Result<usize, TryReadyError> {
-        self.ready_within(Limit::Spent).ok_or(TryReadyError)
+        self.ready_within(Timeout::Expired).ok_or(TryReadyError)
     }
 
     /// The same as [`ready`](Self::ready), for at most `timeout`.
     #[track_caller]
     pub fn ready_timeout(&mut self, timeout: Duration) -> Result<usize, ReadyTimeoutError> {
-        self.ready_within(Limit::after(timeout)).ok_or(ReadyTimeoutError)
+        self.ready_within(Timeout::after(timeout)).ok_or(ReadyTimeoutError)
     }
 
     /// The same as [`ready`](Self::ready), until `deadline` at most.
     #[track_caller]
     pub fn ready_deadline(&mut self, deadline: Instant) -> Result<usize, ReadyTimeoutError> {
-        self.ready_within(Limit::at(deadline)).ok_or(ReadyTimeoutError)
+        self.ready_within(Timeout::at(deadline)).ok_or(ReadyTimeoutError)
     }
 
     #[track_caller]
@@ -154,7 +154,7 @@ impl<'a> Select<'a> {
     }
 
     #[track_caller]
-    fn select_within(&mut self, limit: Limit) -> Option<SelectedOperation<'a>> {
+    fn select_within(&mut self, limit: Timeout) -> Option<SelectedOperation<'a>> {
         let stash = Stash::new();
         let Some(choice) = self.choose(limit, Slot::Later, Slot::Erased((&stash).into())) else {
             give_up(&self.arms);
@@ -164,19 +164,19 @@ impl<'a> Select<'a> {
     }
 
     #[track_caller]
-    fn ready_within(&mut self, limit: Limit) -> Option<usize> {
+    fn ready_within(&mut self, limit: Timeout) -> Option<usize> {
         self.choose(limit, Slot::Observer, Slot::Observer).map(|choice| self.indices[choice.position])
     }
 
     #[track_caller]
-    fn choose(&mut self, mut limit: Limit, send: Slot, receive: Slot) -> Option<Choice<'a>> {
+    fn choose(&mut self, mut limit: Timeout, send: Slot, receive: Slot) -> Option<Choice<'a>> {
         wait::enter(Reason::Select);
         let slot_for = |side| if side == Side::Send { send } else { receive };
         if self.arms.len() >= WIDE {
             if let choice @ Some(_) = self.try_shortlist(slot_for) {
                 return choice;
             }
-            if limit.is_spent() {
+            if limit.is_expired() {
                 return None;
             }
             // Enlisting everywhere costs many switches' worth, and whoever is about to send may be next in line.
@@ -210,7 +210,7 @@ impl<'a> Select<'a> {
             // SAFETY: as in `choose`.
             unsafe { Arm::new(original.port(), Post::new(original.side(), slot_for(original.side()))) }
         }));
-        let mut choice = choose(arms, Limit::Spent, self.is_biased)?;
+        let mut choice = choose(arms, Timeout::Expired, self.is_biased)?;
         choice.position = positions[choice.position];
         Some(choice)
     }

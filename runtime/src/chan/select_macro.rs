@@ -5,7 +5,7 @@ use super::error::{RecvError, SendError};
 use super::post::{Post, Side, Slot};
 use super::{Receiver, Sender};
 use crate::sched::Reason;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::time::Duration;
 
 /// Waits until one of several channel operations can happen, does it, and runs its arm.
@@ -167,7 +167,7 @@ pub fn select<'a>(arms: &mut [Arm<'a, '_>], timeout: Option<Duration>, is_biased
     wait::enter(Reason::Select);
     // SAFETY: `Arm` is transparent.
     let arms = unsafe { &mut *(std::ptr::from_mut(arms) as *mut [choice::Arm<'a>]) };
-    let choice = choice::choose(arms, timeout.map_or(Limit::NONE, Limit::after), is_biased);
+    let choice = choice::choose(arms, timeout.map_or(Timeout::NEVER, Timeout::after), is_biased);
     if choice.is_none() {
         choice::give_up(arms);
     }

@@ -4,7 +4,7 @@ use super::channel::Failure;
 use super::end::End;
 use super::error::{SendError, SendTimeoutError, TrySendError};
 use crate::sched::Reason;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -19,14 +19,14 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
-        self.send_within(value, Limit::NONE).map_err(|(value, _)| SendError(value))
+        self.send_within(value, Timeout::NEVER).map_err(|(value, _)| SendError(value))
     }
 
     /// Sends `value` if there is room or a receiver is waiting.
     #[inline]
     #[track_caller]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
-        self.send_within(value, Limit::Spent).map_err(|(value, failure)| match failure {
+        self.send_within(value, Timeout::Expired).map_err(|(value, failure)| match failure {
             Failure::WouldWait => TrySendError::Full(value),
             Failure::Closed => TrySendError::Disconnected(value),
         })
@@ -35,17 +35,17 @@ impl<T> Sender<T> {
     /// Sends `value`, waiting for at most `timeout`.
     #[track_caller]
     pub fn send_timeout(&self, value: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
-        self.send_timed(value, Limit::after(timeout))
+        self.send_timed(value, Timeout::after(timeout))
     }
 
     /// Sends `value`, waiting until `deadline` at most.
     #[track_caller]
     pub fn send_deadline(&self, value: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
-        self.send_timed(value, Limit::at(deadline))
+        self.send_timed(value, Timeout::at(deadline))
     }
 
     #[track_caller]
-    fn send_timed(&self, value: T, limit: Limit) -> Result<(), SendTimeoutError<T>> {
+    fn send_timed(&self, value: T, limit: Timeout) -> Result<(), SendTimeoutError<T>> {
         self.send_within(value, limit).map_err(|(value, failure)| match failure {
             Failure::WouldWait => SendTimeoutError::Timeout(value),
             Failure::Closed => SendTimeoutError::Disconnected(value),
@@ -54,7 +54,7 @@ impl<T> Sender<T> {
 
     #[inline(always)]
     #[track_caller]
-    fn send_within(&self, value: T, limit: Limit) -> Result<(), (T, Failure)> {
+    fn send_within(&self, value: T, limit: Timeout) -> Result<(), (T, Failure)> {
         wait::enter(Reason::Send);
         self.0.send(value, limit)
     }

@@ -15,7 +15,7 @@ use super::post::{Grant, Post, Side};
 use super::schedule::Schedule;
 use crate::sched::Record;
 use crate::sys::time::Time;
-use crate::wait::queue::{Claimed, Claims, Queue};
+use crate::wait::queue::{Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
 use std::task::Poll;
 
@@ -43,9 +43,9 @@ pub struct State<T> {
 /// What a receiver finds.
 pub enum Taken {
     /// It is in the receiver's slot. This is the sender, if any, who is to be woken.
-    Value(Option<Claimed<Post>>),
+    Value(Option<WakeGuard<Post>>),
     /// A select has been made to choose its send arm, and has yet to compute the value.
-    Promise(Claimed<Post>),
+    Promise(WakeGuard<Post>),
     Closed,
     Nothing,
 }
@@ -92,7 +92,7 @@ impl<T> State<T> {
             self.shrink();
             return Taken::Value(self.admit_sender());
         }
-        if let Some(sender) = self.senders.claim_first() {
+        if let Some(sender) = self.senders.pop() {
             // SAFETY: it waits on this channel, so with a `T`.
             fill(slot, unsafe { sender.take() });
             return if slot.is_some() { Taken::Value(Some(sender)) } else { Taken::Promise(sender) };
@@ -111,7 +111,7 @@ impl<T> State<T> {
     /// For a future, which cannot stay for a select's value.
     pub fn take_without_promise(&mut self, slot: &mut Option<T>) -> Taken {
         if self.buffer.is_empty() {
-            if let Some(sender) = self.senders.claim_first_if(|post| !post.is_send_arm()) {
+            if let Some(sender) = self.senders.pop_if(|post| !post.is_send_arm()) {
                 // SAFETY: it waits on this channel, so with a `T`.
                 fill(slot, Some(unsafe { sender.take() }.expect("only a send arm has no value")));
                 return Taken::Value(Some(sender));
@@ -124,19 +124,19 @@ impl<T> State<T> {
     }
 
     /// Promises a lent place to the first sender, if that is a select.
-    pub fn lend_to_select(&mut self) -> Option<Claimed<Post>> {
-        let select = if self.has_lent_place() { self.senders.claim_first_if(Post::is_send_arm)? } else { return None };
+    pub fn lend_to_select(&mut self) -> Option<WakeGuard<Post>> {
+        let select = if self.has_lent_place() { self.senders.pop_if(Post::is_send_arm)? } else { return None };
         select.grant(self.promise_lent_place());
         Some(select)
     }
 
     /// Gives a free place, if there is one, to the first sender who waits.
     #[inline(always)]
-    pub fn admit_sender(&mut self) -> Option<Claimed<Post>> {
+    pub fn admit_sender(&mut self) -> Option<WakeGuard<Post>> {
         if self.senders.is_empty() || !self.has_room() {
             return None;
         }
-        let sender = self.senders.claim_first()?;
+        let sender = self.senders.pop()?;
         // SAFETY: it waits on this channel, so with a `T`.
         match unsafe { sender.take() } {
             Some(value) => self.buffer.push_back(value),
@@ -206,10 +206,10 @@ impl<T> State<T> {
         }
     }
 
-    pub fn claim_ready_observers(&mut self) -> Claims<Post> {
+    pub fn claim_ready_observers(&mut self) -> WakeList<Post> {
         let (can_send, can_receive) = (self.looks_ready(Side::Send, None), self.looks_ready(Side::Receive, None));
-        let mut claims = Claims::new();
-        self.observers.claim_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
+        let mut claims = WakeList::new();
+        self.observers.pop_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
         claims
     }
 
@@ -244,10 +244,10 @@ impl<T> State<T> {
         self.is_closed || self.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
     }
 
-    pub fn claim_everyone(&mut self) -> Claims<Post> {
-        let mut claims = Claims::new();
+    pub fn claim_everyone(&mut self) -> WakeList<Post> {
+        let mut claims = WakeList::new();
         for queue in [&mut self.receivers, &mut self.senders, &mut self.observers] {
-            queue.claim_all(&mut claims, |_| true);
+            queue.pop_all(&mut claims, |_| true);
         }
         claims
     }

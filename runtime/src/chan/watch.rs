@@ -27,7 +27,7 @@ impl<'a> Watch<'a> {
     }
 
     pub fn delist(&self) {
-        if let Some(channel) = self.channel.filter(|_| !self.node.take_claimed()) {
+        if let Some(channel) = self.channel.filter(|_| !self.node.take_popped()) {
             // SAFETY: the node is only ever in this channel's queue.
             unsafe { channel.delist(&self.node) }
         }

@@ -98,7 +98,7 @@ impl Readiness {
 }
 
 /// The waiter stays linked until it unlinks itself, and is passed over meanwhile.
-fn claim_first(waiters: &Queue<()>) -> Option<Wakeup> {
+fn win_first(waiters: &Queue<()>) -> Option<Wakeup> {
     waiters.records().find_map(|record| record.claim(Outcome::WOKEN))
 }
 
@@ -111,7 +111,7 @@ impl Listener for Readiness {
         {
             let waiters = lane.waiters.lock();
             lane.events.store(lane.events.load(Relaxed) + 1, Release);
-            let first = claim_first(&waiters);
+            let first = win_first(&waiters);
             drop(waiters);
             woken.extend(first);
         }
@@ -127,7 +127,7 @@ impl Baton<'_> {
 
 impl Drop for Baton<'_> {
     fn drop(&mut self) {
-        let next = claim_first(&self.0.waiters.lock());
+        let next = win_first(&self.0.waiters.lock());
         next.into_iter().for_each(Wakeup::send);
     }
 }

@@ -14,7 +14,7 @@ use crate::sched::{self, Outcome, Poller, Reason, Scheduler, current};
 use crate::sys::sync::Mutex;
 use crate::sys::{clock, time::Time};
 use crate::task;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use mio::unix::SourceFd;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -54,7 +54,7 @@ impl Source {
         &self,
         fd: BorrowedFd,
         direction: Direction,
-        limit: Limit,
+        limit: Timeout,
         mut attempt: impl FnMut() -> io::Result<R>,
     ) -> io::Result<R> {
         self.persist(fd, direction, limit, |_, _| attempt())
@@ -67,7 +67,7 @@ impl Source {
     pub fn read_stream(
         &self,
         fd: BorrowedFd,
-        limit: Limit,
+        limit: Timeout,
         wanted: usize,
         mut attempt: impl FnMut() -> io::Result<usize>,
     ) -> io::Result<usize> {
@@ -91,7 +91,7 @@ impl Source {
         &self,
         fd: BorrowedFd,
         direction: Direction,
-        mut limit: Limit,
+        mut limit: Timeout,
         mut attempt: impl FnMut(Mark, bool) -> io::Result<R>,
     ) -> io::Result<R> {
         sched::refuse_in_simulation(BEYOND_CONTROL)?;
@@ -100,9 +100,9 @@ impl Source {
         loop {
             cancel::check()?;
             let mark = self.readiness.mark(direction);
-            match attempt(mark, limit.is_spent()) {
+            match attempt(mark, limit.is_expired()) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_spent() => {
+                Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_expired() => {
                     baton.take().into_iter().for_each(Baton::lay_down);
                     baton = self.wait(fd, direction, mark, &mut limit)?;
                 }
@@ -116,7 +116,7 @@ impl Source {
         fd: BorrowedFd,
         direction: Direction,
         mark: Mark,
-        limit: &mut Limit,
+        limit: &mut Timeout,
     ) -> io::Result<Option<Baton<'_>>> {
         let (deadline, mut baton) = (limit.deadline(), None);
         if current::goroutine().is_none() && !cancel::is_any() {
@@ -132,7 +132,7 @@ impl Source {
             }
         }
         if deadline != Time::NEVER && clock::now() >= deadline {
-            limit.reach(deadline);
+            limit.note_reached(deadline);
         }
         Ok(baton)
     }

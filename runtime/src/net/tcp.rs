@@ -5,7 +5,7 @@ use super::macros::{forward, forward_waiting, incoming, socket, stream, timeouts
 use super::open;
 use super::source::Direction;
 use super::watched::{Watched, refuse_zero};
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use socket2::{Domain, SockAddr, SockRef};
 use std::io::{self, ErrorKind, Read};
 use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
@@ -87,7 +87,7 @@ impl TcpStream {
     /// Connects to the first of the addresses that answers. If none does, the error is the last one's.
     #[track_caller]
     pub fn connect<A: ToSocketAddrs>(address: A) -> io::Result<Self> {
-        try_each!(address, |address| Self::connect_within(address, Limit::NONE))
+        try_each!(address, |address| Self::connect_within(address, Timeout::NEVER))
     }
 
     /// Connects within `timeout`.
@@ -96,14 +96,14 @@ impl TcpStream {
     /// [`TimedOut`](ErrorKind::TimedOut) if that passes, and [`InvalidInput`](ErrorKind::InvalidInput) if it is zero.
     #[track_caller]
     pub fn connect_timeout(address: &SocketAddr, timeout: Duration) -> io::Result<Self> {
-        Self::connect_within(*address, Limit::After(refuse_zero(timeout)?)).map_err(|error| match error.kind() {
+        Self::connect_within(*address, Timeout::After(refuse_zero(timeout)?)).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => io::Error::new(ErrorKind::TimedOut, "connection timed out"),
             _ => error,
         })
     }
 
     #[track_caller]
-    fn connect_within(address: SocketAddr, limit: Limit) -> io::Result<Self> {
+    fn connect_within(address: SocketAddr, limit: Timeout) -> io::Result<Self> {
         let io = Watched::new(open::stream(Domain::for_address(address))?.into());
         let address = address.into();
         // The first attempt is apart, since over loopback the second succeeds with no wait between.

@@ -5,7 +5,7 @@
 //! costs no system call, and cross over only in a conversion.
 
 use super::source::{Direction, Source};
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -113,11 +113,11 @@ impl<T: AsFd> Watched<T> {
 
     /// How long a call may wait.
     #[inline]
-    pub fn limit(&self, direction: Direction) -> Limit {
+    pub fn limit(&self, direction: Direction) -> Timeout {
         if self.settings.is_nonblocking.load(Relaxed) {
-            return Limit::Spent;
+            return Timeout::Expired;
         }
-        self.timeout(direction).map_or(Limit::NONE, Limit::After)
+        self.timeout(direction).map_or(Timeout::NEVER, Timeout::After)
     }
 
     #[track_caller]
@@ -125,7 +125,7 @@ impl<T: AsFd> Watched<T> {
     pub fn perform<R>(
         &self,
         direction: Direction,
-        limit: Limit,
+        limit: Timeout,
         mut attempt: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
         let inner = self.get();

@@ -9,8 +9,8 @@ use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, cont
 use crate::sys::spin_lock::SpinLock;
 use crate::task::body::{conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
-use crate::wait::Limit;
-use crate::wait::queue::{End, Line, Node, Queue};
+use crate::wait::Timeout;
+use crate::wait::queue::{End, Node, Queue, WaitEntry};
 use std::collections::BTreeMap;
 use std::panic::Location;
 use std::ptr::NonNull;
@@ -78,8 +78,8 @@ impl Members {
             if roll.count == 0 {
                 return;
             }
-            let line = Line { lock: &self.roll, queue: |roll| &mut roll.owner };
-            if line.wait(roll, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
+            let entry = WaitEntry { lock: &self.roll, queue: |roll| &mut roll.owner };
+            if entry.wait(roll, (), Timeout::NEVER) == Outcome::KILLED {
                 _shield = Some(Shield::raise());
                 self.kill();
                 contain(&on_kill);
@@ -130,7 +130,7 @@ unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal
         let mut roll = lock.lock();
         roll.running.remove(&node);
         roll.count -= 1;
-        let owner = (roll.count == 0).then(|| roll.owner.claim_first());
+        let owner = (roll.count == 0).then(|| roll.owner.pop());
         let awaited = if roll.owner.is_empty() { 0 } else { roll.count };
         drop(roll);
         drop(owner);

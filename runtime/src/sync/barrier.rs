@@ -2,8 +2,8 @@
 
 use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
-use crate::wait::queue::{Claims, Line, Node, Queue};
-use crate::wait::{self, Limit};
+use crate::wait::queue::{Queue, WaitEntry, WakeList};
+use crate::wait::{self, Timeout};
 use std::fmt;
 
 /// Holds up all who arrive until a given number have, and can then be used again.
@@ -54,14 +54,14 @@ impl Barrier {
         let mut round = self.round.lock();
         round.arrived += 1;
         if round.arrived >= self.parties {
-            let mut others = Claims::new();
-            round.waiters.claim_all(&mut others, |()| true);
+            let mut others = WakeList::new();
+            round.waiters.pop_all(&mut others, |()| true);
             (round.number, round.arrived) = (round.number + 1, 0);
             drop((round, others));
             return BarrierWaitResult(true);
         }
-        let (number, line) = (round.number, Line { lock: &self.round, queue: |round| &mut round.waiters });
-        if line.wait(round, &Node::new(()), &mut { Limit::NONE }) == Outcome::KILLED {
+        let (number, entry) = (round.number, WaitEntry { lock: &self.round, queue: |round| &mut round.waiters });
+        if entry.wait(round, (), Timeout::NEVER) == Outcome::KILLED {
             let mut round = self.round.lock();
             round.arrived -= usize::from(round.number == number);
             drop(round);

@@ -4,8 +4,8 @@ use super::mutex::MutexGuard;
 use crate::sched::current::Shield;
 use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
-use crate::wait::queue::{Claims, End, Line, Node, Queue};
-use crate::wait::{self, Limit};
+use crate::wait::queue::{End, Node, Queue, WaitEntry, WakeList};
+use crate::wait::{self, Timeout};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -53,20 +53,20 @@ impl Condvar {
     /// Releases the mutex, waits for a notification, and takes the mutex again.
     #[track_caller]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
-        self.wait_within(guard, Limit::NONE);
+        self.wait_within(guard, Timeout::NEVER);
     }
 
     /// The same as [`wait`](Self::wait), for at most `timeout`.
     #[doc(alias = "wait_timeout")]
     #[track_caller]
     pub fn wait_for<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> WaitTimeoutResult {
-        self.wait_within(guard, Limit::after(timeout))
+        self.wait_within(guard, Timeout::after(timeout))
     }
 
     /// The same as [`wait`](Self::wait), until `deadline` at most.
     #[track_caller]
     pub fn wait_until<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, deadline: Instant) -> WaitTimeoutResult {
-        self.wait_within(guard, Limit::at(deadline))
+        self.wait_within(guard, Timeout::at(deadline))
     }
 
     /// Waits for as long as `condition` holds.
@@ -85,9 +85,9 @@ impl Condvar {
         mut condition: impl FnMut(&mut T) -> bool,
         timeout: Duration,
     ) -> WaitTimeoutResult {
-        let mut limit = Limit::after(timeout);
+        let mut limit = Timeout::after(timeout);
         while condition(guard) {
-            if self.wait_within(guard, Limit::At(limit.deadline())).0 {
+            if self.wait_within(guard, Timeout::At(limit.deadline())).0 {
                 return WaitTimeoutResult(condition(guard));
             }
         }
@@ -95,18 +95,21 @@ impl Condvar {
     }
 
     #[track_caller]
-    fn wait_within<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, mut limit: Limit) -> WaitTimeoutResult {
+    fn wait_within<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, mut limit: Timeout) -> WaitTimeoutResult {
         wait::enter(Reason::Condvar);
         let (mutex, deadline) = (&guard.lock.raw, limit.deadline());
-        let line = Line { lock: &self.0, queue: |queue| queue };
-        let outcome = line.wait_with(self.0.lock(), End::Back, &Node::new(()), |waiters, wait| {
-            drop(waiters);
-            // SAFETY: the guard holds the lock, and is borrowed until it does so again; nothing unwinds in between.
-            unsafe { mutex.unlock() };
-            wait.block(deadline)
-        });
+        let entry = WaitEntry { lock: &self.0, queue: |queue| queue };
+        // SAFETY: the node is new, and the closure runs no user code and does not unwind. The guard holds the mutex,
+        // and is borrowed until it does so again.
+        let outcome = unsafe {
+            entry.wait_with(self.0.lock(), End::Back, &Node::new(()), |waiters, wait| {
+                drop(waiters);
+                mutex.unlock();
+                wait.block(deadline)
+            })
+        };
         let shield = Shield::raise();
-        mutex.lock(Limit::NONE);
+        mutex.lock(Timeout::NEVER);
         drop(shield);
         if outcome == Outcome::KILLED {
             wait::unwind();
@@ -118,7 +121,7 @@ impl Condvar {
     #[track_caller]
     pub fn notify_one(&self) -> bool {
         wait::announce("notifies one");
-        let first = self.0.lock().claim_first();
+        let first = self.0.lock().pop();
         first.is_some()
     }
 
@@ -126,8 +129,8 @@ impl Condvar {
     #[track_caller]
     pub fn notify_all(&self) -> usize {
         wait::announce("notifies all");
-        let mut all = Claims::new();
-        self.0.lock().claim_all(&mut all, |()| true);
+        let mut all = WakeList::new();
+        self.0.lock().pop_all(&mut all, |()| true);
         all.count()
     }
 }

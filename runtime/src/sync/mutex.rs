@@ -3,7 +3,7 @@
 use super::raw_mutex::RawMutex;
 use super::{guard_basics, lock_basics};
 use crate::sched::Reason;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
@@ -42,26 +42,26 @@ impl<T: ?Sized> Mutex<T> {
     #[inline]
     #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.lock_within(Limit::NONE).expect("there is no limit")
+        self.lock_within(Timeout::NEVER).expect("there is no limit")
     }
 
     /// Takes the lock if it is free.
     #[inline]
     #[track_caller]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.lock_within(Limit::Spent)
+        self.lock_within(Timeout::Expired)
     }
 
     /// Waits for the lock for at most `timeout`.
     #[track_caller]
     pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        self.lock_within(Limit::after(timeout))
+        self.lock_within(Timeout::after(timeout))
     }
 
     /// Waits for the lock until `deadline` at most.
     #[track_caller]
     pub fn try_lock_until(&self, deadline: Instant) -> Option<MutexGuard<'_, T>> {
-        self.lock_within(Limit::at(deadline))
+        self.lock_within(Timeout::at(deadline))
     }
 
     /// Whether someone held the lock a moment ago.
@@ -73,7 +73,7 @@ impl<T: ?Sized> Mutex<T> {
 
     #[inline(always)]
     #[track_caller]
-    fn lock_within(&self, limit: Limit) -> Option<MutexGuard<'_, T>> {
+    fn lock_within(&self, limit: Timeout) -> Option<MutexGuard<'_, T>> {
         wait::enter(Reason::Mutex);
         self.raw.lock(limit).then(|| MutexGuard { lock: self, _access: PhantomData })
     }

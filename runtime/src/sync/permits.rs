@@ -6,8 +6,8 @@
 use crate::sched::{Outcome, running};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use crate::sys::sync::{AtomicUsize, Ordering::*, back_off, const_fn, pause};
-use crate::wait::queue::{Claims, Line, Node, Queue};
-use crate::wait::{self, Limit};
+use crate::wait::queue::{Queue, WaitEntry, WakeList};
+use crate::wait::{self, Timeout};
 
 /// Changes only under the queue's lock.
 const QUEUED: usize = 1;
@@ -47,12 +47,12 @@ impl Permits {
 
     /// Returns `false` at the limit. Unwinds, with no permit, if the caller is killed.
     #[inline(always)]
-    pub fn take(&self, count: usize, limit: Limit) -> bool {
-        self.try_take(count) || !limit.is_spent() && self.queue(count, limit)
+    pub fn take(&self, count: usize, limit: Timeout) -> bool {
+        self.try_take(count) || !limit.is_expired() && self.queue(count, limit)
     }
 
     #[cold]
-    fn queue(&self, count: usize, mut limit: Limit) -> bool {
+    fn queue(&self, count: usize, limit: Timeout) -> bool {
         // Once anyone queues, everyone must, and each turn costs a wake-up. That is worth some trouble to avoid.
         let mut rounds = (0..6).take_while(|_| self.state.load(Relaxed) & QUEUED == 0);
         if running::is_spinning_worthwhile() && rounds.any(|round| (pause(4 << round), self.try_take(count)).1) {
@@ -67,7 +67,7 @@ impl Permits {
         if before & QUEUED == 0 && before >= count * PERMIT {
             return true;
         }
-        let outcome = Line { lock: &self.waiters, queue: |queue| queue }.wait(waiters, &Node::new(count), &mut limit);
+        let outcome = WaitEntry { lock: &self.waiters, queue: |queue| queue }.wait(waiters, count, limit);
         if outcome != Outcome::WOKEN {
             // Those behind it may want fewer.
             self.serve(self.waiters.lock());
@@ -93,9 +93,9 @@ impl Permits {
 
     #[cold]
     fn serve(&self, mut waiters: SpinGuard<Queue<usize>>) {
-        let mut served = Claims::new();
+        let mut served = WakeList::new();
         // Acquires from every `give`, and passes that on with the wake-up.
-        while let Some(first) = waiters.claim_first_if(|&wanted| wanted <= self.state.load(Acquire) / PERMIT) {
+        while let Some(first) = waiters.pop_if(|&wanted| wanted <= self.state.load(Acquire) / PERMIT) {
             self.state.fetch_sub(*first * PERMIT, Relaxed);
             served.add(Some(first));
         }

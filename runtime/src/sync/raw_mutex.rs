@@ -21,8 +21,8 @@ use crate::sys::spin_lock::SpinGuard;
 use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU32, Ordering::*, QUIET_STREAK, back_off, const_fn, fence};
 use crate::sys::time::Time;
 use crate::sys::{barrier, clock};
-use crate::wait::queue::{End, Line, Lock, Node, Queue};
-use crate::wait::{self, Limit};
+use crate::wait::queue::{End, Lock, Node, Queue, WaitEntry};
+use crate::wait::{self, Timeout};
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -89,13 +89,13 @@ impl RawMutex {
 
     /// Returns `false` at the limit. Unwinds, without the lock, if the caller is killed.
     #[inline(always)]
-    pub fn lock(&self, limit: Limit) -> bool {
+    pub fn lock(&self, limit: Timeout) -> bool {
         self.try_lock() || self.contend(limit)
     }
 
     #[cold]
-    fn contend(&self, mut limit: Limit) -> bool {
-        if limit.is_spent() {
+    fn contend(&self, mut limit: Timeout) -> bool {
+        if limit.is_expired() {
             return self.take(self.waiters.lock());
         }
         if self.spin() {
@@ -104,18 +104,21 @@ impl RawMutex {
         let node = Node::new(Waiting { since: clock::now(), was_handed_lock: Cell::new(false) });
         let (mut end, mut flags) = (End::Back, FENCED | WAKE);
         loop {
-            let line = Line { lock: &self.waiters, queue: |queue| queue };
-            let outcome = line.wait_with(self.waiters.lock(), end, &node, |waiters, wait| {
-                // Acquires `barrier::prepare` from whoever cleared the flag.
-                let was_fenced = self.flags.fetch_or(flags, Acquire) & FENCED != 0;
-                drop(waiters);
-                if was_fenced {
-                    fence(SeqCst)
-                } else {
-                    barrier::heavy()
-                }
-                if self.is_locked() { wait.block(limit.deadline()) } else { wait.withdraw() }
-            });
+            let entry = WaitEntry { lock: &self.waiters, queue: |queue| queue };
+            // SAFETY: each wait leaves the node unlinked, and the closure runs no user code and does not unwind.
+            let outcome = unsafe {
+                entry.wait_with(self.waiters.lock(), end, &node, |waiters, wait| {
+                    // Acquires `barrier::prepare` from whoever cleared the flag.
+                    let was_fenced = self.flags.fetch_or(flags, Acquire) & FENCED != 0;
+                    drop(waiters);
+                    if was_fenced {
+                        fence(SeqCst)
+                    } else {
+                        barrier::heavy()
+                    }
+                    if self.is_locked() { wait.block(limit.deadline()) } else { wait.withdraw() }
+                })
+            };
             if outcome == Outcome::KILLED || outcome == Outcome::TIMED_OUT {
                 // It may have seen the lock free, after an unlock that saw nobody.
                 if !self.is_locked() {
@@ -198,14 +201,14 @@ impl RawMutex {
     #[cold]
     fn wake_one(&self) {
         let mut waiters = self.waiters.lock();
-        let first = (self.flags.fetch_and(!WAKE, Relaxed) & WAKE != 0).then(|| waiters.claim_first());
+        let first = (self.flags.fetch_and(!WAKE, Relaxed) & WAKE != 0).then(|| waiters.pop());
         drop((waiters, first));
     }
 
     /// Returns `false` if nobody waits after all.
     #[cold]
     fn hand_over(&self, mut waiters: SpinGuard<Queue<Waiting>>) -> bool {
-        let first = waiters.claim_first();
+        let first = waiters.pop();
         if waiters.is_empty() || first.as_ref().is_none_or(|first| clock::now() - first.since < STARVATION) {
             self.flags.fetch_and(!STARVING, Relaxed);
         }

@@ -3,7 +3,7 @@
 use super::permits::{MOST, Permits};
 use super::{guard_basics, lock_basics};
 use crate::sched::Reason;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::cell::UnsafeCell;
 use std::time::Duration;
 
@@ -38,50 +38,50 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[track_caller]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        self.read_within(Limit::NONE).expect("there is no limit")
+        self.read_within(Timeout::NEVER).expect("there is no limit")
     }
 
     /// The same as [`read`](Self::read), if that needs no wait.
     #[track_caller]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
-        self.read_within(Limit::Spent)
+        self.read_within(Timeout::Expired)
     }
 
     /// The same as [`read`](Self::read), waiting for at most `timeout`.
     #[track_caller]
     pub fn try_read_for(&self, timeout: Duration) -> Option<RwLockReadGuard<'_, T>> {
-        self.read_within(Limit::after(timeout))
+        self.read_within(Timeout::after(timeout))
     }
 
     /// Waits until nobody else holds the lock.
     #[inline]
     #[track_caller]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
-        self.write_within(Limit::NONE).expect("there is no limit")
+        self.write_within(Timeout::NEVER).expect("there is no limit")
     }
 
     /// The same as [`write`](Self::write), if that needs no wait.
     #[track_caller]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
-        self.write_within(Limit::Spent)
+        self.write_within(Timeout::Expired)
     }
 
     /// The same as [`write`](Self::write), waiting for at most `timeout`.
     #[track_caller]
     pub fn try_write_for(&self, timeout: Duration) -> Option<RwLockWriteGuard<'_, T>> {
-        self.write_within(Limit::after(timeout))
+        self.write_within(Timeout::after(timeout))
     }
 
     #[inline(always)]
     #[track_caller]
-    fn read_within(&self, limit: Limit) -> Option<RwLockReadGuard<'_, T>> {
+    fn read_within(&self, limit: Timeout) -> Option<RwLockReadGuard<'_, T>> {
         wait::enter(Reason::Read);
         self.raw.take(1, limit).then(|| RwLockReadGuard { lock: self })
     }
 
     #[inline(always)]
     #[track_caller]
-    fn write_within(&self, limit: Limit) -> Option<RwLockWriteGuard<'_, T>> {
+    fn write_within(&self, limit: Timeout) -> Option<RwLockWriteGuard<'_, T>> {
         wait::enter(Reason::Write);
         self.raw.take(MOST, limit).then(|| RwLockWriteGuard { lock: self })
     }

@@ -2,7 +2,7 @@
 
 use super::permits::{MOST, Permits};
 use crate::sched::Reason;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,7 +51,7 @@ impl Semaphore {
     #[inline]
     pub fn acquire_many(&self, count: usize) -> Permit<'_> {
         assert!(count <= MOST, "{TOO_MANY}");
-        self.acquire_within(count, Limit::NONE).expect("there is no limit")
+        self.acquire_within(count, Timeout::NEVER).expect("there is no limit")
     }
 
     /// The same as [`acquire`](Self::acquire), for a permit that can be moved into a goroutine.
@@ -80,18 +80,18 @@ impl Semaphore {
     /// Takes a permit if one is free and nobody waits.
     #[track_caller]
     pub fn try_acquire(&self) -> Option<Permit<'_>> {
-        self.acquire_within(1, Limit::Spent)
+        self.acquire_within(1, Timeout::Expired)
     }
 
     /// Waits for a permit for at most `timeout`.
     #[track_caller]
     pub fn try_acquire_for(&self, timeout: Duration) -> Option<Permit<'_>> {
-        self.acquire_within(1, Limit::after(timeout))
+        self.acquire_within(1, Timeout::after(timeout))
     }
 
     #[inline(always)]
     #[track_caller]
-    fn acquire_within(&self, count: usize, limit: Limit) -> Option<Permit<'_>> {
+    fn acquire_within(&self, count: usize, limit: Timeout) -> Option<Permit<'_>> {
         wait::enter(Reason::Semaphore);
         self.0.take(count, limit).then(|| Permit { semaphore: self, count })
     }

@@ -4,8 +4,8 @@ use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicIsize, Ordering::*};
 use crate::task::{self, JoinHandle};
-use crate::wait::queue::{Claims, Line, Node, Queue};
-use crate::wait::{self, Limit};
+use crate::wait::queue::{Queue, WaitEntry, WakeList};
+use crate::wait::{self, Timeout};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -89,10 +89,10 @@ impl WaitGroup {
 
     #[cold]
     fn release(&self) {
-        let (mut all, mut waiters) = (Claims::new(), self.0.waiters.lock());
+        let (mut all, mut waiters) = (WakeList::new(), self.0.waiters.lock());
         // If work has been added since, some of these may be waiting for that.
         if self.0.count.load(Acquire) == 0 {
-            waiters.claim_all(&mut all, |()| true);
+            waiters.pop_all(&mut all, |()| true);
         }
         drop((waiters, all));
     }
@@ -100,29 +100,29 @@ impl WaitGroup {
     /// Waits until the count is zero.
     #[track_caller]
     pub fn wait(&self) {
-        self.wait_within(Limit::NONE);
+        self.wait_within(Timeout::NEVER);
     }
 
     /// The same as [`wait`](Self::wait), for at most `timeout`. Returns `false` if the time ran out.
     #[track_caller]
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
-        self.wait_within(Limit::after(timeout))
+        self.wait_within(Timeout::after(timeout))
     }
 
     #[track_caller]
-    fn wait_within(&self, limit: Limit) -> bool {
+    fn wait_within(&self, limit: Timeout) -> bool {
         wait::enter(Reason::WaitGroup);
         let is_zero = self.reaches_zero(limit);
         wait::catch_up_with_shutdown();
         is_zero
     }
 
-    fn reaches_zero(&self, mut limit: Limit) -> bool {
+    fn reaches_zero(&self, limit: Timeout) -> bool {
         let waiters = self.0.waiters.lock();
         if self.0.count.load(Acquire) == 0 {
             return true;
         }
-        match (Line { lock: &self.0.waiters, queue: |queue| queue }).wait(waiters, &Node::new(()), &mut limit) {
+        match (WaitEntry { lock: &self.0.waiters, queue: |queue| queue }).wait(waiters, (), limit) {
             Outcome::KILLED => wait::unwind(),
             outcome => outcome == Outcome::WOKEN,
         }

@@ -10,19 +10,19 @@
 //!
 //! Between `begin` and `block` no user code may run and nothing may wait, other than for a spin lock: the goroutine
 //! may already be in a run queue, with another M waiting for it to leave its stack. A waiter who must run
-//! user code there uses a [`Relay`].
+//! user code there uses a [`ProxyWaiter`].
 
 mod block_on;
 mod kill;
-mod limit;
+mod proxy;
 pub mod queue;
-mod relay;
 mod signal;
+mod timeout;
 
 pub use block_on::block_on;
 pub use kill::{Killed, catch_up_with_shutdown, unwind, unwind_if_killed};
-pub use limit::Limit;
-pub use relay::Relay;
+pub use proxy::ProxyWaiter;
+pub use timeout::Timeout;
 
 use crate::sched::current::{self, Me};
 use crate::sched::{Outcome, Reason, Record, promote, running, switch_point};

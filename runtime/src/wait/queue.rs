@@ -1,11 +1,14 @@
 //! A queue of waiters, kept under its owner's spin lock. The nodes are on the waiters' stacks, so waiting allocates
 //! nothing.
 //!
-//! A node is valid while it is linked, because its waiter takes the lock to unlink it before going on; and while it
-//! is [`Claimed`], because its waiter cannot go on before it is woken. A waiter whose wait something else has won
-//! stays linked for a moment, and is passed over. So whatever is offered to the queue goes to one who takes it.
+//! To *pop* a waiter is to unlink its node and win its wait (`sched::Record::claim`), which gives a [`WakeGuard`].
+//! A node is valid while it is linked, because its waiter takes the lock to unlink it before going on. It is also valid
+//! while its `WakeGuard` exists, because the waiter cannot go on before it is woken.
+//!
+//! A waiter whose wait has ended in another way, such as by a timeout, stays linked for a moment, and a pop skips it.
+//! So whatever is offered to the queue goes to a waiter that will take it.
 
-use super::{Limit, Wait};
+use super::{Timeout, Wait};
 use crate::sched::{Outcome, Record, Wakeup, current};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use std::cell::Cell;
@@ -17,13 +20,13 @@ type Link<D> = Option<NonNull<Node<D>>>;
 
 pub struct Node<D> {
     record: Cell<NonNull<Record>>,
-    // Under the lock while the node is linked; then its claimer's.
+    // The lock guards these four while the node is linked. After a pop they belong to the `WakeGuard`.
     previous: Cell<Link<D>>,
     next: Cell<Link<D>>,
     is_linked: Cell<bool>,
     wakeup: Cell<Option<Wakeup>>,
     /// Written only by a wait's winner, so the waiter may read it without the lock.
-    was_claimed: Cell<bool>,
+    was_popped: Cell<bool>,
     pub data: D,
 }
 
@@ -36,21 +39,21 @@ impl<D> Node<D> {
             next: Cell::new(None),
             is_linked: Cell::new(false),
             wakeup: Cell::new(None),
-            was_claimed: Cell::new(false),
+            was_popped: Cell::new(false),
             data,
         }
     }
 
-    /// After a wait: whether it was won through this node, which is then unlinked already.
+    /// Whether the wait that has just ended was won by popping this node, which is then unlinked already.
     #[inline(always)]
-    pub fn take_claimed(&self) -> bool {
-        self.was_claimed.replace(false)
+    pub fn take_popped(&self) -> bool {
+        self.was_popped.replace(false)
     }
 
-    /// For a node that is linked.
+    /// The waiter of a node that is linked.
     #[inline(always)]
     fn record(&self) -> &Record {
-        // SAFETY: the waiter is still there.
+        // SAFETY: `push` set the pointer, and its caller keeps the record in place while the node is linked.
         unsafe { self.record.get().as_ref() }
     }
 }
@@ -60,8 +63,8 @@ pub struct Queue<D> {
     last: Link<D>,
 }
 
-// SAFETY: the lock and the wake-up order all accesses to a node; its data is made for other threads to use.
-unsafe impl<D> Send for Queue<D> {}
+// SAFETY: the lock and the wake-up order all accesses to a node, so its data passes from one thread to the next.
+unsafe impl<D: Send> Send for Queue<D> {}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
@@ -80,8 +83,8 @@ impl<D> Queue<D> {
     }
 
     /// # Safety
-    /// The node is not linked. It and the record stay where they are until the node has been claimed and woken, or
-    /// `remove` has been called.
+    /// The node is not linked. The node, the record and the queue stay where they are until the node has been popped
+    /// and its waiter woken, or `remove` has been called.
     #[inline(always)]
     pub unsafe fn push(&mut self, end: End, record: &Record, node: &Node<D>) {
         let (previous, next) = if end == End::Back { (self.last, None) } else { (None, self.first) };
@@ -128,67 +131,67 @@ impl<D> Queue<D> {
         self.nodes().map(Node::record)
     }
 
-    /// Whether `claim_first` would find someone other than `me`, as things stand.
+    /// Whether `pop` would find someone other than `me`, as things stand.
     #[inline]
     pub fn has_waiter(&self, me: Option<&Record>) -> bool {
         self.records().any(|record| record.waiter.is_armed() && me.is_none_or(|me| !std::ptr::eq(record, me)))
     }
 
-    /// Wins the wait of the first waiter who is still waiting.
+    /// Pops the first waiter that is still waiting.
     #[inline(always)]
-    pub fn claim_first(&mut self) -> Option<Claimed<D>> {
-        self.claim_first_if(|_| true)
+    pub fn pop(&mut self) -> Option<WakeGuard<D>> {
+        self.pop_if(|_| true)
     }
 
-    /// The same, but stops at the first waiter whom `wanted` refuses. One that is leaving may be that; so whoever
-    /// leaves such a queue must look at it again.
+    /// Pops as `pop` does, but stops at the first waiter that `wanted` refuses. That waiter may be about to leave, so
+    /// a waiter that leaves such a queue must serve those behind it.
     #[inline(always)]
-    pub fn claim_first_if(&mut self, wanted: impl Fn(&D) -> bool) -> Option<Claimed<D>> {
+    pub fn pop_if(&mut self, wanted: impl Fn(&D) -> bool) -> Option<WakeGuard<D>> {
         loop {
             // SAFETY: linked nodes are valid.
             let node = unsafe { self.first?.as_ref() };
             if !wanted(&node.data) {
                 return None;
             }
-            if let Some(claimed) = self.claim(node) {
-                return Some(claimed);
+            if let Some(waiter) = self.pop_node(node) {
+                return Some(waiter);
             }
         }
     }
 
-    /// Wins every wait that `wanted` accepts.
-    pub fn claim_all(&mut self, claims: &mut Claims<D>, wanted: impl Fn(&D) -> bool) {
+    /// Pops every waiter that `wanted` accepts.
+    pub fn pop_all(&mut self, popped: &mut WakeList<D>, wanted: impl Fn(&D) -> bool) {
         let mut link = self.first;
         while let Some(node) = link {
             // SAFETY: linked nodes are valid.
             let node = unsafe { node.as_ref() };
             link = node.next.get();
             if wanted(&node.data) {
-                claims.add(self.claim(node));
+                popped.add(self.pop_node(node));
             }
         }
     }
 
     #[inline(always)]
-    fn claim(&mut self, node: &Node<D>) -> Option<Claimed<D>> {
+    fn pop_node(&mut self, node: &Node<D>) -> Option<WakeGuard<D>> {
         // SAFETY: the callers found the node in this queue.
         unsafe { self.remove(node) };
         let wakeup = node.record().claim(Outcome::WOKEN)?;
-        node.was_claimed.set(true);
-        Some(Claimed { node: node.into(), wakeup: Some(wakeup) })
+        node.was_popped.set(true);
+        Some(WakeGuard { node: node.into(), wakeup: Some(wakeup) })
     }
 }
 
 /// A waiter whose wait has been won, and whose data is the holder's to use. Dropping this wakes it, which is best
 /// done after the lock is released.
 #[must_use]
-pub struct Claimed<D> {
+pub struct WakeGuard<D> {
     node: NonNull<Node<D>>,
     wakeup: Option<Wakeup>,
 }
 
-impl<D> Claimed<D> {
-    /// The same as dropping it, and sure to be inlined.
+impl<D> WakeGuard<D> {
+    /// Wakes the waiter, as dropping the guard does. Unlike a drop, this call is sure to be inlined.
     #[inline(always)]
     pub fn wake(self) {
         if let Some(wakeup) = ManuallyDrop::new(self).wakeup.take() {
@@ -197,7 +200,7 @@ impl<D> Claimed<D> {
     }
 }
 
-impl<D> Deref for Claimed<D> {
+impl<D> Deref for WakeGuard<D> {
     type Target = D;
 
     #[inline(always)]
@@ -207,7 +210,7 @@ impl<D> Deref for Claimed<D> {
     }
 }
 
-impl<D> Drop for Claimed<D> {
+impl<D> Drop for WakeGuard<D> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(wakeup) = self.wakeup.take() {
@@ -216,22 +219,22 @@ impl<D> Drop for Claimed<D> {
     }
 }
 
-/// Any number of [`Claimed`], chained through their nodes and woken in order.
-pub struct Claims<D>(Queue<D>);
+/// Any number of popped waiters, chained through their nodes. Dropping the list wakes them in order.
+pub struct WakeList<D>(Queue<D>);
 
-impl<D> Claims<D> {
+impl<D> WakeList<D> {
     #[inline(always)]
     pub fn new() -> Self {
         Self(Queue::new())
     }
 
     #[inline]
-    pub fn add(&mut self, claimed: Option<Claimed<D>>) {
-        let Some(mut claimed) = claimed else { return };
+    pub fn add(&mut self, waiter: Option<WakeGuard<D>>) {
+        let Some(mut waiter) = waiter else { return };
         // SAFETY: the waiter is not woken before `drop` has unlinked the node.
         unsafe {
-            let node = claimed.node.as_ref();
-            node.wakeup.set(claimed.wakeup.take());
+            let node = waiter.node.as_ref();
+            node.wakeup.set(waiter.wakeup.take());
             self.0.push(End::Back, node.record(), node);
         }
     }
@@ -241,21 +244,21 @@ impl<D> Claims<D> {
     }
 }
 
-impl<D> Drop for Claims<D> {
+impl<D> Drop for WakeList<D> {
     #[inline]
     fn drop(&mut self) {
         while let Some(first) = self.0.first {
-            // SAFETY: as in `add`.
+            // SAFETY: `add` linked the node, and its waiter stays until it gets the wake-up that is taken here.
             let wakeup = unsafe {
                 self.0.remove(first.as_ref());
                 first.as_ref().wakeup.take()
             };
-            drop(Claimed { node: first, wakeup });
+            drop(WakeGuard { node: first, wakeup });
         }
     }
 }
 
-/// What guards a queue.
+/// The lock around the state that holds a queue.
 pub trait Lock {
     type State;
 
@@ -270,25 +273,33 @@ impl<S> Lock for SpinLock<S> {
     }
 }
 
-/// One waiter's place in one queue: the whole of a wait, but for what the caller does before it blocks.
-pub struct Line<'a, L: Lock, D> {
+/// The queue that a caller is about to wait in: its lock, and the way from the locked state to the queue.
+pub struct WaitEntry<'a, L: Lock, D> {
     pub lock: &'a L,
     pub queue: fn(&mut L::State) -> &mut Queue<D>,
 }
 
-impl<L: Lock<State = S>, S, D> Line<'_, L, D> {
-    /// Joins the back of the queue, releases the lock and blocks.
-    #[inline(always)]
-    pub fn wait(self, guard: SpinGuard<S>, node: &Node<D>, limit: &mut Limit) -> Outcome {
-        self.wait_with(guard, End::Back, node, |guard, wait| {
-            drop(guard);
-            wait.block(limit.deadline())
-        })
+impl<L: Lock<State = S>, S, D> WaitEntry<'_, L, D> {
+    /// Joins the back of the queue with `data`, releases the lock and blocks.
+    ///
+    /// The process aborts if `guard` turns out not to be a guard of this entry's lock.
+    pub fn wait(self, guard: SpinGuard<S>, data: D, mut limit: Timeout) -> Outcome {
+        // SAFETY: the node is new, and the closure only releases the lock and blocks.
+        unsafe {
+            self.wait_with(guard, End::Back, &Node::new(data), |guard, wait| {
+                drop(guard);
+                wait.block(limit.deadline())
+            })
+        }
     }
 
-    /// `finish` must release the lock and end the wait, and must not unwind.
+    /// Joins the queue at `end`, calls `finish`, and leaves the queue again unless it was popped.
+    ///
+    /// # Safety
+    /// The node is not linked. `finish` releases the lock, ends the wait and returns its outcome. It runs no user code
+    /// and does not unwind.
     #[inline(always)]
-    pub fn wait_with(
+    pub unsafe fn wait_with(
         self,
         mut guard: SpinGuard<S>,
         end: End,
@@ -296,15 +307,22 @@ impl<L: Lock<State = S>, S, D> Line<'_, L, D> {
         finish: impl FnOnce(SpinGuard<S>, Wait) -> Outcome,
     ) -> Outcome {
         let me = current::me();
+        let queue = (self.queue)(&mut guard);
+        let joined = std::ptr::from_ref(queue);
         let wait = Wait::begin(&me);
-        // SAFETY: the node is borrowed until it is out of the queue: only a claim through it is `WOKEN`.
-        unsafe {
-            (self.queue)(&mut guard).push(end, &me, node);
-            let outcome = finish(guard, wait);
-            if outcome != Outcome::WOKEN {
-                (self.queue)(&mut self.lock.lock()).remove(node);
+        // SAFETY: the node is borrowed until it is out of the queue, since only popping it gives the outcome `WOKEN`.
+        unsafe { queue.push(end, &me, node) };
+        let outcome = finish(guard, wait);
+        if outcome != Outcome::WOKEN {
+            let mut guard = self.lock.lock();
+            let queue = (self.queue)(&mut guard);
+            if !std::ptr::eq(queue, joined) {
+                // Unwinding would leave the node linked in a frame that is gone.
+                std::process::abort();
             }
-            outcome
+            // SAFETY: this is the queue that the node has joined.
+            unsafe { queue.remove(node) };
         }
+        outcome
     }
 }

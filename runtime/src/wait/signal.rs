@@ -1,7 +1,7 @@
 //! The runtime's own waker: a token for one goroutine or thread, apart from the one that `park` takes.
 
-use super::Limit;
-use super::queue::{Line, Node, Queue};
+use super::Timeout;
+use super::queue::{Queue, WaitEntry};
 use crate::sched::Outcome;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::time::Time;
@@ -32,7 +32,7 @@ impl Signal {
         if std::mem::take(&mut state.is_raised) {
             return Outcome::WOKEN;
         }
-        Line { lock: &self.0, queue: |state| &mut state.waiter }.wait(state, &Node::new(()), &mut Limit::At(deadline))
+        WaitEntry { lock: &self.0, queue: |state| &mut state.waiter }.wait(state, (), Timeout::At(deadline))
     }
 }
 
@@ -43,7 +43,7 @@ impl Wake for Signal {
 
     fn wake_by_ref(self: &Arc<Self>) {
         let mut state = self.0.lock();
-        let waiter = state.waiter.claim_first();
+        let waiter = state.waiter.pop();
         state.is_raised = waiter.is_none();
         drop((state, waiter));
     }

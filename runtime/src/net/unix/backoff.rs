@@ -8,7 +8,7 @@
 use crate::net::cancel;
 use crate::sched::Reason;
 use crate::sys::clock;
-use crate::wait::{self, Limit};
+use crate::wait::{self, Timeout};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
@@ -17,18 +17,18 @@ const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 #[track_caller]
-pub fn retry<R>(mut limit: Limit, mut attempt: impl FnMut() -> io::Result<R>) -> io::Result<R> {
+pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) -> io::Result<R> {
     wait::enter(Reason::Io);
     let mut pause = FIRST_PAUSE;
     loop {
         cancel::check()?;
         match attempt() {
-            Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_spent() => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_expired() => {}
             result => return result,
         }
         let until = limit.deadline().min(clock::now() + pause);
         wait::sleep_until(until);
-        limit.reach(until);
+        limit.note_reached(until);
         pause = LONGEST_PAUSE.min(2 * pause);
     }
 }

@@ -79,7 +79,7 @@ impl UnixDatagram {
     /// Linux reports the end of input only to a call that blocks, and to others `EAGAIN` for ever. `None` is that end.
     #[track_caller]
     fn receive<R>(&self, mut attempt: impl FnMut(&Std) -> io::Result<R>) -> io::Result<Option<R>> {
-        let may_wait = !self.io.limit(Direction::Read).is_spent();
+        let may_wait = !self.io.limit(Direction::Read).is_expired();
         let is_empty = |error: &io::Error| error.kind() == io::ErrorKind::WouldBlock;
         self.io.read(|socket| match attempt(socket) {
             // A last datagram may have come between the two calls.

@@ -4,7 +4,7 @@ use super::{SocketAddr, backoff};
 use crate::net::macros::{forward, incoming, socket, stream, timeouts};
 use crate::net::open;
 use crate::net::watched::Watched;
-use crate::wait::Limit;
+use crate::wait::Timeout;
 use socket2::{Domain, SockAddr};
 use std::io::{self, Read};
 use std::net::Shutdown;
@@ -89,7 +89,7 @@ impl UnixStream {
     #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<Self> {
         let (address, socket) = (raw_address(address)?, open::stream(Domain::UNIX)?);
-        backoff::retry(Limit::NONE, || socket.connect(&address))?;
+        backoff::retry(Timeout::NEVER, || socket.connect(&address))?;
         Ok(Self { io: Watched::new(socket.into()) })
     }
 

@@ -1,6 +1,6 @@
 //! A wait during which the waiter may run user code, such as the waker of a future that is to find it waiting.
 //!
-//! The waiter enlists a stand-in record in place of its own. Whoever wins that raises a [`Signal`], and the waiter
+//! The waiter queues a proxy record in place of its own. Whoever ends the proxy's wait raises a [`Signal`], and the waiter
 //! stays an ordinary running goroutine or thread until it waits for the signal.
 
 use super::signal::Signal;
@@ -10,13 +10,13 @@ use crate::sys::time::Time;
 use std::sync::Arc;
 
 #[must_use]
-pub struct Relay {
-    /// It must stay until it is out of every queue, and nothing may unwind before that.
+pub struct ProxyWaiter {
+    /// The record must not move until it is out of every queue, and nothing may unwind before that.
     pub record: Record,
     signal: Arc<Signal>,
 }
 
-impl Relay {
+impl ProxyWaiter {
     pub fn begin() -> Self {
         let signal = Signal::new();
         let record = Record::relay(signal.clone().into());

@@ -1,4 +1,4 @@
-//! How long a call may wait. The clock is read only if it does have to.
+//! How long a call may wait. The clock is read only if the call does wait.
 
 use crate::sched::Outcome;
 use crate::sys::clock;
@@ -6,19 +6,19 @@ use crate::sys::time::Time;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Limit {
-    /// Not at all, or no longer.
-    Spent,
+pub enum Timeout {
+    /// The call may not wait, or may wait no longer.
+    Expired,
     After(Duration),
     At(Time),
 }
 
-impl Limit {
-    pub const NONE: Self = Self::At(Time::NEVER);
+impl Timeout {
+    pub const NEVER: Self = Self::At(Time::NEVER);
 
     #[inline]
     pub fn after(timeout: Duration) -> Self {
-        if timeout.is_zero() { Self::Spent } else { Self::After(timeout) }
+        if timeout.is_zero() { Self::Expired } else { Self::After(timeout) }
     }
 
     #[inline]
@@ -27,11 +27,11 @@ impl Limit {
     }
 
     #[inline(always)]
-    pub fn is_spent(self) -> bool {
-        matches!(self, Self::Spent)
+    pub fn is_expired(self) -> bool {
+        matches!(self, Self::Expired)
     }
 
-    /// A timeout runs from the first call of this.
+    /// When the wait must end. A duration counts from the first call of this method.
     #[inline(always)]
     pub fn deadline(&mut self) -> Time {
         match *self {
@@ -41,15 +41,15 @@ impl Limit {
                 *self = Self::At(deadline);
                 deadline
             }
-            Self::Spent => Time(0),
+            Self::Expired => Time(0),
         }
     }
 
-    /// After a wait until `deadline` that has left every queue: notes a timeout, and unwinds for a kill.
+    /// Notes a timeout, or unwinds for a kill. The caller has waited until `deadline`, and has left every queue.
     #[inline(always)]
-    pub fn heed(&mut self, outcome: Outcome, deadline: Time) {
+    pub fn end_wait(&mut self, outcome: Outcome, deadline: Time) {
         match outcome {
-            Outcome::TIMED_OUT => self.reach(deadline),
+            Outcome::TIMED_OUT => self.note_reached(deadline),
             Outcome::KILLED => super::unwind(),
             _ => {}
         }
@@ -57,9 +57,9 @@ impl Limit {
 
     /// Notes that a wait until `deadline` has timed out.
     #[inline]
-    pub fn reach(&mut self, deadline: Time) {
+    pub fn note_reached(&mut self, deadline: Time) {
         if deadline >= self.deadline() {
-            *self = Self::Spent;
+            *self = Self::Expired;
         }
     }
 }
