@@ -222,17 +222,22 @@ func park(size int) {
 	unstarted.Wait()
 }
 
+// napLateness sleeps once, and gives the microseconds by which it overslept.
+func napLateness() float64 {
+	start := time.Now()
+	time.Sleep(*nap)
+	late := time.Since(start) - *nap
+	check(late >= 0)
+	return late.Seconds() * 1e6
+}
+
 func lateness(size, hogs int) float64 {
 	for range hogs {
 		go hog()
 	}
 	micros := make([]float64, size)
 	for index := range micros {
-		start := time.Now()
-		time.Sleep(*nap)
-		late := time.Since(start) - *nap
-		check(late >= 0)
-		micros[index] = late.Seconds() * 1e6
+		micros[index] = napLateness()
 	}
 	hogsStopped.Store(true)
 	return percentile(micros, *latenessPercentile)

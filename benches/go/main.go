@@ -49,6 +49,12 @@ var (
 	tickerCount          = flag.Int("tickers", 0, "goroutines in tickers")
 	tickerPeriod         = flag.Duration("ticker-period", 0, "the shortest of their periods")
 	linesCapacity        = flag.Int("lines-capacity", 0, "capacity of the channels in lines")
+	busyForEachP         = flag.Int("busy-for-each-p", 0, "busy goroutines for each P in pair_4")
+	busyRounds           = flag.Int("busy-rounds", 0, "rounds of arithmetic in each turn of their loop")
+	jobRounds            = flag.Int("job-rounds", 0, "rounds of arithmetic in a job of late_jobs")
+	fewMessages          = flag.Int("few-messages", 0, "messages from most senders in locked_send")
+	manyMessages         = flag.Int("many-messages", 0, "messages from the others")
+	longSenderPeriod     = flag.Int("long-sender-period", 0, "one sender in this many sends many")
 	serve                = flag.String("serve", "", "serve HTTP at this address instead of measuring")
 )
 
@@ -109,6 +115,17 @@ var workloads = map[string]measurement{
 	"burst":    timed(burst),
 	"tickers":  cpuTimed(tickers),
 	"lines":    timed(lines),
+
+	"pair_1":              pairBesideOne,
+	"pair_4":              pairBesideSeveral,
+	"pair_1_unchecked":    pairBesideOne,
+	"pair_4_unchecked":    pairBesideSeveral,
+	"late_jobs":           lateJobs,
+	"spinners":            timedWhole(spinners),
+	"spinners_yield":      timedWhole(spinners),
+	"locked_send":         timedWhole(lockedSend),
+	"locked_send_threads": lockedSendThreads,
+	"spawn_blockers":      spawnBlockers,
 }
 
 func main() {

@@ -20,6 +20,15 @@ func timed(workload func(size int)) measurement {
 	}
 }
 
+// timedWhole measures milliseconds for the whole run.
+func timedWhole(workload func(size int)) measurement {
+	return func(size int) (float64, bool) {
+		start := time.Now()
+		workload(size)
+		return time.Since(start).Seconds() * 1e3, true
+	}
+}
+
 // cpuTimed measures nanoseconds of the whole process's CPU time for each operation.
 func cpuTimed(workload func(size int)) measurement {
 	return func(size int) (float64, bool) {
@@ -45,16 +54,21 @@ func weighed(workload func(size int)) measurement {
 }
 
 // footprint is the resident memory plus the page tables, or zero without /proc.
-func footprint() (bytes int) {
+func footprint() int {
+	return (statusField("VmRSS:") + statusField("VmPTE:")) * 1024
+}
+
+// statusField is the number with that label in the process's status, or zero without /proc.
+func statusField(wanted string) int {
 	status, _ := os.ReadFile("/proc/self/status")
 	for _, line := range strings.Split(string(status), "\n") {
 		var label string
-		var kibibytes int
-		if _, err := fmt.Sscan(line, &label, &kibibytes); err == nil && (label == "VmRSS:" || label == "VmPTE:") {
-			bytes += kibibytes * 1024
+		var number int
+		if _, err := fmt.Sscan(line, &label, &number); err == nil && label == wanted {
+			return number
 		}
 	}
-	return bytes
+	return 0
 }
 
 // percentile is the least sample that percent of them do not exceed.

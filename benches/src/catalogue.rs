@@ -96,6 +96,22 @@ catalogue! {
         Tickers: "tickers", Each, CpuNanos, 400_000, "one wake-up among 20,000 tasks that each sleep 20 to 30 ms";
         Lines: "lines", Each, Nanos, 2_000_000, "one line through three stages that format, capitalise and split it";
     }
+    Fairness: "fairness" in "fairness", [Gmp, Go] {
+        Pair1: "pair_1", Each, PerSecond, 1_000, "round trips of a pair beside 1 busy task for each P; the size is ms";
+        Pair4: "pair_4", Each, PerSecond, 1_000, "the same beside 4; gmp's busy tasks call `checkpoint` every 1 µs";
+        Pair1Unchecked: "pair_1_unchecked", Each, PerSecond, 1_000, "`pair_1` where the busy tasks call nothing";
+        Pair4Unchecked: "pair_4_unchecked", Each, PerSecond, 1_000, "`pair_4` likewise";
+        LateJobs: "late_jobs", Each, MicrosLate, 50, "`late_idle` beside 50 jobs of 20 ms for each P that call nothing";
+        Spinners: "spinners", Each, Millis, 100, "100 tasks that spin until all have started";
+        SpinnersYield: "spinners_yield", Each, Millis, 100, "the same where gmp's call `thread::yield_now`";
+        LockedSend: "locked_send", Each, Millis, 100_000, "100,000 tasks that send while they hold a std mutex";
+        LockedSendThreads: "locked_send_threads", Each, Threads, 100_000, "the most threads in the first 2 s of that";
+        SpawnBlockers: "spawn_blockers", Each, Millis, 5_000, "a loop that spawns 5,000 tasks which block";
+        HighLock: "high_lock", Each, Millis, 1, "the wait of a `High` task for a free mutex, behind a `Low` waiter";
+    }
+    OneCpu: "one_cpu" in "fairness", [Gmp, Std] {
+        OneCpuPingpong: "one_cpu_pingpong", One, Nanos, 5_000, "`outside_pingpong` with the process on one CPU";
+    }
     Slices: "slices" in "control", [Gmp] {
         Slice: "slice", Each, Nanos, 3_000_000, "one slice among 100 `Sliced` tasks; brings `yield`";
         SlicedBytes: "sliced_bytes", One, Bytes, 1_000_000, "the memory of an idle one; brings `unstarted_bytes`";

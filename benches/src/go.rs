@@ -74,6 +74,12 @@ impl GoProgram {
             format!("-tickers={}", workload::TICKERS),
             format!("-ticker-period={}ns", workload::TICKER_PERIOD.as_nanos()),
             format!("-lines-capacity={}", workload::LINES_CAPACITY),
+            format!("-busy-for-each-p={}", workload::BUSY_FOR_EACH_P),
+            format!("-busy-rounds={}", workload::BUSY_ROUNDS),
+            format!("-job-rounds={}", workload::JOB_ROUNDS),
+            format!("-few-messages={}", workload::FEW_MESSAGES),
+            format!("-many-messages={}", workload::MANY_MESSAGES),
+            format!("-long-sender-period={}", workload::LONG_SENDER_PERIOD),
         ]);
         command.arg(workload.name());
         command

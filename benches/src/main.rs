@@ -5,6 +5,7 @@
 //!
 //! It needs Unix. The byte counts and the memory limit read `/proc`, so they need Linux.
 
+mod affinity;
 mod catalogue;
 mod chart;
 mod child;
@@ -67,7 +68,7 @@ fn compare(arguments: lexopt::Parser) -> Result<()> {
         std::fs::write(path, chart.to_string()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     if rows.iter().any(|row| row.broke(runtimes::Runtime::Gmp)) {
-        return Err("gmp hung or failed".into());
+        return Err("gmp hung, failed or ran out of time".into());
     }
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use crate::workload::{LATENESS_PERCENTILE, NAP, Unit, Workload};
+use crate::workload::{LATENESS_PERCENTILE, NAP, THREAD_WATCH, Unit, Workload};
 use crate::{memory, stats};
 
 /// Measures the time or the memory that a workload takes, whichever its unit is. Setting up and checking are inside
 /// the measurement unless they would be much of it; starting the runtime is not.
 pub enum Meter {
     Time(Instant),
+    WholeTime(Instant),
     Cpu(Duration),
     Memory(Option<u64>),
 }
@@ -18,14 +19,17 @@ impl Meter {
         match workload.spec().unit {
             Unit::Bytes => Meter::Memory(memory::footprint(std::process::id())),
             Unit::CpuNanos => Meter::Cpu(cpu_time()),
-            Unit::Nanos | Unit::MicrosLate | Unit::PerSecond => Meter::Time(Instant::now()),
+            Unit::Millis => Meter::WholeTime(Instant::now()),
+            Unit::Nanos | Unit::MicrosLate | Unit::PerSecond | Unit::Threads => Meter::Time(Instant::now()),
         }
     }
 
-    /// The cost of each of `size` operations; `None` if the system does not tell the memory in use.
+    /// The cost of each of `size` operations, or of them all for [`Unit::Millis`]. `None` if the system does not tell
+    /// the memory in use.
     pub fn per_operation(self, size: u64) -> Option<f64> {
         let total = match self {
             Meter::Time(start) => start.elapsed().as_nanos() as f64,
+            Meter::WholeTime(start) => return Some(millis(start.elapsed())),
             Meter::Cpu(before) => (cpu_time() - before).as_nanos() as f64,
             Meter::Memory(before) => memory::footprint(std::process::id())?.saturating_sub(before?) as f64,
         };
@@ -38,6 +42,24 @@ pub fn only(workload: Workload, size: u64, work: impl FnOnce()) -> Option<f64> {
     let meter = Meter::start(workload);
     work();
     meter.per_operation(size)
+}
+
+pub fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+/// The most threads that the process has until the work `is_done`. It stops looking after [`THREAD_WATCH`], so that
+/// there is a figure even when too many threads keep the work from ending.
+pub fn peak_threads(is_done: impl Fn() -> bool) -> Option<f64> {
+    let (start, mut peak) = (Instant::now(), 0);
+    loop {
+        let is_last = is_done() || start.elapsed() > THREAD_WATCH;
+        peak = peak.max(memory::threads()?);
+        if is_last {
+            return Some(peak as f64);
+        }
+        std::thread::sleep(NAP);
+    }
 }
 
 fn cpu_time() -> Duration {

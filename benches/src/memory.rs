@@ -1,4 +1,4 @@
-//! Memory figures from `/proc`, in bytes; `None` where there is no such thing.
+//! Figures from `/proc`, with memory in bytes; `None` where there is no such thing.
 
 /// The resident memory of a process plus its page tables, which scattered stacks make large.
 pub fn footprint(pid: u32) -> Option<u64> {
@@ -15,6 +15,12 @@ pub fn family_footprint(pid: u32) -> u64 {
 /// What the machine can give out without swapping.
 pub fn available() -> Option<u64> {
     field(&std::fs::read_to_string("/proc/meminfo").ok()?, "MemAvailable:")
+}
+
+/// How many threads this process has.
+pub fn threads() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    status.lines().find_map(|line| line.strip_prefix("Threads:"))?.trim().parse().ok()
 }
 
 fn field(text: &str, label: &str) -> Option<u64> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use lexopt::prelude::*;
 
 use crate::runtimes::Runtime;
-use crate::workload::{Group, Workload};
+use crate::workload::{FAIRNESS_LIMIT, Group, Workload};
 use crate::{Result, memory};
 
 const USAGE: &str = "\
@@ -29,7 +29,7 @@ Options:
   --count EVENT      Counts an event of `perf stat` over each whole process, for each operation, instead of timing:
                      raw_syscalls:sys_enter, syscalls:sys_enter_futex, page-faults, context-switches...
   --chart FILE       Draws the scheduler cells as SVG
-  --timeout SECONDS  A longer run counts as a hang [default: 15, times the scale if that is above 1]
+  --timeout SECONDS  Ends a longer run [default: 15, or 5 in the set `fairness`, times the scale if that is above 1]
   --memory MIB       A larger run is killed and fails [default: half of what is available]
   -h, --help         Prints this
 ";
@@ -39,7 +39,7 @@ pub fn help() -> String {
     for &group in Group::ALL {
         help += &format!("\nGroup `{}`, in the set `{}`:\n", group.spec().name, group.spec().set);
         for spec in Workload::ALL.iter().map(|workload| workload.spec()).filter(|spec| spec.group == group) {
-            help += &format!("  {:<18} {}\n", spec.name, spec.about);
+            help += &format!("  {:<19} {}\n", spec.name, spec.about);
         }
     }
     help
@@ -61,6 +61,8 @@ pub struct Options {
     pub against: Option<PathBuf>,
     pub chart: Option<PathBuf>,
     pub timeout: Duration,
+    /// Takes the place of `timeout` in the set `fairness`.
+    pub fairness_timeout: Duration,
     /// In bytes.
     pub memory: Option<u64>,
 }
@@ -123,8 +125,9 @@ impl Options {
         scales.dedup();
         procs.sort_unstable();
         procs.dedup();
-        let timeout =
-            Duration::try_from_secs_f64(timeout.unwrap_or(15.0 * scales.iter().copied().fold(1.0, f64::max)))?;
+        let stretch = scales.iter().copied().fold(1.0, f64::max);
+        let limit = |usual: f64| Duration::try_from_secs_f64(timeout.unwrap_or(usual * stretch));
+        let (timeout, fairness_timeout) = (limit(15.0)?, limit(FAIRNESS_LIMIT.as_secs_f64())?);
         Ok(Some(Options {
             workloads,
             runtimes,
@@ -136,6 +139,7 @@ impl Options {
             against,
             chart,
             timeout,
+            fairness_timeout,
             memory,
         }))
     }
@@ -191,6 +195,17 @@ mod tests {
         assert!(runtimes("--against old --runtimes gmp,go").contains(&Runtime::Go));
         assert!(!runtimes("").contains(&Runtime::Base));
         assert!(parse("--runtimes base").is_err());
+    }
+
+    #[test]
+    fn the_fairness_set_has_a_shorter_time_limit_unless_one_is_given() {
+        let limits = |line| {
+            let options = parse(line).unwrap().unwrap();
+            [options.timeout.as_secs(), options.fairness_timeout.as_secs()]
+        };
+        assert_eq!(limits(""), [15, 5]);
+        assert_eq!(limits("--scale 0.1,2"), [30, 10]);
+        assert_eq!(limits("--scale 2 --timeout 7"), [7, 7]);
     }
 
     #[test]

@@ -233,6 +233,13 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
     }
 
     #[test]
+    fn a_run_that_passed_its_time_limit_says_so_and_has_no_ratio() {
+        let over = Err(Gap::Over(std::time::Duration::from_secs(3)));
+        let report = render(&[row(Workload::Spinners, Some(1), &[(Gmp, &[over]), (Go, &[Ok(9.0)])])]);
+        assert!(report.contains("| over 3 s |") && !report.contains("go / gmp"), "{report}");
+    }
+
+    #[test]
     fn the_script_is_compared_with_itself_at_one_p_and_without_checkpoints() {
         let report = render(&[
             row(Workload::Script, Some(1), &[(Gmp, &[Ok(204.0)])]),

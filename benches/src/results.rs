@@ -1,6 +1,7 @@
 //! What was measured, and the ratios that follow from it.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::runtimes::Runtime;
 use crate::stats;
@@ -10,6 +11,8 @@ use crate::workload::Workload;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gap {
     Hangs,
+    /// A run of the set `fairness` passed this time limit.
+    Over(Duration),
     Fails,
     Unsupported,
     NoGo,
@@ -19,6 +22,7 @@ impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Gap::Hangs => "hangs",
+            Gap::Over(limit) => return write!(f, "over {} s", limit.as_secs_f64()),
             Gap::Fails => "fails",
             Gap::Unsupported => "n/a",
             Gap::NoGo => "no `go` on PATH",
@@ -73,7 +77,7 @@ impl Row {
     }
 
     pub fn broke(&self, runtime: Runtime) -> bool {
-        self.cell(runtime).is_some_and(|cell| matches!(cell.gap, Some(Gap::Hangs | Gap::Fails)))
+        self.cell(runtime).is_some_and(|cell| matches!(cell.gap, Some(Gap::Hangs | Gap::Over(_) | Gap::Fails)))
     }
 
     fn cost(&self, cell: &Cell) -> Option<f64> {

@@ -36,7 +36,7 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
                     runtime => Some(child::command(&runner, runtime, workload, procs, size)),
                 };
                 let outcome = match command {
-                    Some(command) => supervisor::measure(command, size, options)?,
+                    Some(command) => supervisor::measure(command, workload, size, options)?,
                     None => Err(Gap::NoGo),
                 };
                 let shown = outcome.map_or_else(|gap| gap.to_string(), markdown::figure);

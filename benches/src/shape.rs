@@ -87,3 +87,20 @@ pub const TICKERS: u64 = 20_000;
 pub const TICKER_PERIOD: Duration = Duration::from_millis(20);
 /// Capacity of the channels in `lines`.
 pub const LINES_CAPACITY: usize = 256;
+
+/// How long a run of the set `fairness` may take at the usual size. Go needs 2 s for `spinners`.
+pub const FAIRNESS_LIMIT: Duration = Duration::from_secs(5);
+/// How long `locked_send_threads` counts threads at most.
+pub const THREAD_WATCH: Duration = Duration::from_secs(2);
+/// Busy tasks for each P in the `pair_4` workloads and in `high_lock`.
+pub const BUSY_FOR_EACH_P: u64 = 4;
+/// Rounds of arithmetic between their checkpoints: about 1 µs.
+pub const BUSY_ROUNDS: u64 = 700;
+/// Rounds of arithmetic in each job of `late_jobs`: about 20 ms.
+pub const JOB_ROUNDS: u64 = 14_000_000;
+/// Messages from most senders in the `locked_send` workloads.
+pub const FEW_MESSAGES: u64 = 20;
+/// Messages from the others, which are enough to use up several time slices even when nobody contends.
+pub const MANY_MESSAGES: u64 = 2_000_000;
+/// One sender in this many is of the second kind.
+pub const LONG_SENDER_PERIOD: u64 = 25_000;

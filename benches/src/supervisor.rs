@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 
 use crate::options::Options;
 use crate::results::Gap;
+use crate::workload::Workload;
 use crate::{child, memory, wrappers};
 
 /// Seldom enough not to disturb the child, often enough that it cannot touch much memory in between.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The child's figure for `size` operations, or why there is none. The outer error is the runner's own trouble.
-pub fn measure(command: Command, size: u64, options: &Options) -> io::Result<Result<f64, Gap>> {
+pub fn measure(command: Command, workload: Workload, size: u64, options: &Options) -> io::Result<Result<f64, Gap>> {
     let mut command = wrappers::wrap(command, options);
     die_with_parent(&mut command);
     let mut child = command
@@ -23,7 +24,7 @@ pub fn measure(command: Command, size: u64, options: &Options) -> io::Result<Res
         .stdout(Stdio::piped())
         .spawn()
         .map_err(|error| io::Error::other(format!("cannot start {}: {error}", command.get_program().display())))?;
-    if let Some(gap) = watch(&mut child, options)? {
+    if let Some(gap) = watch(&mut child, workload, options)? {
         child.kill()?;
         child.wait()?;
         return Ok(Err(gap));
@@ -45,11 +46,16 @@ pub fn measure(command: Command, size: u64, options: &Options) -> io::Result<Res
 }
 
 /// Waits until the child ends, or passes a limit and has to be killed.
-fn watch(child: &mut Child, options: &Options) -> io::Result<Option<Gap>> {
+fn watch(child: &mut Child, workload: Workload, options: &Options) -> io::Result<Option<Gap>> {
     let start = Instant::now();
+    let (timeout, overdue) = if workload.tests_fairness() {
+        (options.fairness_timeout, Gap::Over(options.fairness_timeout))
+    } else {
+        (options.timeout, Gap::Hangs)
+    };
     while child.try_wait()?.is_none() {
-        if start.elapsed() > options.timeout {
-            return Ok(Some(Gap::Hangs));
+        if start.elapsed() > timeout {
+            return Ok(Some(overdue));
         }
         if let Some(limit) = options.memory
             && memory::family_footprint(child.id()) > limit

@@ -19,6 +19,10 @@ pub enum Unit {
     MicrosLate,
     /// Operations a second.
     PerSecond,
+    /// Wall time for the whole run.
+    Millis,
+    /// The most threads that the process had at once.
+    Threads,
 }
 
 impl Unit {
@@ -28,6 +32,8 @@ impl Unit {
             Unit::CpuNanos => "CPU ns",
             Unit::Bytes => "bytes",
             Unit::MicrosLate => "µs",
+            Unit::Millis => "ms",
+            Unit::Threads => "threads",
             Unit::PerSecond => "per s, higher is better",
         }
     }
@@ -78,6 +84,11 @@ impl Workload {
         [self.name(), group.name, group.set, "all"].contains(&name)
     }
 
+    /// Whether it belongs to the set `fairness`, where a runtime can be slow beyond measure without having hung.
+    pub fn tests_fairness(self) -> bool {
+        matches!(self.spec().group, Group::Fairness | Group::OneCpu)
+    }
+
     /// The workload that it is to be compared with, which runs whenever it does.
     pub fn baseline(self) -> Option<Workload> {
         match self {
@@ -95,7 +106,7 @@ impl Workload {
         let sharers = match self {
             Workload::Skynet => return BRANCHES.saturating_pow(wanted.log(BRANCHES as f64).round() as u32),
             Workload::Fib => return crate::tasks::fib_leaves(crate::tasks::fib_depth(wanted as u64)),
-            Workload::FirstStart => return 1,
+            Workload::FirstStart | Workload::HighLock => return 1,
             Workload::Echo | Workload::ThreadsEcho => CONNECTIONS,
             Workload::Scope => BRANCHES,
             Workload::Condvar => 2,

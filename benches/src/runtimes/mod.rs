@@ -117,6 +117,9 @@ impl Runtime {
 
     /// The figure for `size` operations of `workload` on `procs` Ps, in the workload's unit.
     pub fn run(self, workload: Workload, procs: usize, size: u64) -> Option<f64> {
+        if workload.spec().group == Group::OneCpu {
+            crate::affinity::stay_on_this_cpu()?;
+        }
         match self {
             _ if workload.spec().group == Group::Http => Some(crate::http::run(self, workload, procs, size)),
             Gmp | GmpMprotect | GmpThreads => gmp::run(workload, procs, size),

@@ -1,6 +1,6 @@
 //! The workloads on std, with a plain thread for each task.
 
-use std::sync::{Condvar, Mutex, RwLock};
+use std::sync::{Condvar, Mutex, RwLock, mpsc};
 use std::thread;
 
 use crate::echo;
@@ -14,6 +14,7 @@ pub fn run(workload: Workload, size: u64) -> Option<f64> {
         Workload::RwlockMixed => rwlock(size, WRITE_PERIOD),
         Workload::Condvar => barrier(size, 2),
         Workload::Condvar100 => barrier(size, CROWD),
+        Workload::OneCpuPingpong => pingpong(size),
         Workload::ThreadsEcho => {
             return echo::run(size, |socket| socket, thread::spawn, |client| client.join().unwrap());
         }
@@ -24,6 +25,15 @@ pub fn run(workload: Workload, size: u64) -> Option<f64> {
 
 fn together(threads: u64, task: impl Fn() + Sync) {
     thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(&task))));
+}
+
+fn pingpong(size: u64) {
+    let ((ping, pinged), (pong, ponged)) = (mpsc::channel::<u64>(), mpsc::channel());
+    thread::spawn(move || pinged.iter().try_for_each(|n| pong.send(n + 1)));
+    for n in 0..size {
+        ping.send(n).unwrap();
+        assert_eq!(ponged.recv(), Ok(n + 1));
+    }
 }
 
 fn rwlock(size: u64, write_period: u64) {

@@ -1,6 +1,7 @@
 //! The workloads on gmp.
 
 mod basics;
+mod fairness;
 mod forks;
 mod from_tokio;
 mod life;
@@ -30,6 +31,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(basics::run),
         Group::Programs => inside(programs::run),
+        Group::Fairness => fairness::run(runtime(), workload, procs as u64, size),
         Group::Floor | Group::Http => None,
         Group::Threads => {
             two_threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap())
@@ -43,7 +45,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Locks => inside(locks::run),
         Group::Timers => inside(timers::run),
         Group::Blocking => inside(blocking),
-        Group::Outside | Group::Idle => outside::run(runtime(), workload, size),
+        Group::Outside | Group::Idle | Group::OneCpu => outside::run(runtime(), workload, size),
         Group::Sockets => inside(|_, size| echo::run(size, TcpStream::from, spawn, join)),
         Group::ThreadSockets => echo::run(size, TcpStream::from, thread::spawn, |client| client.join().unwrap()),
         Group::Futures => match workload {

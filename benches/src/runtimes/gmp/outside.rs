@@ -1,4 +1,4 @@
-//! The groups `outside` and `idle`, which start on a plain thread.
+//! The groups `outside`, `idle` and `one_cpu`, which start on a plain thread.
 
 use gmp::Runtime;
 use gmp::chan::{Sender, bounded};
@@ -19,7 +19,7 @@ pub fn run(runtime: &Runtime, workload: Workload, size: u64) -> Option<f64> {
         }
         Workload::OutsideJoin => (0..size).for_each(|n| assert_eq!(join(runtime.spawn(move || n)), n)),
         Workload::OutsideSend => feed(runtime, size, |tx| (0..size).for_each(|n| tx.send(n).unwrap())),
-        Workload::OutsidePingpong => pingpong(runtime, size),
+        Workload::OutsidePingpong | Workload::OneCpuPingpong => pingpong(runtime, size),
         Workload::Trickle => feed(runtime, size, |tx| drop(runtime.spawn(move || trickle(gmp::sleep, tx)))),
         Workload::TrickleOutside => feed(runtime, size, |tx| trickle(std::thread::sleep, tx)),
         _ => return None,
