@@ -11,15 +11,21 @@ pub struct Killed;
 /// A goroutine that has caught this many is taken to be doing so for ever, and is slowed so as not to burn a core.
 const STUBBORN: u32 = 1000;
 
+/// Whether the caller has been killed, and may unwind now.
+#[inline(always)]
+pub fn is_kill_due() -> bool {
+    current::goroutine().is_some_and(|me| me.waiter.is_killed()) && current::is_killable()
+}
+
 #[inline(always)]
 pub fn unwind_if_killed() {
-    if current::goroutine().is_some_and(|me| me.waiter.is_killed()) && current::is_killable() {
+    if is_kill_due() {
         unwind();
     }
 }
 
-/// For one who has waited for other goroutines. A shutdown may have killed those before it got to the caller, who must
-/// not take their work for done.
+/// Called after a wait for other goroutines. A shutdown may have killed those before it got to the caller, who
+/// must not take their work for done.
 pub fn catch_up_with_shutdown() {
     if current::with_scheduler(|own| own.is_some_and(|own| own.is_killing())) {
         current::me().kill();
@@ -27,7 +33,7 @@ pub fn catch_up_with_shutdown() {
     }
 }
 
-/// The caller has left every queue that it was in.
+/// Unwinds for a kill. The caller has left every queue that it was in.
 #[cold]
 pub fn unwind() -> ! {
     let shield = Shield::raise();

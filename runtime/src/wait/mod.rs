@@ -20,7 +20,7 @@ mod signal;
 mod timeout;
 
 pub use block_on::block_on;
-pub use kill::{Killed, catch_up_with_shutdown, unwind, unwind_if_killed};
+pub use kill::{Killed, catch_up_with_shutdown, is_kill_due, unwind, unwind_if_killed};
 pub use proxy::ProxyWaiter;
 pub use timeout::Timeout;
 
@@ -36,6 +36,12 @@ impl<'a> Wait<'a> {
     #[inline(always)]
     pub fn begin(me: &'a Me) -> Self {
         Self::arm(me, false)
+    }
+
+    /// Begins a wait that a kill ends even if the caller cannot unwind.
+    pub fn begin_killable(me: &'a Me) -> Self {
+        me.waiter.arm(true, false);
+        Self(me)
     }
 
     #[inline(always)]
