@@ -61,6 +61,11 @@ pub fn spawn<T>(_: impl FnOnce() -> T) -> JoinHandle<T> {
     unimplemented!()
 }
 
+/// No model holds a `KillGuard`.
+pub fn is_kill_deferred() -> bool {
+    false
+}
+
 pub fn holding<F>(f: F, _guard: impl Sized) -> F {
     f
 }

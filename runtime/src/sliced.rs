@@ -3,7 +3,7 @@
 use crate::sched::{Birth, Outcome, Priority, Reason, Record, Refusal, Sequel, Start, Turn, contain};
 use crate::sync::Mutex;
 use crate::sys::{self, time::Time};
-use crate::task::{self, Goroutine, Handle, JoinError, JoinHandle, body};
+use crate::task::{self, Goroutine, Handle, JoinError, JoinHandle, abort, body};
 use crate::wait;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -102,6 +102,7 @@ impl Sliced {
     /// As for [`JoinHandle::join`]. Only the first to get a panic gets its payload; for others that is its message.
     #[track_caller]
     pub fn join(&self) -> Result<(), JoinError> {
+        wait::unwind_if_killed();
         if !self.is_finished() {
             let turn = Turns::of(std::ptr::from_ref(self.record()).addr());
             let _mine = turn.lock.lock();
@@ -177,8 +178,11 @@ impl fmt::Debug for Sliced {
 /// # Safety
 /// The record's payload holds an `F`, which is the caller's to use.
 unsafe fn run<F: FnMut() -> Step>(record: &Record, refusal: Option<Refusal>) -> Sequel {
-    // SAFETY: the caller's promise.
-    let slice = AssertUnwindSafe(|| unsafe { record.payload.get_mut::<F>()() });
+    // SAFETY: the caller's promise. A slice runs on the task itself, and its unwinding is delivered below.
+    let slice = AssertUnwindSafe(|| unsafe {
+        let slice = record.payload.get_mut::<F>();
+        if abort::is_policy() { abort::unless_joinable(record, slice) } else { slice() }
+    });
     let result = match refusal {
         Some(refusal) => Err(JoinError::refused(record, refusal)),
         None => match record.slicing.begin(&record.waiter) {

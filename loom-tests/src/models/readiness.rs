@@ -5,6 +5,7 @@ use crate::chan;
 use crate::model::{Ghost, check, spawn};
 use crate::net::cancel::with_context;
 use crate::net::source::{Direction, Source};
+use crate::sched::current::Shield;
 use crate::sched::{Goroutine, Listener, Poller, Wakeup, catch_kill, open_poller};
 use crate::sys::clock::SOON;
 use crate::sys::poller::{Event, Kernel, take_kernel};
@@ -106,6 +107,19 @@ fn an_edge_passes_over_a_reader_who_times_out_or_is_killed() {
             socket.serve();
         });
     }
+}
+
+#[test]
+fn a_kill_fails_the_read_of_one_who_cannot_unwind() {
+    check(4, || {
+        let socket = Socket::new();
+        let reader = socket.reader(|socket| {
+            let _in_a_destructor = Shield::raise();
+            assert_eq!(socket.read(Timeout::NEVER, 1).unwrap_err().kind(), io::ErrorKind::Other);
+        });
+        reader.record.kill();
+        socket.serve();
+    });
 }
 
 #[test]

@@ -13,6 +13,10 @@ pub fn resolve<A: ToSocketAddrs>(name: A) -> io::Result<(SocketAddr, A::Iter)> {
     Ok((first, addresses))
 }
 
+pub fn ip_address(address: &socket2::SockAddr) -> io::Result<SocketAddr> {
+    address.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))
+}
+
 /// The first success, or else the last error. A macro, since a closure would hide from reports where the user waits.
 macro_rules! try_each {
     ($name:expr, |$address:ident| $attempt:expr) => {{

@@ -11,13 +11,13 @@ macro_rules! forward {
     )*};
 }
 
-/// Methods of std's type that wait to `read` or to `write`.
+/// Methods of std's type that wait to `read` or to `write`. `$call` makes one attempt.
 macro_rules! forward_waiting {
-    ($std:ty: $($direction:ident fn $name:ident($buffer:ident: $type:ty) -> $result:ty;)*) => {$(
+    ($std:ty: $($direction:ident fn $name:ident($buffer:ident: $type:ty) -> $result:ty = $call:expr;)*) => {$(
         #[doc = concat!("As [std's](", stringify!($std), "::", stringify!($name), "), but it parks the goroutine.")]
         #[track_caller]
         pub fn $name(&self, $buffer: $type) -> std::io::Result<$result> {
-            self.io.$direction(|socket| socket.$name($buffer))
+            self.io.$direction($call)
         }
     )*};
 }
@@ -117,6 +117,7 @@ macro_rules! socket {
 
             impl AsFd for $name {
                 fn as_fd(&self) -> BorrowedFd<'_> {
+                    self.io.note_exposed();
                     self.io.get().as_fd()
                 }
             }
@@ -152,7 +153,7 @@ macro_rules! stream {
 
             #[track_caller]
             fn read_vectored(&mut self, buffers: &mut [std::io::IoSliceMut<'_>]) -> std::io::Result<usize> {
-                self.io.read(|mut socket| socket.read_vectored(buffers))
+                self.io.read(|socket| $crate::net::calls::recv_vectored(socket, buffers))
             }
         }
 
@@ -160,12 +161,12 @@ macro_rules! stream {
             #[track_caller]
             #[inline]
             fn write(&mut self, buffer: &[u8]) -> std::io::Result<usize> {
-                self.io.write(|mut socket| socket.write(buffer))
+                self.io.write(|socket| $crate::net::calls::send(socket, buffer))
             }
 
             #[track_caller]
             fn write_vectored(&mut self, buffers: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
-                self.io.write(|mut socket| socket.write_vectored(buffers))
+                self.io.write(|socket| $crate::net::calls::send_vectored(socket, buffers))
             }
 
             fn flush(&mut self) -> std::io::Result<()> {

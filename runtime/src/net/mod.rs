@@ -27,6 +27,7 @@ mod cancel;
 mod readiness;
 mod source;
 
+mod calls;
 mod lookup;
 mod macros;
 mod open;

@@ -28,8 +28,13 @@ pub fn listener(address: &SockAddr) -> io::Result<Socket> {
 #[track_caller]
 pub fn accept<S: AsFd + From<Socket>>(listener: &Watched<impl AsFd>) -> io::Result<(Watched<S>, SockAddr)> {
     Source::prepare()?;
-    let (socket, peer) = listener.read(|listener| os::accept(&SockRef::from(listener)))?;
-    Ok((Watched::new(socket.into()), peer))
+    let (socket, peer) = listener.accept(|listener| os::accept(&SockRef::from(listener)))?;
+    let is_tcp = !peer.is_unix() && os::is_tcp(&socket);
+    let stream = Watched::new(socket.into());
+    if is_tcp {
+        stream.note_private_tcp();
+    }
+    Ok((stream, peer))
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -42,6 +47,11 @@ mod os {
 
     pub fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
         listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
+    }
+
+    /// A listener that was converted from a descriptor may be of any protocol.
+    pub fn is_tcp(socket: &Socket) -> bool {
+        socket.protocol().is_ok_and(|protocol| protocol == Some(socket2::Protocol::TCP))
     }
 }
 
@@ -57,5 +67,10 @@ mod os {
     pub fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
         let (socket, peer) = listener.accept()?;
         socket.set_nonblocking(true).map(|()| (socket, peer))
+    }
+
+    /// There is no portable way to ask.
+    pub fn is_tcp(_: &Socket) -> bool {
+        false
     }
 }

@@ -13,6 +13,7 @@ use crate::sys::poller::Event;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicBool, AtomicU64, Ordering::*};
 use crate::sys::time::Time;
+use crate::task;
 use crate::wait::Wait;
 use crate::wait::queue::{End, Node, Queue};
 
@@ -79,7 +80,9 @@ impl Readiness {
         if lane.events.load(Relaxed) != seen {
             return (Outcome::WITHDRAWN, None);
         }
-        let (wait, mut enlisted) = (Wait::begin(&me), 0);
+        // A kill also ends the wait of a destructor, whose call then fails.
+        let wait = if task::is_kill_deferred() { Wait::begin(&me) } else { Wait::begin_killable(&me) };
+        let mut enlisted = 0;
         // SAFETY: nothing unwinds before the node and the watches are out of their queues again.
         unsafe {
             waiters.push(End::Back, &me, &node);
@@ -128,6 +131,8 @@ impl Baton<'_> {
 impl Drop for Baton<'_> {
     fn drop(&mut self) {
         let next = win_first(&self.0.waiters.lock());
-        next.into_iter().for_each(Wakeup::send);
+        if let Some(next) = next {
+            next.send();
+        }
     }
 }

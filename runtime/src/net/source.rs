@@ -60,8 +60,8 @@ impl Source {
         self.persist(fd, direction, limit, |_, _| attempt())
     }
 
-    /// The same for a read of up to `wanted` bytes from a TCP stream, where a shorter one proves the buffer empty.
-    /// The next read then waits first, which saves a request and its reply a third of their system calls.
+    /// The same for a read of up to `wanted` bytes from a plain TCP stream, where a shorter one proves the buffer
+    /// empty. The next read then waits first, which saves a request and its reply a third of their system calls.
     #[track_caller]
     #[inline]
     pub fn read_stream(
@@ -96,14 +96,17 @@ impl Source {
     ) -> io::Result<R> {
         sched::refuse_in_simulation(BEYOND_CONTROL)?;
         wait::enter(Reason::Io);
-        let mut baton = None;
+        wait::unwind_if_killed();
+        let mut baton: Option<Baton> = None;
         loop {
             cancel::check()?;
             let mark = self.readiness.mark(direction);
-            match attempt(mark, limit.is_expired()) {
+            match attempt(mark, limit.is_expired() || is_killed()) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_expired() => {
-                    baton.take().into_iter().for_each(Baton::lay_down);
+                    if let Some(baton) = baton.take() {
+                        baton.lay_down();
+                    }
                     baton = self.wait(fd, direction, mark, &mut limit)?;
                 }
                 result => return result,
@@ -128,7 +131,7 @@ impl Source {
             (outcome, baton) =
                 sched::awaiting_descriptor(|| self.readiness.wait(mark, deadline, unsafe { cancel::watches() }));
             if outcome == Outcome::KILLED {
-                wait::unwind();
+                refuse_if_killed()?;
             }
         }
         if deadline != Time::NEVER && clock::now() >= deadline {
@@ -165,6 +168,20 @@ impl Source {
             }
         }
     }
+}
+
+fn is_killed() -> bool {
+    current::goroutine().is_some_and(|me| me.waiter.is_killed())
+}
+
+/// For a call that would wait. A goroutine that has been killed unwinds. One that cannot, because it is in a
+/// destructor, gets an error, so that a peer which has stopped reading cannot keep it alive.
+pub fn refuse_if_killed() -> io::Result<()> {
+    wait::unwind_if_killed();
+    if is_killed() && !task::is_kill_deferred() {
+        return Err(io::Error::other("the goroutine has been killed, and waits for no socket any more"));
+    }
+    Ok(())
 }
 
 /// It may return early.

@@ -1,13 +1,14 @@
 //! TCP.
 
-use super::lookup::try_each;
+use super::calls::{self, Receive};
+use super::lookup::{ip_address, try_each};
 use super::macros::{forward, forward_waiting, incoming, socket, stream, timeouts};
 use super::open;
 use super::source::Direction;
 use super::watched::{Watched, refuse_zero};
-use crate::wait::Timeout;
+use crate::wait::{self, Timeout};
 use socket2::{Domain, SockAddr, SockRef};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
@@ -44,8 +45,7 @@ impl TcpListener {
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let (io, peer) = open::accept(&self.io)?;
-        let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
-        Ok((TcpStream { io }, peer))
+        Ok((TcpStream { io }, ip_address(&peer)?))
     }
 
     forward! { std::net::TcpListener:
@@ -104,7 +104,9 @@ impl TcpStream {
 
     #[track_caller]
     fn connect_within(address: SocketAddr, limit: Timeout) -> io::Result<Self> {
+        wait::unwind_if_killed();
         let io = Watched::new(open::stream(Domain::for_address(address))?.into());
+        io.note_private_tcp();
         let address = address.into();
         // The first attempt is apart, since over loopback the second succeeds with no wait between.
         match advance_handshake(io.get(), &address) {
@@ -119,13 +121,13 @@ impl TcpStream {
     #[track_caller]
     #[inline]
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.io.read_stream(buffer.len(), |mut socket| socket.read(buffer))
+        self.io.read_stream(buffer.len(), |socket| calls::recv(socket, buffer, Receive::Take))
     }
 
     timeouts!();
 
     forward_waiting! { std::net::TcpStream:
-        read fn peek(buffer: &mut [u8]) -> usize;
+        read fn peek(buffer: &mut [u8]) -> usize = |socket| calls::recv(socket, buffer, Receive::Peek);
     }
 
     forward! { std::net::TcpStream:

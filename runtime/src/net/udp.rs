@@ -1,5 +1,6 @@
 //! UDP.
 
+use super::calls::{self, Receive, Receive::*};
 use super::lookup::{self, try_each};
 use super::macros::{forward, forward_waiting, socket, timeouts};
 use super::watched::Watched;
@@ -37,17 +38,17 @@ impl UdpSocket {
     #[track_caller]
     pub fn send_to<A: ToSocketAddrs>(&self, buffer: &[u8], address: A) -> io::Result<usize> {
         let (address, _) = lookup::resolve(address)?;
-        self.io.write(|socket| socket.send_to(buffer, address))
+        self.io.write(|socket| calls::send_to(socket, buffer, &address.into()))
     }
 
     timeouts!();
 
     forward_waiting! { std::net::UdpSocket:
-        write fn send(buffer: &[u8]) -> usize;
-        read fn recv(buffer: &mut [u8]) -> usize;
-        read fn peek(buffer: &mut [u8]) -> usize;
-        read fn recv_from(buffer: &mut [u8]) -> (usize, SocketAddr);
-        read fn peek_from(buffer: &mut [u8]) -> (usize, SocketAddr);
+        write fn send(buffer: &[u8]) -> usize = |socket| calls::send(socket, buffer);
+        read fn recv(buffer: &mut [u8]) -> usize = |socket| calls::recv(socket, buffer, Take);
+        read fn peek(buffer: &mut [u8]) -> usize = |socket| calls::recv(socket, buffer, Peek);
+        read fn recv_from(buffer: &mut [u8]) -> (usize, SocketAddr) = |socket| recv_from(socket, buffer, Take);
+        read fn peek_from(buffer: &mut [u8]) -> (usize, SocketAddr) = |socket| recv_from(socket, buffer, Peek);
     }
 
     forward! { std::net::UdpSocket:
@@ -67,4 +68,9 @@ impl UdpSocket {
         fn join_multicast_v6(group: &Ipv6Addr, interface: u32) -> ();
         fn leave_multicast_v6(group: &Ipv6Addr, interface: u32) -> ();
     }
+}
+
+fn recv_from(socket: &std::net::UdpSocket, buffer: &mut [u8], how: Receive) -> io::Result<(usize, SocketAddr)> {
+    let (length, sender) = calls::recv_from(socket, buffer, how)?;
+    Ok((length, lookup::ip_address(&sender)?))
 }

@@ -1,10 +1,12 @@
-//! What every socket and [`Pollable`](super::Pollable) is made of: a descriptor that the kernel never blocks on, its
+//! What every socket and [`Pollable`](super::Pollable) is made of: a descriptor whose calls never block, its
 //! readiness, and the mode and timeouts that its user sees.
 //!
 //! std keeps the mode and the timeouts in the kernel. Here they are kept beside the descriptor, where setting them
 //! costs no system call, and cross over only in a conversion.
 
+use super::calls;
 use super::source::{Direction, Source};
+use crate::sys::sync::Mutex;
 use crate::wait::Timeout;
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
@@ -30,6 +32,12 @@ struct Settings {
     is_nonblocking: AtomicBool,
     /// For each direction, in nanoseconds. Zero is none.
     timeouts: [AtomicU64; 2],
+    /// The socket is plain TCP, and no other code has had its descriptor. Only then does a short read prove that
+    /// nothing is queued: other protocols and kernel TLS stop at the end of a record, and an urgent byte that other
+    /// code has taken leaves a mark at which a read stops.
+    is_private_tcp: AtomicBool,
+    /// Held from a look at a blocking listener until the `accept` that follows.
+    accepting: Mutex<()>,
 }
 
 impl<T: AsFd> Watched<T> {
@@ -71,6 +79,7 @@ impl<T: AsFd> Watched<T> {
     /// The reverse of [`adopt`](Self::adopt).
     pub fn release(mut self) -> T {
         let inner = self.take().expect("it is given away once");
+        self.note_exposed();
         let socket = SockRef::from(&inner);
         // Less than the kernel's unit would mean no timeout.
         let timeout = |direction| self.timeout(direction).map(|timeout| timeout.max(Duration::from_micros(1)));
@@ -92,6 +101,37 @@ impl<T: AsFd> Watched<T> {
     #[inline]
     pub fn get(&self) -> &T {
         self.inner.as_ref().expect("it is not used once given away")
+    }
+
+    /// For a socket that has just been made, and is known to be plain TCP.
+    pub fn note_private_tcp(&self) {
+        // Only Linux's poller tells of urgent data.
+        self.settings.is_private_tcp.store(cfg!(target_os = "linux"), Relaxed);
+    }
+
+    /// Other code is about to get the descriptor.
+    pub fn note_exposed(&self) {
+        self.settings.is_private_tcp.store(false, Relaxed);
+    }
+
+    /// Waits for a connection, and takes it with `accept`.
+    ///
+    /// No flag keeps one `accept` from blocking. So if a clone has made the listener blocking, each call first looks
+    /// whether a connection is there.
+    #[track_caller]
+    pub fn accept<R>(&self, accept: impl Fn(&T) -> io::Result<R>) -> io::Result<R> {
+        self.read(|listener| {
+            let socket = SockRef::from(listener);
+            if socket.nonblocking()? {
+                return accept(listener);
+            }
+            let _alone = self.settings.accepting.lock();
+            if calls::poll_now(listener, libc::POLLIN) == 0 {
+                Err(ErrorKind::WouldBlock.into())
+            } else {
+                accept(listener)
+            }
+        })
     }
 
     pub fn set_nonblocking(&self, is_nonblocking: bool) {
@@ -148,6 +188,9 @@ impl<T: AsFd> Watched<T> {
     #[track_caller]
     #[inline]
     pub fn read_stream(&self, wanted: usize, mut attempt: impl FnMut(&T) -> io::Result<usize>) -> io::Result<usize> {
+        if !self.settings.is_private_tcp.load(Relaxed) {
+            return self.read(attempt);
+        }
         let inner = self.get();
         self.source.read_stream(inner.as_fd(), self.limit(Direction::Read), wanted, || attempt(inner))
     }

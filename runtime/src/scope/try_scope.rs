@@ -53,7 +53,9 @@ impl Context {
 }
 
 /// See [`try_scope`].
-pub struct TryScope<'scope, 'env: 'scope, E> {
+// Without `E: 'env`, the compiler asks that whatever the goroutines borrow outlive each lifetime in `E`, such as the
+// `'static` of a `Box<dyn Error>`.
+pub struct TryScope<'scope, 'env: 'scope, E: 'env> {
     scope: Scope<'scope, 'env>,
     context: Context,
     cancel: Cancel,

@@ -50,7 +50,7 @@ impl Barrier {
     /// Waits for the others. One who is killed meanwhile no longer counts as having arrived.
     #[track_caller]
     pub fn wait(&self) -> BarrierWaitResult {
-        wait::enter(Reason::Barrier);
+        Timeout::NEVER.enter(Reason::Barrier);
         let mut round = self.round.lock();
         round.arrived += 1;
         if round.arrived >= self.parties {

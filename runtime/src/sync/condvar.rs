@@ -86,6 +86,7 @@ impl Condvar {
         timeout: Duration,
     ) -> WaitTimeoutResult {
         let mut limit = Timeout::after(timeout);
+        wait::unwind_if_killed();
         while condition(guard) {
             if self.wait_within(guard, Timeout::At(limit.deadline())).0 {
                 return WaitTimeoutResult(condition(guard));

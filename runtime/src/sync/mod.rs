@@ -1,8 +1,10 @@
 //! Locks and their kin, for goroutines and plain threads in any mix.
 //!
-//! Waiting for one frees the goroutine's thread, and can be [killed](crate::Goroutine::kill). std's locks are correct
-//! in a goroutine too, but each waiter keeps a thread. As in `parking_lot`, nothing is poisoned, so guards come
-//! without a `Result`.
+//! Waiting for one frees the goroutine's thread. std's locks are correct in a goroutine too, but each waiter keeps a
+//! thread. As in `parking_lot`, nothing is poisoned, so guards come without a `Result`.
+//!
+//! A goroutine that has been [killed](crate::Goroutine::kill) unwinds in any call here that can wait, even if the lock
+//! is free, and takes nothing. Calls that never wait, such as `try_lock`, a notification or an unlock, never unwind.
 
 mod barrier;
 mod condvar;

@@ -74,7 +74,7 @@ impl<T: ?Sized> Mutex<T> {
     #[inline(always)]
     #[track_caller]
     fn lock_within(&self, limit: Timeout) -> Option<MutexGuard<'_, T>> {
-        wait::enter(Reason::Mutex);
+        limit.enter(Reason::Mutex);
         self.raw.lock(limit).then(|| MutexGuard { lock: self, _access: PhantomData })
     }
 }

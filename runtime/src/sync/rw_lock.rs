@@ -75,14 +75,14 @@ impl<T: ?Sized> RwLock<T> {
     #[inline(always)]
     #[track_caller]
     fn read_within(&self, limit: Timeout) -> Option<RwLockReadGuard<'_, T>> {
-        wait::enter(Reason::Read);
+        limit.enter(Reason::Read);
         self.raw.take(1, limit).then(|| RwLockReadGuard { lock: self })
     }
 
     #[inline(always)]
     #[track_caller]
     fn write_within(&self, limit: Timeout) -> Option<RwLockWriteGuard<'_, T>> {
-        wait::enter(Reason::Write);
+        limit.enter(Reason::Write);
         self.raw.take(MOST, limit).then(|| RwLockWriteGuard { lock: self })
     }
 }

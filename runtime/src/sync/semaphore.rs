@@ -92,7 +92,7 @@ impl Semaphore {
     #[inline(always)]
     #[track_caller]
     fn acquire_within(&self, count: usize, limit: Timeout) -> Option<Permit<'_>> {
-        wait::enter(Reason::Semaphore);
+        limit.enter(Reason::Semaphore);
         self.0.take(count, limit).then(|| Permit { semaphore: self, count })
     }
 

@@ -111,7 +111,7 @@ impl WaitGroup {
 
     #[track_caller]
     fn wait_within(&self, limit: Timeout) -> bool {
-        wait::enter(Reason::WaitGroup);
+        limit.enter(Reason::WaitGroup);
         let is_zero = self.reaches_zero(limit);
         wait::catch_up_with_shutdown();
         is_zero

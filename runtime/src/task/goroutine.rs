@@ -5,6 +5,7 @@ use crate::sched::{Priority, Reason, Shared, State, running};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
+use std::cell::Cell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
@@ -58,13 +59,14 @@ impl Goroutine {
         self.0.unpark();
     }
 
-    /// Has the goroutine unwind, running its destructors, when it next has to wait or calls [`checkpoint`] or
-    /// [`yield_now`]. If it is waiting now, it does so now; if it has not started, its closure is dropped instead.
+    /// Has the goroutine unwind, running its destructors, at its next call that can wait, whether or not that call
+    /// would have to, and at [`checkpoint`] and [`yield_now`]. If it is waiting now, it does so now; if it has not
+    /// started, its closure is dropped instead. Like a panic, the unwinding poisons std's locks that it holds.
     ///
     /// This does not wait. A goroutine that catches the unwinding is unwound again at the next such point. A kill is
-    /// put off while the goroutine is unwinding, in the destructors of its goroutine-locals, and under
-    /// [`defer_kill`]. With `panic = "abort"` nothing can unwind, and the goroutine stays parked at that point for
-    /// ever. A plain thread cannot be killed.
+    /// put off while the goroutine is unwinding and in the destructors of its goroutine-locals, where a socket call
+    /// that would wait fails instead. [`defer_kill`] puts off both. With `panic = "abort"` nothing can unwind, and the
+    /// goroutine stays parked at that point for ever. A plain thread cannot be killed.
     ///
     /// ```
     /// let sleeper = gmp::spawn(|| gmp::sleep(std::time::Duration::MAX));
@@ -206,13 +208,43 @@ pub fn blocking<T>(f: impl FnOnce() -> T) -> T {
 /// assert_eq!(worker.join().unwrap(), "finished");
 /// ```
 pub fn defer_kill() -> KillGuard {
-    KillGuard { _shield: Shield::raise() }
+    let owner = caller_id();
+    if owner.is_some() {
+        GUARDS.set((owner, guards_of(owner) + 1));
+    }
+    KillGuard { owner, _shield: Shield::raise() }
+}
+
+// The id of the goroutine that last made a `KillGuard` on this fiber, and how many it holds.
+thread_local!(static GUARDS: Cell<(Option<u64>, usize)> = const { Cell::new((None, 0)) });
+
+fn caller_id() -> Option<u64> {
+    current::goroutine().map(|me| me.id())
+}
+
+fn guards_of(goroutine: Option<u64>) -> usize {
+    let (owner, count) = GUARDS.get();
+    if owner == goroutine { count } else { 0 }
+}
+
+/// Whether the caller holds a [`KillGuard`]. The runtime's own reasons to put off a kill do not count.
+pub(crate) fn is_kill_deferred() -> bool {
+    guards_of(caller_id()) > 0
 }
 
 /// See [`defer_kill`].
 #[must_use = "kills are put off only while the guard lives"]
 pub struct KillGuard {
+    owner: Option<u64>,
     _shield: Shield,
+}
+
+impl Drop for KillGuard {
+    fn drop(&mut self) {
+        if let Some(rest) = guards_of(self.owner).checked_sub(1) {
+            GUARDS.set((self.owner, rest));
+        }
+    }
 }
 
 impl fmt::Debug for KillGuard {

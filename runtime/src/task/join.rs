@@ -1,9 +1,10 @@
 //! Waiting for a goroutine's result.
 
+use super::abort;
 use super::error::JoinError;
 use super::goroutine::Goroutine;
 use crate::sched::current::Shield;
-use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Shared};
+use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Shared, contain};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -15,7 +16,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-/// The right to a goroutine's result. Dropping it lets the goroutine run on, detached.
+/// The right to a goroutine's result. Dropping it lets the goroutine run on, detached. If the result is there
+/// already, the drop destroys it, and a panic in that destructor is only printed.
 pub struct JoinHandle<T> {
     goroutine: ManuallyDrop<Goroutine>,
     result: PhantomData<T>,
@@ -68,7 +70,8 @@ impl<T> JoinHandle<T> {
             self.goroutine.kill();
             let shield = Shield::raise();
             self.wait(Time::NEVER, site);
-            drop((self.into_result(), shield));
+            contain(|| drop(self.into_result()));
+            drop(shield);
             wait::unwind();
         }
         self.into_result()
@@ -77,6 +80,9 @@ impl<T> JoinHandle<T> {
     #[inline(always)]
     fn wait(&mut self, deadline: Time, site: &'static Location) -> Outcome {
         wait::enter_at(Reason::Join, site);
+        if wait::is_kill_due() {
+            return Outcome::KILLED;
+        }
         // SAFETY: this is the handle, borrowed exclusively.
         unsafe { wait::join(&self.goroutine.0, deadline) }
     }
@@ -140,7 +146,10 @@ impl<T> Drop for JoinHandle<T> {
             match record.as_ref().life.detach() {
                 Detached::Wholly { is_last: false } => {}
                 Detached::Wholly { is_last: true } => Record::free(record),
-                Detached::WithResult => JoinError::discard::<T>(Shared::from_raw(record).payload.take()),
+                Detached::WithResult => {
+                    abort::if_unwinding(record.as_ref());
+                    contain(|| JoinError::discard::<T>(Shared::from_raw(record).payload.take()));
+                }
             }
         }
     }

@@ -9,9 +9,12 @@ use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 /// The goroutines that had not finished at a [shutdown](crate::Runtime::shutdown)'s limit, and were killed; or that a
-/// [`stop`](crate::Handle::stop) has not ended.
+/// [`stop`](crate::Handle::stop) has not ended. A shutdown that has given up on a destructor returns this too.
 #[derive(Clone)]
-pub struct Leftovers(Vec<Leftover>);
+pub struct Leftovers {
+    goroutines: Vec<Leftover>,
+    has_unfinished_destructors: bool,
+}
 
 /// One of the [`Leftovers`].
 #[derive(Clone, Debug)]
@@ -29,7 +32,17 @@ impl RefUnwindSafe for Leftover {}
 impl Leftovers {
     /// All of them.
     pub fn goroutines(&self) -> &[Leftover] {
-        &self.0
+        &self.goroutines
+    }
+
+    /// Whether the shutdown returned before every destructor had run: those of goroutines that have not stopped, of
+    /// thread-locals, or a [worker's last hook](crate::RuntimeBuilder::on_worker_stop). They go on in the background.
+    pub fn has_unfinished_destructors(&self) -> bool {
+        self.has_unfinished_destructors
+    }
+
+    fn of(goroutines: Vec<Leftover>) -> Result<(), Self> {
+        if goroutines.is_empty() { Ok(()) } else { Err(Self { goroutines, has_unfinished_destructors: false }) }
     }
 }
 
@@ -55,10 +68,19 @@ impl Member for Fate<'_> {
 /// They are grouped as in a [`Dump`](crate::Dump). Twenty groups are shown, those that the kill has not ended first.
 impl fmt::Display for Leftovers {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut fates = Vec::from_iter(self.0.iter().map(|left| Fate(&left.seen, left.seen.record.life.is_done())));
+        if self.goroutines.is_empty() {
+            return f.write_str("the shutdown gave up waiting for a thread-local's destructor or a worker's hook");
+        }
+        let mut fates =
+            Vec::from_iter(self.goroutines.iter().map(|left| Fate(&left.seen, left.seen.record.life.is_done())));
         fates.sort_by_key(|fate| fate.1);
+        let has_all_ended = fates.iter().all(|fate| fate.1);
         let plural = if fates.len() == 1 { "" } else { "s" };
-        write!(f, "{} goroutine{plural} did not finish before the shutdown:{}", fates.len(), Listing::short(&fates))
+        write!(f, "{} goroutine{plural} did not finish before the shutdown:{}", fates.len(), Listing::short(&fates))?;
+        if self.has_unfinished_destructors && has_all_ended {
+            f.write_str("\nit also gave up waiting for a destructor or a worker's hook")?;
+        }
+        Ok(())
     }
 }
 
@@ -76,12 +98,17 @@ pub(super) fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
     let others = live.iter().filter(|record| Some(record.id()) != caller && !record.is_resting());
     let leftover = |seen: Seen| Leftover { goroutine: Goroutine(seen.record.clone()), state: seen.state, seen };
     let left = Vec::from_iter(others.cloned().filter_map(Seen::of).map(leftover));
-    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+    Leftovers::of(left)
 }
 
 pub(super) fn merge(first: Result<(), Leftovers>, second: Result<(), Leftovers>) -> Result<(), Leftovers> {
     let mut seen = HashSet::new();
-    let both = [first, second].into_iter().filter_map(Result::err).flat_map(|left| left.0);
+    let both = [first, second].into_iter().filter_map(Result::err).flat_map(|left| left.goroutines);
     let left: Vec<_> = both.filter(|left| seen.insert(left.goroutine.id())).collect();
-    if left.is_empty() { Ok(()) } else { Err(Leftovers(left)) }
+    Leftovers::of(left)
+}
+
+pub(super) fn with_unfinished_destructors(outcome: Result<(), Leftovers>) -> Result<(), Leftovers> {
+    let goroutines = outcome.err().map_or_else(Vec::new, |left| left.goroutines);
+    Err(Leftovers { goroutines, has_unfinished_destructors: true })
 }

@@ -1,5 +1,6 @@
 //! Goroutines and runtimes, as users call them.
 
+pub(crate) mod abort;
 pub(crate) mod body;
 mod builder;
 mod deadlock;
@@ -19,10 +20,12 @@ mod runtime_builder;
 mod shutdown;
 mod spawn;
 mod thread_lock;
+mod uncaught;
 
 pub use builder::Builder;
 pub use deadlock::{Deadlock, Waiting};
 pub use error::JoinError;
+pub(crate) use goroutine::is_kill_deferred;
 pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
 };

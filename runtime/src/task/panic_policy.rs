@@ -2,12 +2,11 @@
 
 use super::error::JoinError;
 use crate::sched::{contain, current};
-use crate::sys;
 use std::fmt;
 use std::sync::Arc;
 
-/// What a runtime does about a goroutine that has panicked, once it is certain that nobody will join it: when it has
-/// ended and its handle is gone. See [`RuntimeBuilder::unjoined_panics`](crate::RuntimeBuilder::unjoined_panics).
+/// What a runtime does about a goroutine that has panicked, once it is certain that nobody will join it: when the
+/// panic is not caught and the handle is gone. See [`RuntimeBuilder::unjoined_panics`](crate::RuntimeBuilder::unjoined_panics).
 ///
 /// The panic hook has printed the message by then, whatever the policy. A [`scope`](crate::scope) answers for its
 /// own goroutines, by panicking.
@@ -17,7 +16,8 @@ pub enum PanicPolicy {
     /// Nothing more: the program goes on.
     #[default]
     Report,
-    /// The process aborts, as in Go.
+    /// The process aborts, as in Go. If the handle is gone when the goroutine panics, none of its destructors runs, so
+    /// nobody who waits for a channel, lock or wait group that it holds goes on.
     Abort,
     /// This is called, by the goroutine or by whoever drops its handle. See [`PanicPolicy::call`].
     Call(Arc<dyn Fn(JoinError) + Send + Sync>),
@@ -46,7 +46,7 @@ impl PanicPolicy {
     pub(super) fn apply(self, error: JoinError) {
         match self {
             Self::Report => {}
-            Self::Abort => sys::fatal(format_args!("{error}, and nobody joins it")),
+            Self::Abort => super::abort::abort(error),
             Self::Call(handler) => contain(|| handler(error)),
         }
     }

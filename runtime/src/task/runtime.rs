@@ -64,18 +64,19 @@ impl Runtime {
     /// outside the runtime are refused from the start. [`Sliced`](crate::Sliced) tasks finish too, and those that are
     /// left idle then end.
     ///
-    /// It waits for the killed to unwind, but gives up once none has ended for a quarter of a second. A goroutine
-    /// that is stuck in the kernel or in a loop keeps its stack and thread, and the runtime's last threads end when
-    /// it does.
+    /// It waits for the killed to unwind, and for the destructors of thread-locals. Past the limit, it gives up once
+    /// none has ended for a quarter of a second. A goroutine that is stuck in the kernel or in a loop keeps its stack
+    /// and thread, and the runtime's last threads end when it does.
     ///
     /// # Errors
-    /// The goroutines that had to be killed.
+    /// If goroutines had to be killed, or it [gave up on a destructor](Leftovers::has_unfinished_destructors).
     pub fn shutdown(mut self, limit: Duration) -> Result<(), Leftovers> {
         self.is_shut_down = true;
         shutdown::shut_down(&self.handle.0, limit)
     }
 
-    /// The same as [`shutdown`](Self::shutdown) with no limit: it waits for every goroutine, for ever if one does.
+    /// The same as [`shutdown`](Self::shutdown) with no limit: it waits for every goroutine and every destructor,
+    /// for ever if one does.
     ///
     /// ```
     /// let runtime = gmp::Runtime::new()?;

@@ -28,7 +28,7 @@ pub struct RuntimeBuilder {
 
 impl RuntimeBuilder {
     /// How many Ps there are, from 1 to 4096. The default is `GOMAXPROCS` if that is set, or else the number of
-    /// processors that the process may use.
+    /// processors that the process may use, within the CPU quotas of its cgroups.
     ///
     /// It is not a limit on processor use: a goroutine that never yields goes on without a P.
     pub fn procs(mut self, procs: usize) -> Self {
@@ -123,6 +123,9 @@ impl RuntimeBuilder {
 
     /// What happens to a panic that nobody joins. By default it is printed, and the program goes on.
     pub fn unjoined_panics(mut self, policy: PanicPolicy) -> Self {
+        if let PanicPolicy::Abort = policy {
+            super::abort::prepare();
+        }
         self.hooks.panic = Some(Arc::new(policy));
         self
     }
@@ -174,7 +177,13 @@ impl RuntimeBuilder {
 
 fn default_procs() -> io::Result<usize> {
     let asked = env::parse("GOMAXPROCS", &valid_procs(), |text| text.parse().ok().and_then(in_range))?;
-    Ok(asked.unwrap_or_else(|| num_cpus::get().min(MOST_PROCS)))
+    Ok(asked.unwrap_or_else(|| usable_processors().min(MOST_PROCS)))
+}
+
+/// `num_cpus` reads the CPU quota of the process's own cgroup only. std reads those of its parents too.
+fn usable_processors() -> usize {
+    let within_quotas = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+    num_cpus::get().min(within_quotas)
 }
 
 pub(super) fn check_procs(procs: usize) -> io::Result<usize> {

@@ -1,6 +1,6 @@
 //! Waiting for a runtime to end, within bounds.
 
-use super::leftovers::{Leftovers, list_others, merge};
+use super::leftovers::{Leftovers, list_others, merge, with_unfinished_destructors};
 use crate::sched::current::Shield;
 use crate::sched::{Scheduler, Shift};
 use crate::sys::clock;
@@ -18,7 +18,9 @@ fn count_others(scheduler: &Scheduler) -> usize {
 
 /// Waits for `is_done`, which must hold once all goroutines have finished, and works meanwhile if it has a shift.
 fn wait_until(shift: Option<&Shift>, deadline: Time, is_done: impl Fn() -> bool) -> bool {
-    shift.filter(|_| !is_done() && clock::now() < deadline).into_iter().for_each(|shift| shift.work_until(deadline));
+    if let Some(shift) = shift.filter(|_| !is_done() && clock::now() < deadline) {
+        shift.work_until(deadline);
+    }
     poll_until(deadline, is_done)
 }
 
@@ -37,23 +39,33 @@ pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers
     }
     let (_shield, is_inside, others) = (Shield::raise(), scheduler.runs_caller(), || count_others(scheduler));
     scheduler.close();
+    let deadline = clock::now() + limit;
+    // Destructors get the rest of the limit, and beyond it a moment after each sign of progress.
+    let patience = || deadline.max(clock::now() + GRACE);
     let (mut outcome, mut count) = (Ok(()), 0);
     scheduler.with_shift(|shift| {
-        wait_until(shift, clock::now() + limit, || scheduler.unfinished() <= is_inside.into());
+        wait_until(shift, deadline, || scheduler.unfinished() <= is_inside.into());
         if scheduler.goroutines() > 0 {
             // Once the killing has begun, a queued goroutine may be refused and gone before it can be listed.
             let before = list_others(&scheduler.live());
             scheduler.kill_all(|live| outcome = merge(before, list_others(live)));
         }
         count = others();
-        while count > 0 && wait_until(shift, clock::now() + GRACE, || others() < count) {
+        while count > 0 && wait_until(shift, patience(), || others() < count) {
             count = others();
         }
     });
-    if count == 0 && !is_inside {
-        // What remains is the fibers' thread-locals, whose destructors could block too.
+    if count > 0 {
+        // This adds idle sliced tasks that are stuck in the destructor of their closure.
+        return with_unfinished_destructors(merge(outcome, list_others(&scheduler.live())));
+    }
+    if !is_inside {
+        // What remains is the fibers' thread-locals, and the workers' hooks and thread-locals.
         let mut fibers = usize::MAX;
-        while !poll_until(clock::now() + GRACE, || scheduler.is_dismantled()) && scheduler.fibers_left() < fibers {
+        while !poll_until(patience(), || scheduler.is_dismantled()) {
+            if scheduler.fibers_left() >= fibers {
+                return with_unfinished_destructors(outcome);
+            }
             fibers = scheduler.fibers_left();
         }
     }

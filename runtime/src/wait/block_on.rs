@@ -25,6 +25,7 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let mut poll = |waker: &Waker| future.as_mut().poll(&mut Context::from_waker(waker));
     let lazy = LazySignal::default();
     super::enter(Reason::Future);
+    super::unwind_if_killed();
     if let Poll::Ready(output) = lazy.lend(&mut poll) {
         return output;
     }

@@ -1,6 +1,6 @@
 //! How long a call may wait. The clock is read only if the call does wait.
 
-use crate::sched::Outcome;
+use crate::sched::{Outcome, Reason};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use std::time::{Duration, Instant};
@@ -29,6 +29,16 @@ impl Timeout {
     #[inline(always)]
     pub fn is_expired(self) -> bool {
         matches!(self, Self::Expired)
+    }
+
+    /// Begins a public call with this timeout. If the call may wait, a kill unwinds here, whether or not it would have.
+    #[track_caller]
+    #[inline(always)]
+    pub fn enter(self, reason: Reason) {
+        super::enter(reason);
+        if !self.is_expired() {
+            super::unwind_if_killed();
+        }
     }
 
     /// When the wait must end. A duration counts from the first call of this method.

@@ -80,3 +80,46 @@ fn at_the_limit_a_busy_task_is_a_leftover_and_an_idle_one_is_not() {
         });
     }
 }
+
+/// Longer than a shutdown waits beyond its limit.
+const SLOW: std::time::Duration = ms(700);
+
+thread_local!(static KEPT: std::cell::Cell<Option<OnDrop>> = const { std::cell::Cell::new(None) });
+
+#[test]
+fn a_drain_waits_for_slow_destructors() {
+    let places: [fn(&Runtime, OnDrop) -> Option<Sliced>; 2] = [
+        |runtime, value| {
+            runtime.run(|| KEPT.set(Some(value)));
+            None
+        },
+        |runtime, value| {
+            Some(sliced_on(runtime, move || {
+                let _kept = &value;
+                Step::Idle
+            }))
+        },
+    ];
+    for place in places {
+        watchdog(move || {
+            let (runtime, drops) = (runtime(2), Drops::default());
+            let _task = place(&runtime, drops.token_after(|| std::thread::sleep(SLOW)));
+            runtime.drain();
+            assert_eq!(drops.count(), 1);
+        });
+    }
+}
+
+#[test]
+fn a_shutdown_that_gives_up_on_a_destructor_says_so() {
+    watchdog(|| {
+        let (runtime, drops, gate) = (runtime(2), Drops::default(), Latch::new(1));
+        let held = gate.clone();
+        runtime.run(|| KEPT.set(Some(drops.token_after(move || held.block_thread()))));
+        let left = runtime.shutdown(ms(1)).unwrap_err();
+        assert!(left.has_unfinished_destructors() && left.goroutines().is_empty());
+        assert_contains(left, "gave up waiting for a thread-local's destructor");
+        gate.signal();
+        eventually(|| drops.count() == 1);
+    });
+}

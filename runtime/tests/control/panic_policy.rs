@@ -90,3 +90,85 @@ fn a_handler_may_wait_and_may_panic() {
         runtime.shutdown(HANG / 2).unwrap();
     });
 }
+
+/// Ends the process with success, as one does who takes the goroutine's work for done. Whatever ends a wait in a
+/// destructor could be followed by this.
+fn going_on() -> OnDrop {
+    on_drop(|| std::process::exit(0))
+}
+
+#[test]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn abort_comes_before_anything_that_waits_for_the_goroutine_can_go_on() {
+    let child = child(|| {
+        let (runtime, gate) = (with_policy(PanicPolicy::Abort), Latch::new(1));
+        let (opened, (tx, rx)) = (gate.clone(), chan::bounded::<()>(0));
+        let fail = move || -> Step {
+            let _held = (going_on(), tx.clone());
+            opened.wait();
+            panic!("half done")
+        };
+        let group = gmp::sync::WaitGroup::new();
+        runtime.run(|| match &*std::env::var("CASE").unwrap() {
+            "goroutine" => drop(gmp::spawn(fail)),
+            "group" => drop(group.go(fail)),
+            "set" => _ = gmp::JoinSet::new().spawn(fail),
+            "sliced" => gmp::Sliced::new(fail).wake(),
+            _ => {
+                let gate = gate.clone();
+                gmp::spawn(move || {
+                    let _held = (going_on(), fail);
+                    gate.wait();
+                    gmp::scope(|scope| _ = scope.spawn(|| panic!("half done")));
+                });
+            }
+        });
+        gate.signal();
+        group.wait();
+        _ = rx.recv();
+    });
+    for case in ["goroutine", "group", "set", "sliced", "scope"] {
+        let ended = child.run_with(&[("CASE", case)]);
+        assert_contains(&ended.assert_signal(libc::SIGABRT).stderr, "half done, and nobody joins it");
+    }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn abort_stops_one_who_drops_the_handle_of_a_goroutine_that_is_unwinding() {
+    let ended = child(|| {
+        let (runtime, (tx, rx)) = (with_policy(PanicPolicy::Abort), chan::bounded::<()>(0));
+        let handle = runtime.spawn(move || {
+            let _held = (tx, on_drop(gmp::park));
+            panic_quietly::<()>()
+        });
+        rx.recv().unwrap_err();
+        drop(handle);
+        std::process::exit(0);
+    })
+    .run();
+    assert_contains(&ended.assert_signal(libc::SIGABRT).stderr, "panicked, and nobody joins it");
+}
+
+#[test]
+fn under_abort_a_panic_that_is_caught_or_joined_and_a_kill_run_their_destructors() {
+    in_own_process(|| {
+        let (runtime, drops) = (with_policy(PanicPolicy::Abort), Drops::default());
+        let holding = |action: fn()| {
+            let token = drops.token();
+            move || {
+                let _token = token;
+                action()
+            }
+        };
+        let caught = std::panic::AssertUnwindSafe(holding(panic_quietly));
+        runtime.spawn(|| std::panic::catch_unwind(caught).is_err());
+        runtime.spawn(holding(panic_quietly)).join().unwrap_err();
+        runtime.spawn(holding(|| {
+            gmp::current().kill();
+            gmp::park();
+        }));
+        runtime.drain();
+        assert_eq!(drops.count(), 3);
+    });
+}

@@ -126,3 +126,117 @@ fn a_socket_outlives_the_runtimes_that_it_has_waited_in() {
         assert_eq!(read_byte(&near).unwrap(), 8);
     });
 }
+
+#[test]
+fn a_kill_unwinds_at_a_call_that_need_not_wait() {
+    let loops: [fn() -> io::Result<()>; 3] = [
+        || flood(gmp::net::Pollable::new(std::fs::File::create("/dev/null")?)?),
+        || {
+            let (near, mut far) = tcp_pair();
+            far.write_all(&[7])?;
+            loop {
+                near.peek(&mut [0])?;
+            }
+        },
+        || {
+            let (sender, nobody) = (gmp::net::UnixDatagram::unbound()?, unix_address());
+            loop {
+                assert_fails(sender.send_to_addr(b"", &nobody), ErrorKind::ConnectionRefused);
+            }
+        },
+    ];
+    in_goroutine(move || {
+        for endless in loops {
+            let busy = gmp::spawn(endless);
+            eventually(|| busy.goroutine().state() != State::Idle);
+            gmp::sleep(ms(2));
+            kill_and_join(busy);
+        }
+    });
+}
+
+/// A value whose destructor makes a call, and the way to that call's result.
+fn calling_on_drop(
+    call: impl FnOnce() -> io::Result<()> + Send + 'static,
+) -> (OnDrop, gmp::chan::Receiver<io::Result<()>>) {
+    let (tx, rx) = gmp::chan::unbounded();
+    (on_drop(move || tx.send(call()).unwrap()), rx)
+}
+
+#[test]
+fn every_wait_fails_in_a_destructor_that_a_kill_runs() {
+    gmp::goroutine_local!(static LOCAL: std::cell::Cell<Option<OnDrop>> = Default::default());
+    let places: [fn(OnDrop); 2] = [
+        |_on_the_stack| gmp::park(),
+        |value| {
+            LOCAL.set(Some(value));
+            gmp::park();
+        },
+    ];
+    in_goroutine(move || {
+        for wait in ENDLESS_WAITS {
+            for place in places {
+                let (value, result) = calling_on_drop(wait);
+                kill_and_join(waiting(move || place(value)));
+                assert_contains(result.recv().unwrap().unwrap_err(), "has been killed");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_kill_ends_the_wait_of_a_destructor_that_a_panic_runs() {
+    in_goroutine(|| {
+        for wait in ENDLESS_WAITS {
+            let (value, result) = calling_on_drop(wait);
+            let stuck = waiting(move || {
+                let _value = value;
+                panic_quietly::<()>()
+            });
+            stuck.goroutine().kill();
+            assert!(stuck.join().unwrap_err().is_panic());
+            assert_contains(result.recv().unwrap().unwrap_err(), "has been killed");
+        }
+    });
+}
+
+#[test]
+fn a_destructor_that_a_kill_runs_may_make_ready_calls_and_may_wait_under_a_guard() {
+    in_goroutine(|| {
+        let (mut near, mut far) = tcp_pair();
+        let (value, result) = calling_on_drop(move || {
+            near.write_all(&[1])?;
+            let _guard = gmp::defer_kill();
+            read_byte(&near).map(drop)
+        });
+        let killed = waiting(move || {
+            let _value = value;
+            gmp::park();
+        });
+        killed.goroutine().kill();
+        assert_eq!(read_byte(&far).unwrap(), 1);
+        eventually(|| killed.goroutine().state() == State::Waiting || killed.is_finished());
+        far.write_all(&[2]).unwrap();
+        result.recv().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn neither_a_guard_nor_a_context_of_one_goroutine_reaches_the_next_on_its_fiber() {
+    with_procs(1, |runtime| {
+        runtime.run(|| {
+            let (cancelled, _) = Context::background().with_cancel();
+            let first = gmp::spawn(move || {
+                std::mem::forget(gmp::defer_kill());
+                with_context(&cancelled, panic_quietly::<()>)
+            });
+            first.join().unwrap_err();
+            let (value, result) = calling_on_drop(|| read_byte(&tcp_pair().0).map(drop));
+            kill_and_join(waiting(move || {
+                let _value = value;
+                read_byte(&tcp_pair().0)
+            }));
+            assert_contains(result.recv().unwrap().unwrap_err(), "has been killed");
+        })
+    });
+}

@@ -100,3 +100,34 @@ fn pieces_of_any_size_arrive_in_order() {
         assert!(sent == received);
     });
 }
+
+#[test]
+fn data_behind_an_urgent_byte_that_was_taken_is_seen() {
+    with_fresh_and_polled_streams(|near, mut far| {
+        far.write_all(b"before").unwrap();
+        SockRef::from(&far).send_out_of_band(b"!").unwrap();
+        far.write_all(b"after").unwrap();
+        await_event(&near, libc::POLLPRI);
+        SockRef::from(&near).recv_out_of_band(&mut [std::mem::MaybeUninit::new(0)]).unwrap();
+        settle();
+        assert_eq!(read_some(&near).unwrap(), b"before");
+        assert_eq!(read_some(&near).unwrap(), b"after");
+    });
+}
+
+/// As with kernel TLS and SCTP, each read stops at the end of a record.
+#[test]
+fn each_record_of_a_converted_descriptor_is_seen() {
+    with_procs(1, |runtime| {
+        runtime.run(|| {
+            let (near, far) = socket2::Socket::pair(socket2::Domain::UNIX, socket2::Type::SEQPACKET, None).unwrap();
+            let near = TcpStream::from(std::os::fd::OwnedFd::from(near));
+            near.set_read_timeout(Some(ms(1))).unwrap();
+            assert_fails(read_byte(&near), ErrorKind::WouldBlock);
+            near.set_read_timeout(None).unwrap();
+            far.send(b"one").and(far.send(b"two")).unwrap();
+            settle();
+            assert_eq!([read_some(&near).unwrap(), read_some(&near).unwrap()], [b"one", b"two"]);
+        })
+    });
+}

@@ -61,7 +61,8 @@ fn gomaxprocs_sets_the_default_number_of_ps() {
         assert_eq!(runtime(5).procs(), 5);
         println!("[{} {}]", gmp::Handle::current().procs(), Runtime::new().unwrap().procs());
     });
-    for (text, procs) in [("1", 1), ("3", 3), (" 7 ", 7), ("", num_cpus::get())] {
+    let usable = num_cpus::get().min(std::thread::available_parallelism().unwrap().get());
+    for (text, procs) in [("1", 1), ("3", 3), (" 7 ", 7), ("", usable)] {
         assert_contains(
             &child.run_with(&[("GOMAXPROCS", text)]).assert_success().stdout,
             &format!("[{procs} {procs}]"),

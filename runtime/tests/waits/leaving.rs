@@ -278,3 +278,88 @@ fn one_who_is_killed_at_a_barrier_no_longer_counts() {
         assert!(barrier.wait().is_leader() && !second.join().unwrap());
     });
 }
+
+fn finished<T: Send + 'static>(value: T) -> JoinHandle<T> {
+    let handle = gmp::spawn(|| value);
+    while !handle.is_finished() {
+        std::thread::yield_now();
+    }
+    handle
+}
+
+#[test]
+fn a_kill_unwinds_at_a_lock_or_join_that_need_not_wait() {
+    let calls: [fn(&dyn Fn()); 13] = [
+        |kill| after(kill, Mutex::new(()), |mutex| drop(mutex.lock())),
+        |kill| after(kill, Mutex::new(()), |mutex| drop(mutex.try_lock_for(HOUR))),
+        |kill| after(kill, RwLock::new(()), |lock| drop(lock.read())),
+        |kill| after(kill, RwLock::new(()), |lock| drop(lock.write())),
+        |kill| after(kill, Semaphore::new(1), |permits| drop(permits.acquire())),
+        |kill| after(kill, Barrier::new(1), |barrier| _ = barrier.wait()),
+        |kill| after(kill, WaitGroup::new(), |group| group.wait()),
+        |kill| after(kill, Mutex::new(()).lock(), |mut guard| Condvar::new().wait_while(&mut guard, |()| false)),
+        |kill| after(kill, finished(()), |handle| _ = handle.join()),
+        |kill| after(kill, finished(()), |mut handle| _ = handle.wait_timeout(HOUR)),
+        |kill| after(kill, async {}, gmp::block_on),
+        |kill| after(kill, (), |()| gmp::scope(|_| ())),
+        |kill| {
+            let task = gmp::Sliced::new(|| gmp::Step::Done);
+            task.wake();
+            task.join().unwrap();
+            after(kill, task, |task| _ = task.join());
+        },
+    ];
+
+    fn after<T>(kill: &dyn Fn(), ready: T, call: impl FnOnce(T)) {
+        kill();
+        call(ready);
+    }
+
+    in_goroutine(move || {
+        for (index, call) in calls.into_iter().enumerate() {
+            let outcome = gmp::spawn(move || call(&|| gmp::current().kill())).join();
+            assert!(outcome.is_err_and(|error| error.is_killed()), "call {index} went on");
+        }
+    });
+}
+
+#[test]
+fn a_killed_goroutine_takes_no_free_lock_but_may_try_one() {
+    static LOCK: Mutex<u32> = Mutex::new(0);
+    in_goroutine(|| {
+        let killed = gmp::spawn(|| {
+            gmp::current().kill();
+            *LOCK.try_lock().unwrap() += 1;
+            *LOCK.lock() += 10;
+        });
+        assert!(killed.join().unwrap_err().is_killed());
+        assert_eq!(*LOCK.try_lock().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_kill_poisons_a_std_lock_as_a_panic_does() {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    in_goroutine(|| {
+        kill_and_join(waiting(|| {
+            let _guard = LOCK.lock();
+            gmp::park();
+        }));
+        assert!(LOCK.is_poisoned());
+    });
+}
+
+#[test]
+fn a_result_whose_destructor_panics_spares_whoever_drops_the_handle() {
+    in_goroutine(|| {
+        let drops = Drops::default();
+        let result = || (on_drop(panic_quietly), drops.token());
+        drop(finished(result()));
+        drop(finished(result()).into_future());
+        gmp::scope(|scope| {
+            let member = scope.spawn(result);
+            eventually(|| member.is_finished());
+        });
+        assert_eq!(drops.count(), 3);
+    });
+}

@@ -351,3 +351,62 @@ fn a_killed_try_scope_waits_even_if_its_cancellation_drops_a_cause_that_panics()
         assert_eq!(drops.count(), 1);
     });
 }
+
+type BoxedError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Each error type has a lifetime of its own, which must not become that of the loan.
+#[test]
+fn a_try_scope_lends_locals_whatever_its_error_type() {
+    fn boxed(words: &[String], total: &mut u32) -> Result<(), BoxedError> {
+        let context = Context::background();
+        context.try_scope(|scope| {
+            scope.spawn(|context| {
+                context.check()?;
+                *total = words[0].parse()?;
+                scope.try_spawn(|_| Ok(words[1].parse::<u32>().map(drop)?));
+                Ok(())
+            });
+        })
+    }
+
+    fn constant(words: &[String]) -> Result<(), &'static str> {
+        gmp::try_scope(|scope| scope.spawn(|_| if words.is_empty() { Ok(()) } else { Err("some") }))
+    }
+
+    fn borrowed<'a>(words: &'a [String], skip: &usize) -> Result<(), std::borrow::Cow<'a, str>> {
+        gmp::try_scope(|scope| scope.spawn(|_| Err(words[*skip].as_str().into())))
+    }
+
+    fn generic<E: Send>(fail: impl Fn() -> E + Sync) -> Result<(), E> {
+        gmp::try_scope(|scope| scope.spawn(|_| Err(fail())))
+    }
+
+    in_goroutine(|| {
+        let (words, mut total) = (["7", "x"].map(String::from), 0);
+        assert!(boxed(&words, &mut total).unwrap_err().is::<std::num::ParseIntError>());
+        assert_eq!((total, constant(&words), generic(|| &words[0])), (7, Err("some"), Err(&words[0])));
+        assert_eq!(borrowed(&words, &1), Err("x".into()));
+    });
+}
+
+#[test]
+fn every_call_that_lends_locals_can_return_a_boxed_error() {
+    fn sum(words: &[String]) -> Result<u32, BoxedError> {
+        let parse = |index: usize| Ok::<u32, BoxedError>(words[index].parse()?);
+        let joined = gmp::scope(|scope| scope.spawn(|| parse(0)).join()?)?;
+        let collected = gmp::scope(|scope| {
+            let mut set = scope.join_set();
+            set.spawn(|| parse(0));
+            set.map(Result::unwrap).sum::<Result<u32, BoxedError>>()
+        })?;
+        let run = gmp::run(|| parse(0))? + gmp::Handle::current().try_run(|| parse(0))??;
+        let in_place = gmp::blocking(|| parse(0))? + gmp::on_os_thread(|| parse(0))?;
+        let awaited = gmp::block_on(async { parse(1) })?;
+        Ok(joined + collected + run + in_place + awaited)
+    }
+
+    in_goroutine(|| {
+        assert_eq!(sum(&["1", "10"].map(String::from)).unwrap(), 16);
+        assert!(sum(&["1", "x"].map(String::from)).is_err());
+    });
+}

@@ -5,7 +5,7 @@
 //! so the poller has nothing to wait for. Blocking would take a thread and could not be interrupted. So these two
 //! calls try again after pauses that grow.
 
-use crate::net::cancel;
+use crate::net::{cancel, source};
 use crate::sched::Reason;
 use crate::sys::clock;
 use crate::wait::{self, Timeout};
@@ -19,6 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 #[track_caller]
 pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) -> io::Result<R> {
     wait::enter(Reason::Io);
+    wait::unwind_if_killed();
     let mut pause = FIRST_PAUSE;
     loop {
         cancel::check()?;
@@ -26,6 +27,7 @@ pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) 
             Err(error) if error.kind() == ErrorKind::WouldBlock && !limit.is_expired() => {}
             result => return result,
         }
+        source::refuse_if_killed()?;
         let until = limit.deadline().min(clock::now() + pause);
         wait::sleep_until(until);
         limit.note_reached(until);

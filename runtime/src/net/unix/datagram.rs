@@ -1,6 +1,7 @@
 //! Unix datagrams.
 
-use super::{SocketAddr, backoff};
+use super::{SocketAddr, address, backoff};
+use crate::net::calls::{self, Receive};
 use crate::net::macros::{forward, forward_waiting, socket, timeouts};
 use crate::net::source::Direction;
 use crate::net::watched::Watched;
@@ -61,19 +62,23 @@ impl UnixDatagram {
     /// The same as [`send_to`](Self::send_to), for any kind of address.
     #[track_caller]
     pub fn send_to_addr(&self, buffer: &[u8], address: &SocketAddr) -> io::Result<usize> {
-        backoff::retry(self.io.limit(Direction::Write), || self.io.get().send_to_addr(buffer, address))
+        let address = address::to_raw(address)?;
+        backoff::retry(self.io.limit(Direction::Write), || calls::send_to(self.io.get(), buffer, &address))
     }
 
     /// Waits for one datagram. After a [`shutdown`](Self::shutdown) for reading it returns zero instead.
     #[track_caller]
     pub fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.receive(|socket| socket.recv(buffer))?.unwrap_or(0))
+        Ok(self.receive(|socket| calls::recv(socket, buffer, Receive::Take))?.unwrap_or(0))
     }
 
     /// The same as [`recv`](Self::recv), with the sender's address.
     #[track_caller]
     pub fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.receive(|socket| socket.recv_from(buffer))?.map_or_else(|| Ok((0, SocketAddr::from_pathname("")?)), Ok)
+        match self.receive(|socket| calls::recv_from(socket, buffer, Receive::Take))? {
+            Some((length, sender)) => Ok((length, address::from_raw(&sender)?)),
+            None => Ok((0, SocketAddr::from_pathname("")?)),
+        }
     }
 
     /// Linux reports the end of input only to a call that blocks, and to others `EAGAIN` for ever. `None` is that end.
@@ -94,7 +99,7 @@ impl UnixDatagram {
     timeouts!();
 
     forward_waiting! { std::os::unix::net::UnixDatagram:
-        write fn send(buffer: &[u8]) -> usize;
+        write fn send(buffer: &[u8]) -> usize = |socket| calls::send(socket, buffer);
     }
 
     forward! { std::os::unix::net::UnixDatagram:
@@ -106,10 +111,7 @@ impl UnixDatagram {
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 fn is_shut_for_reading(socket: &Std) -> bool {
-    let mut query = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(socket), events: libc::POLLRDHUP, revents: 0 };
-    // SAFETY: the pointer is to one `pollfd`.
-    unsafe { libc::poll(&mut query, 1, 0) };
-    query.revents & libc::POLLRDHUP != 0
+    calls::poll_now(socket, libc::POLLRDHUP) & libc::POLLRDHUP != 0
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]

@@ -1,5 +1,6 @@
 //! The names of [`std::os::unix::net`]. The three sockets are in [`net`](super) too.
 
+mod address;
 mod backoff;
 mod datagram;
 mod stream;

@@ -1,12 +1,13 @@
 //! Unix streams.
 
-use super::{SocketAddr, backoff};
+use super::{SocketAddr, address, backoff};
+use crate::net::calls::{self, Receive};
 use crate::net::macros::{forward, incoming, socket, stream, timeouts};
 use crate::net::open;
 use crate::net::watched::Watched;
 use crate::wait::Timeout;
-use socket2::{Domain, SockAddr};
-use std::io::{self, Read};
+use socket2::Domain;
+use std::io;
 use std::net::Shutdown;
 use std::path::Path;
 
@@ -38,7 +39,7 @@ impl UnixListener {
 
     /// Listens at `address`, with the longest backlog that the system allows.
     pub fn bind_addr(address: &SocketAddr) -> io::Result<Self> {
-        Ok(Self { io: Watched::new(open::listener(&raw_address(address)?)?.into()) })
+        Ok(Self { io: Watched::new(open::listener(&address::to_raw(address)?)?.into()) })
     }
 
     /// Waits for a connection, and returns it with the peer's address.
@@ -88,7 +89,7 @@ impl UnixStream {
     /// The same as [`connect`](Self::connect), for any kind of address.
     #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<Self> {
-        let (address, socket) = (raw_address(address)?, open::stream(Domain::UNIX)?);
+        let (address, socket) = (address::to_raw(address)?, open::stream(Domain::UNIX)?);
         backoff::retry(Timeout::NEVER, || socket.connect(&address))?;
         Ok(Self { io: Watched::new(socket.into()) })
     }
@@ -102,7 +103,7 @@ impl UnixStream {
     #[track_caller]
     #[inline]
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.io.read(|mut socket| socket.read(buffer))
+        self.io.read(|socket| calls::recv(socket, buffer, Receive::Take))
     }
 
     timeouts!();
@@ -111,13 +112,4 @@ impl UnixStream {
         fn peer_addr() -> SocketAddr;
         fn shutdown(how: Shutdown) -> ();
     }
-}
-
-fn raw_address(address: &SocketAddr) -> io::Result<SockAddr> {
-    #[cfg(target_os = "linux")]
-    if let Some(name) = std::os::linux::net::SocketAddrExt::as_abstract_name(address) {
-        use std::os::unix::ffi::OsStrExt;
-        return SockAddr::unix(std::ffi::OsStr::from_bytes(&[&[0], name].concat()));
-    }
-    SockAddr::unix(address.as_pathname().unwrap_or(Path::new("")))
 }

@@ -1,0 +1,85 @@
+//! Socket calls that do not block, whatever the descriptor's mode.
+//!
+//! The kernel shares that mode among all clones of a socket, and a clone that is converted to std's type sets it to
+//! blocking. So each call asks for itself not to wait.
+
+use socket2::{MaybeUninitSlice, SockAddr, SockRef};
+use std::ffi::c_int;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+
+/// As in std, a write to a closed peer is an error and raises no `SIGPIPE`. Apple's sockets have an option for that.
+#[cfg(not(target_vendor = "apple"))]
+const SEND: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+#[cfg(target_vendor = "apple")]
+const SEND: c_int = libc::MSG_DONTWAIT;
+
+/// The kernel refuses a call with more buffers (`IOV_MAX`). As in std, the rest are left for the next call.
+const MOST_BUFFERS: usize = 1024;
+
+/// Whether a receive removes what it reads.
+#[derive(Clone, Copy)]
+pub enum Receive {
+    Take,
+    Peek,
+}
+
+impl Receive {
+    fn flags(self) -> c_int {
+        match self {
+            Self::Take => libc::MSG_DONTWAIT,
+            Self::Peek => libc::MSG_DONTWAIT | libc::MSG_PEEK,
+        }
+    }
+}
+
+#[inline]
+pub fn recv(socket: &impl AsFd, buffer: &mut [u8], how: Receive) -> io::Result<usize> {
+    // SAFETY: the call writes only bytes that it has received.
+    SockRef::from(socket).recv_with_flags(unsafe { as_uninit(buffer) }, how.flags())
+}
+
+pub fn recv_from(socket: &impl AsFd, buffer: &mut [u8], how: Receive) -> io::Result<(usize, SockAddr)> {
+    // SAFETY: the call writes only bytes that it has received.
+    SockRef::from(socket).recv_from_with_flags(unsafe { as_uninit(buffer) }, how.flags())
+}
+
+pub fn recv_vectored(socket: &impl AsFd, buffers: &mut [IoSliceMut]) -> io::Result<usize> {
+    // `readv` returns at once for no bytes, where `recvmsg` would look for data.
+    let Some(first) = buffers.iter().position(|buffer| !buffer.is_empty()) else { return Ok(0) };
+    let count = MOST_BUFFERS.min(buffers.len() - first);
+    let buffers = std::ptr::from_mut(&mut buffers[first..first + count]);
+    // SAFETY: both types are transparent wrappers of `iovec`, and the call writes only bytes that it has received.
+    let buffers = unsafe { &mut *(buffers as *mut [MaybeUninitSlice]) };
+    Ok(SockRef::from(socket).recv_vectored_with_flags(buffers, Receive::Take.flags())?.0)
+}
+
+#[inline]
+pub fn send(socket: &impl AsFd, buffer: &[u8]) -> io::Result<usize> {
+    SockRef::from(socket).send_with_flags(buffer, SEND)
+}
+
+pub fn send_to(socket: &impl AsFd, buffer: &[u8], address: &SockAddr) -> io::Result<usize> {
+    SockRef::from(socket).send_to_with_flags(buffer, address, SEND)
+}
+
+pub fn send_vectored(socket: &impl AsFd, buffers: &[IoSlice]) -> io::Result<usize> {
+    SockRef::from(socket).send_vectored_with_flags(&buffers[..buffers.len().min(MOST_BUFFERS)], SEND)
+}
+
+/// Which of `events` the descriptor has now. An error or a hang-up is reported without being asked for.
+pub fn poll_now(fd: &impl AsFd, events: i16) -> i16 {
+    let mut query = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(&fd.as_fd()), events, revents: 0 };
+    // SAFETY: the pointer is to one `pollfd`.
+    unsafe { libc::poll(&mut query, 1, 0) };
+    query.revents
+}
+
+/// # Safety
+/// Nothing uninitialised is written through the result.
+#[inline]
+unsafe fn as_uninit(buffer: &mut [u8]) -> &mut [MaybeUninit<u8>] {
+    // SAFETY: the two types have one layout, and the caller keeps the bytes initialised.
+    unsafe { &mut *(std::ptr::from_mut(buffer) as *mut [MaybeUninit<u8>]) }
+}

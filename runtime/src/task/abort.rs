@@ -1,0 +1,73 @@
+//! [`PanicPolicy::Abort`] ends the process before a panic has run any destructor.
+//!
+//! A destructor tells others that the goroutine is through: it closes a channel, releases a lock or counts a wait group
+//! down. If the abort came after the unwinding, they would go on meanwhile with work that is half done. The panic hook
+//! cannot abort, since the goroutine may catch the panic itself. So the goroutine runs inside `uncaught::watch`, which
+//! tells of a panic once it is known that nothing will catch it.
+//!
+//! If the goroutine still has a handle then, it may yet be joined, so it unwinds. It first seals its result, which
+//! makes a drop of the handle answer for the panic, and lists itself in `UNWINDING` until that result is really there.
+
+use super::error::JoinError;
+use super::panic_policy::PanicPolicy;
+use super::uncaught::{self, Panic};
+use crate::sched::Record;
+use crate::sys::{self, sync::Mutex};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Whether any runtime has had this policy. Other programs pay one load for each goroutine.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+/// The ids of goroutines that have sealed a result which they have yet to store.
+static UNWINDING: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+
+/// Called before a runtime with this policy starts.
+pub(super) fn prepare() {
+    IS_IN_USE.store(true, Relaxed);
+}
+
+/// Whether the calling goroutine's runtime has this policy.
+#[inline]
+pub fn is_policy() -> bool {
+    IS_IN_USE.load(Relaxed) && matches!(PanicPolicy::current(), PanicPolicy::Abort)
+}
+
+/// Calls `f`, and aborts at once if a panic is about to leave it and the goroutine has no handle.
+///
+/// # Safety
+/// `record` is the calling goroutine's. If `f` unwinds, the caller goes on to `deliver` an error.
+pub unsafe fn unless_joinable<T>(record: &Record, f: impl FnOnce() -> T) -> T {
+    let on_panic = |panic: Panic| {
+        // A kill unwinds in the same way, and must run the destructors.
+        if record.waiter.is_killed() {
+            return;
+        }
+        UNWINDING.lock().insert(record.id());
+        if !record.life.seal() {
+            panic.stop(|payload| abort(JoinError::unwound(record, payload)));
+        }
+    };
+    let (mut f, mut value) = (Some(f), None);
+    uncaught::watch(&mut || value = f.take().map(|f| f()), &on_panic);
+    value.expect("`watch` has called it")
+}
+
+/// The goroutine has stored its error.
+#[cold]
+pub(super) fn note_delivered(record: &Record) {
+    if IS_IN_USE.load(Relaxed) {
+        UNWINDING.lock().remove(&record.id());
+    }
+}
+
+/// For the drop of a handle that has found the result sealed. If this returns, the result is stored.
+#[inline]
+pub(super) fn if_unwinding(record: &Record) {
+    if IS_IN_USE.load(Relaxed) && UNWINDING.lock().contains(&record.id()) {
+        abort(format_args!("{record} panicked"));
+    }
+}
+
+pub(super) fn abort(what: impl std::fmt::Display) -> ! {
+    sys::fatal(format_args!("{what}, and nobody joins it"))
+}
