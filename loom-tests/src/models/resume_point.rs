@@ -36,3 +36,20 @@ fn a_fiber_that_is_queued_early_resumes_only_once_it_has_been_left() {
         fiber.run(3);
     });
 }
+
+#[test]
+fn a_fiber_that_is_held_does_not_run() {
+    check(4, || {
+        let fiber = Arc::new(Fiber { point: ResumePoint::new(), stack: Plain::default(), queued: AtomicUsize::new(1) });
+        fiber.point.set(NonNull::without_provenance(NonZero::<usize>::MIN));
+        let theirs = fiber.clone();
+        spawn(move || {
+            theirs.point.hold(|point| {
+                let turns = point.addr().get() - 1;
+                assert_eq!(theirs.stack.replace(turns), turns);
+            })
+        });
+        fiber.run(1);
+        fiber.run(2);
+    });
+}

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// Its threads run this library's code for as long as the process lives, so the host must not unload it.
+/// Its threads run this library's code for as long as the process lives. The runtime keeps the library loaded.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::builder().procs(2).build().expect("a runtime"));
 
 thread_local!(static NUMBER: Cell<u64> = const { Cell::new(0) });

@@ -18,17 +18,20 @@ mod native;
 mod overflow;
 mod resume_point;
 pub mod segment;
+mod signal_stack;
 mod stack_size;
 mod threads;
 pub mod visit;
 mod walk;
 
+pub use native::stale_pages::trim_some as trim_stale_pages;
 pub use overflow::Describe;
 pub use stack_size::StackSize;
 
 use crate::sys::{self, invalid, os_thread::OsThread, sync::Mutex};
 
 use resume_point::ResumePoint;
+use signal_stack::SignalStack;
 use std::cell::{Cell, UnsafeCell};
 use std::io;
 use std::ptr::{self, NonNull};
@@ -60,6 +63,7 @@ pub fn prepare(describe: Describe) -> io::Result<Backend> {
 fn choose(describe: Describe) -> io::Result<Backend> {
     let guards = setting("GMP_GUARDS", ["markers", "mprotect"])?;
     let asked = setting("GMP_BACKEND", ["fibers", "threads"])?;
+    sys::library::keep_loaded();
     sys::fork::watch()?;
     overflow::install(describe);
     if asked == Some("threads") {
@@ -100,6 +104,8 @@ pub struct Fiber {
     /// The scheduler's to use.
     attachment: AtomicPtr<()>,
     stack_size: StackSize,
+    /// Those of the thread that made it.
+    float_modes: native::FloatModes,
     kind: Kind,
 }
 
@@ -115,6 +121,7 @@ impl Fiber {
             carrier: Cell::new(ptr::null()),
             attachment: AtomicPtr::default(),
             stack_size,
+            float_modes: native::FloatModes::get(),
             kind,
         }
     }
@@ -170,6 +177,21 @@ impl Fiber {
         self.resume_point.wait();
     }
 
+    /// Call this before each goroutine, so that it does not suffer from what an earlier one has left behind.
+    ///
+    /// # Safety
+    /// The caller is this fiber.
+    #[inline(always)]
+    pub unsafe fn begin_use(&self) {
+        if native::FloatModes::get() != self.float_modes {
+            self.float_modes.set();
+        }
+        if let Kind::Native(_) = self.kind {
+            // SAFETY: the caller's promise.
+            unsafe { native::begin_use(self) }
+        }
+    }
+
     /// Returns the deep part of the stack to the OS.
     ///
     /// # Safety
@@ -187,6 +209,7 @@ impl Fiber {
     /// # Safety
     /// The caller owns the fiber, which is suspended, or about to be, in its entry function's own frames.
     pub unsafe fn retire(fibers: impl IntoIterator<Item = NonNull<Fiber>>) {
+        signal_stack::note_retirement();
         let carrier = Carrier::new();
         // SAFETY: nobody else knows this carrier.
         let _attached = unsafe { carrier.attach() };
@@ -198,10 +221,7 @@ impl Fiber {
                 fiber.as_ref().wait_until_suspended();
                 fiber.as_ref().carrier.set(ptr::null());
                 match &fiber.as_ref().kind {
-                    Kind::Native(_) => {
-                        native::switch(&carrier, carrier.home(), fiber.as_ref());
-                        drop(fiber.read());
-                    }
+                    Kind::Native(_) => native::retire(&carrier, fiber),
                     Kind::Thread(thread) => {
                         thread.finish();
                         drop(Box::from_raw(fiber.as_ptr()));
@@ -217,16 +237,17 @@ pub struct Carrier {
     home: UnsafeCell<Option<Fiber>>,
     /// The OS thread that does the running now.
     os_thread: AtomicI32,
+    signal_stack: SignalStack,
 }
 
-// SAFETY: `os_thread` is atomic, and only unsafe functions reach `home`, for the one who is being carried.
+// SAFETY: `os_thread` is atomic, and only unsafe functions reach the rest, for the one who is being carried.
 unsafe impl Sync for Carrier {}
 // SAFETY: between two attachments it holds nothing that is tied to a thread.
 unsafe impl Send for Carrier {}
 
 impl Carrier {
     pub fn new() -> Self {
-        Self { home: UnsafeCell::new(None), os_thread: AtomicI32::new(0) }
+        Self { home: UnsafeCell::new(None), os_thread: AtomicI32::new(0), signal_stack: SignalStack::default() }
     }
 
     /// Makes the calling thread the carrier's home, until the result is dropped.
@@ -238,7 +259,7 @@ impl Carrier {
         // SAFETY: nothing is being carried, so nothing refers to `home`.
         unsafe { *self.home.get() = Some(Fiber::with(kind, StackSize::DEFAULT)) };
         self.os_thread.store(OsThread::current().0, Relaxed);
-        overflow::SignalStack::install()
+        self.signal_stack.install()
     }
 
     /// # Safety

@@ -10,6 +10,37 @@ impl Fiber {
     pub unsafe fn trim(&self) {}
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FloatModes;
+
+impl FloatModes {
+    pub fn get() -> Self {
+        Self
+    }
+
+    pub fn set(self) {}
+}
+
+/// The C library makes each fiber's stack.
+#[cfg(unix)]
+pub mod executable {
+    pub fn protection() -> libc::c_int {
+        libc::PROT_READ | libc::PROT_WRITE
+    }
+
+    pub unsafe fn mend_fault(_: usize, _: *mut libc::c_void) -> bool {
+        false
+    }
+}
+
+pub mod stale_pages {
+    use crate::sys::time::Time;
+
+    pub fn trim_some() -> Time {
+        Time::NEVER
+    }
+}
+
 /// Each fiber is its own host.
 pub mod host {
     #[inline(always)]
@@ -48,5 +79,13 @@ pub fn home() -> Fiber {
 }
 
 pub unsafe fn switch(_: &Carrier, _: &super::Fiber, _: &super::Fiber) {
+    unreachable!()
+}
+
+pub unsafe fn begin_use(_: &super::Fiber) {
+    unreachable!()
+}
+
+pub unsafe fn retire(_: &Carrier, _: NonNull<super::Fiber>) {
     unreachable!()
 }

@@ -21,41 +21,63 @@ pub fn watch(guard: Range<usize>, stack_size: StackSize) {
 pub fn watching<T>(guard: Range<usize>, stack_size: StackSize, action: impl FnOnce() -> T) -> T {
     let outer = GUARD.get();
     watch(guard, stack_size);
-    (action(), GUARD.set(outer)).0
+    let result = action();
+    GUARD.set(outer);
+    result
 }
 
 #[cfg(unix)]
-pub use unix::{SignalStack, install};
+pub use unix::install;
 
 #[cfg(unix)]
 mod unix {
-    use super::super::{StackSize, native::host, segment};
+    use super::super::{StackSize, native, native::host, segment};
     use super::{Describe, GUARD};
     use libc::{SIGBUS, SIGSEGV, c_int, c_void, siginfo_t};
     use std::fmt::{self, Write};
     use std::mem::{transmute, zeroed};
     use std::ptr::{null, null_mut};
     use std::sync::OnceLock;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     const SIGNALS: [c_int; 2] = [SIGSEGV, SIGBUS];
 
-    static INSTALLED: OnceLock<(Describe, [libc::sigaction; 2])> = OnceLock::new();
+    static INSTALLED: OnceLock<(Describe, [Earlier; 2])> = OnceLock::new();
 
     pub fn install(describe: Describe) {
-        // SAFETY: all zeros are a valid `sigaction`, and the handler has the signature that `SA_SIGINFO` calls for.
         // The earlier handlers are saved before ours can run.
-        unsafe {
-            let earlier = SIGNALS.map(|signal| {
+        let (_, earlier) = INSTALLED.get_or_init(|| (describe, SIGNALS.map(Earlier::find)));
+        for (signal, earlier) in SIGNALS.into_iter().zip(earlier) {
+            let mut action = earlier.action;
+            action.sa_sigaction = on_fault as *const () as usize;
+            action.sa_flags &= libc::SA_NODEFER | libc::SA_RESTART;
+            action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
+            // SAFETY: the handler has the signature that `SA_SIGINFO` calls for.
+            unsafe { libc::sigaction(signal, &action, null_mut()) };
+        }
+    }
+
+    /// What the process did with a signal before. Our handler takes over its mask, and does the rest as the kernel would.
+    struct Earlier {
+        action: libc::sigaction,
+        has_been_called: AtomicBool,
+    }
+
+    impl Earlier {
+        fn find(signal: c_int) -> Self {
+            // SAFETY: all zeros are a valid `sigaction`, which the call fills.
+            unsafe {
                 let mut action = zeroed();
                 libc::sigaction(signal, null(), &mut action);
-                action
-            });
-            INSTALLED.get_or_init(|| (describe, earlier));
-            for (signal, mut action) in SIGNALS.into_iter().zip(earlier) {
-                action.sa_sigaction = on_fault as *const () as usize;
-                action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | (action.sa_flags & libc::SA_NODEFER);
-                libc::sigaction(signal, &action, null_mut());
+                Self { action, has_been_called: AtomicBool::new(false) }
             }
+        }
+
+        /// The handler for one signal. With `SA_RESETHAND` it serves only the first.
+        fn next_handler(&self) -> libc::sighandler_t {
+            let Self { action, has_been_called } = self;
+            let serves_once = action.sa_flags & libc::SA_RESETHAND != 0 && action.sa_sigaction != libc::SIG_IGN;
+            if serves_once && has_been_called.swap(true, Relaxed) { libc::SIG_DFL } else { action.sa_sigaction }
         }
     }
 
@@ -63,6 +85,10 @@ mod unix {
         let Some((describe, earlier)) = INSTALLED.get() else { return };
         // SAFETY: the kernel passes a valid `info`, which for these signals has an address.
         let (address, was_sent) = unsafe { ((*info).si_addr().addr(), (*info).si_code <= 0) };
+        // SAFETY: the kernel passes the fault's context.
+        if !was_sent && unsafe { native::executable::mend_fault(address, context) } {
+            return;
+        }
         let overflowed = || GUARD.get().filter(|guard| (guard.0..guard.1).contains(&address)).map(|guard| guard.2);
         let (own, is_at_bottom) = (overflowed(), segment::is_near_bottom(address));
         let in_visit = || match own.or_else(overflowed) {
@@ -78,7 +104,7 @@ mod unix {
         let earlier = &earlier[usize::from(signal == SIGBUS)];
         // SAFETY: the earlier handler is called with the signature that its flags declare.
         unsafe {
-            match earlier.sa_sigaction {
+            match earlier.next_handler() {
                 libc::SIG_IGN if was_sent => {}
                 libc::SIG_DFL | libc::SIG_IGN => {
                     libc::signal(signal, libc::SIG_DFL);
@@ -87,10 +113,11 @@ mod unix {
                         libc::raise(signal);
                     }
                 }
-                handler if earlier.sa_flags & libc::SA_SIGINFO != 0 => transmute::<
-                    usize,
-                    extern "C" fn(c_int, *mut siginfo_t, *mut c_void),
-                >(handler)(signal, info, context),
+                handler if earlier.action.sa_flags & libc::SA_SIGINFO != 0 => {
+                    transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)(
+                        signal, info, context,
+                    )
+                }
                 handler => transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
             }
         }
@@ -123,44 +150,8 @@ mod unix {
             Ok(())
         }
     }
-
-    /// Room for the handler when the stack is full. std provides a smaller one, and only if `main` is Rust's.
-    pub struct SignalStack {
-        earlier: libc::stack_t,
-        _memory: Vec<u8>,
-    }
-
-    impl SignalStack {
-        pub fn install() -> Self {
-            let mut memory = Vec::<u8>::with_capacity(64 << 10);
-            let stack = libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.capacity() };
-            // SAFETY: the memory is kept until `drop` has withdrawn it; the raw pointer keeps `Self` on this thread.
-            unsafe {
-                let mut earlier = zeroed();
-                libc::sigaltstack(&stack, &mut earlier);
-                Self { earlier, _memory: memory }
-            }
-        }
-    }
-
-    impl Drop for SignalStack {
-        fn drop(&mut self) {
-            // SAFETY: what was there before belongs to a frame further up this thread's stack, or is "none".
-            unsafe { libc::sigaltstack(&self.earlier, null_mut()) };
-        }
-    }
 }
 
 /// Without signals, std reports the overflow of the thread that stands in for the fiber.
 #[cfg(not(unix))]
 pub fn install(_: Describe) {}
-
-#[cfg(not(unix))]
-pub struct SignalStack;
-
-#[cfg(not(unix))]
-impl SignalStack {
-    pub fn install() -> Self {
-        Self
-    }
-}

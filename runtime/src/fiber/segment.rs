@@ -69,8 +69,13 @@ pub fn has_room() -> bool {
 
 /// As opposed to one that another library has switched to.
 pub fn is_on_own_stack() -> bool {
+    is_in_own_stack(here())
+}
+
+/// Whether the address is in the stack or segment that the caller was last known to run on.
+pub fn is_in_own_stack(address: usize) -> bool {
     let Bounds { bottom, mark, reach, .. } = BOUNDS.get();
-    (bottom..mark + reach).contains(&here())
+    (bottom..mark + reach).contains(&address)
 }
 
 /// [`has_room`], with a closer look. On a thread, the first call is what finds the stack's bounds.
@@ -129,7 +134,7 @@ impl Segment {
         const FLAGS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_STACK | libc::MAP_NORESERVE;
         #[cfg(not(target_os = "linux"))]
         const FLAGS: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANON;
-        let (length, access) = (Self::GUARD + size.bytes(), libc::PROT_READ | libc::PROT_WRITE);
+        let (length, access) = (Self::GUARD + size.bytes(), native::executable::protection());
         let quarter = (BOUNDS.with(Cell::as_ptr).addr() / 4 / Self::GUARD).max(1);
         // gdb ends a backtrace where frames stop descending, so the best place is just below the caller's segment.
         let below = BOUNDS.get().bottom.saturating_sub(2 * Self::GUARD + length) / Self::GUARD;

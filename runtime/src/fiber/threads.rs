@@ -1,13 +1,13 @@
 //! The backend that works everywhere: a fiber is an OS thread, and a switch passes a baton.
 
-use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
+use super::{Carrier, Entry, Kind, SignalStack, StackSize, overflow, segment};
+use crate::sys::bare_thread::BareThread;
 use crate::sys::os_thread::OsThread;
 use crate::sys::sync::Mutex;
 use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, PoisonError};
-use std::thread::{self, JoinHandle};
 
 pub struct Fiber(Arc<Baton>);
 
@@ -18,7 +18,7 @@ struct Baton {
     passed: Condvar,
     fiber: AtomicPtr<super::Fiber>,
     os_thread: AtomicI32,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<BareThread>>,
 }
 
 impl Baton {
@@ -36,7 +36,7 @@ impl Fiber {
     pub fn finish(&self) {
         self.0.pass();
         let thread = self.0.thread.lock().take();
-        thread.expect("a fiber ends once").join().expect("a fiber's entry does not unwind");
+        thread.expect("a fiber ends once").join();
     }
 }
 
@@ -45,15 +45,16 @@ pub fn home() -> Fiber {
 }
 
 pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::Fiber>> {
-    /// The C library takes the thread-locals out of the stack, and std's frames lie above ours.
+    /// The C library takes the thread-locals out of the stack, and its frames lie above ours.
     const OVERHEAD: usize = 32 << 10;
     let baton = Arc::new(Baton::default());
     let own = baton.clone();
-    let thread = thread::Builder::new().stack_size(stack_size.bytes() + OVERHEAD).spawn(move || {
-        let _signal_stack = overflow::SignalStack::install();
+    let thread = BareThread::spawn(stack_size.bytes() + OVERHEAD, move || {
+        let signal_stack = SignalStack::default();
+        let _installed = signal_stack.install();
         // Where exactly the guard lies is the C library's business, but a fault this near to it is an overflow.
         // glibc may hand out a cached stack of up to four times the size.
-        let top = (&raw const own).addr();
+        let top = (&raw const signal_stack).addr();
         let lowest = top.saturating_sub((stack_size.bytes() + OVERHEAD).saturating_mul(4).saturating_add(128 << 10));
         overflow::watch(lowest..top, stack_size);
         segment::find_thread_bounds(stack_size.bytes());

@@ -5,6 +5,7 @@
 //! runs on its stack, which may have little room left, or with its thread-locals.
 
 use super::Fiber;
+use backtrace::Frame;
 
 impl Fiber {
     /// Adds to `addresses`, innermost first, as many as it has spare capacity for. So it never allocates. Returns
@@ -14,33 +15,65 @@ impl Fiber {
     /// The fiber has run, and nobody resumes or frees it meanwhile.
     pub unsafe fn walk(&self, addresses: &mut Vec<usize>) -> bool {
         let is_walkable = !Self::is_a_thread() && self.is_suspended();
+        let mut collect = |frame: &Frame| {
+            let has_room = addresses.len() < addresses.capacity();
+            if has_room && !frame.ip().is_null() {
+                addresses.push(frame.ip().addr());
+            }
+            has_room
+        };
         if is_walkable {
             // SAFETY: a native fiber's resume point is its saved context, and the caller keeps it as it is.
-            unsafe { walk(self.resume_point.peek(), addresses) };
+            unsafe { walk(self.resume_point.peek(), &mut collect) };
         }
         is_walkable
     }
 }
 
+/// Whether each frame is seen to lie above the one that it has called, from the context all the way to `top`. That
+/// is not so for a coroutine whose stack is a local array: the frames that have resumed it lie below.
+///
+/// # Safety
+/// The context is a suspended fiber's, which has run. Nobody resumes or frees the fiber meanwhile.
+#[allow(dead_code, reason = "only the native backend calls it")]
+pub unsafe fn frames_rise_to(context: *mut (), top: usize) -> bool {
+    /// A longer walk would keep the fiber waiting.
+    const MOST_FRAMES: usize = 1000;
+    let (mut reached, mut count) = (context.addr(), 0);
+    let mut climb = |frame: &Frame| {
+        count += 1;
+        let rises = frame.sp().addr() >= reached;
+        if rises {
+            reached = frame.sp().addr();
+        }
+        rises && reached < top && count < MOST_FRAMES
+    };
+    // SAFETY: the caller's promise.
+    unsafe { walk(context, &mut climb) };
+    reached == top
+}
+
+/// It is given each frame, innermost first, until it returns `false`. It must not unwind.
+type Visitor<'a> = &'a mut dyn FnMut(&Frame) -> bool;
+
 #[cfg(not(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-unsafe fn walk(_: *mut (), _: &mut Vec<usize>) {
+unsafe fn walk(_: *mut (), _: Visitor) {
     unreachable!("every fiber is a thread here")
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
-unsafe fn walk(context: *mut (), addresses: &mut Vec<usize>) {
+unsafe fn walk(context: *mut (), mut visitor: Visitor) {
     /// `call_from` is shorter than this.
     const REACH: usize = 32;
 
-    extern "C" fn collect(addresses: &mut Vec<usize>) {
+    extern "C" fn visit(visitor: &mut Visitor) {
         let mut is_on_fiber = false;
-        let each = |frame: &backtrace::Frame| {
-            let address = frame.ip().addr();
-            if is_on_fiber && address != 0 && addresses.len() < addresses.capacity() {
-                addresses.push(address);
+        let each = |frame: &Frame| {
+            if is_on_fiber {
+                return visitor(frame);
             }
-            is_on_fiber |= address.wrapping_sub((call_from as *const ()).addr()) < REACH;
-            addresses.len() < addresses.capacity()
+            is_on_fiber = frame.ip().addr().wrapping_sub((call_from as *const ()).addr()) < REACH;
+            true
         };
         // SAFETY: this platform's unwinder needs no lock. The crate's own would keep the fiber's wakers waiting for
         // whoever is looking up symbols.
@@ -49,7 +82,7 @@ unsafe fn walk(context: *mut (), addresses: &mut Vec<usize>) {
 
     /// Calls `callee(with)`. The offsets are those at which the `context` crate saves each register.
     #[unsafe(naked)]
-    unsafe extern "C" fn call_from(context: *mut (), callee: extern "C" fn(&mut Vec<usize>), with: &mut Vec<usize>) {
+    unsafe extern "C" fn call_from(context: *mut (), callee: extern "C" fn(&mut Visitor), with: &mut Visitor) {
         #[cfg(target_arch = "x86_64")]
         std::arch::naked_asm!(
             ".cfi_startproc",
@@ -89,7 +122,7 @@ unsafe fn walk(context: *mut (), addresses: &mut Vec<usize>) {
         );
     }
 
-    // SAFETY: it is an ordinary call, and `collect` cannot unwind. The unwinder reads the context and the frames above
+    // SAFETY: it is an ordinary call, and `visit` cannot unwind. The unwinder reads the context and the frames above
     // it, which the caller keeps still.
-    unsafe { call_from(context, collect, addresses) }
+    unsafe { call_from(context, visit, &mut visitor) }
 }

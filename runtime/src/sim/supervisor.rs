@@ -7,7 +7,7 @@ use super::run::{Job, Progress, describe};
 use crate::fiber::StackSize;
 use crate::sched::{Fault, Scheduler, Stage};
 use crate::sys::{self, sync::Mutex};
-use crate::task::body;
+use crate::task::panic_hook;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,7 +24,7 @@ const STEPS_EACH: u64 = 100;
 const ATTEMPTS: u32 = 20;
 
 pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result<(), Failure> {
-    body::name_goroutines_in_panics();
+    panic_hook::install();
     let scheduler = Scheduler::simulated(StackSize::DEFAULT).unwrap_or_else(|error| cannot_start(error));
     // SAFETY: once a director has started this does not unwind, and it returns only when it has taken the program back
     // and the main goroutine has ended. A director finishes without a failure only after that.

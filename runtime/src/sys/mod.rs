@@ -3,6 +3,7 @@
 //! A protocol reaches atomics, locks, threads, fences and the clock only through this room. The models compile the
 //! protocol's own source file against a `sys` that is built on loom.
 
+pub mod bare_thread;
 pub mod barrier;
 pub mod biased_lock;
 #[cfg(gmp_chaos)]
@@ -12,6 +13,7 @@ pub mod env;
 mod fault;
 pub mod fork;
 pub mod late_local;
+pub mod library;
 pub mod os_thread;
 pub mod poller;
 mod random;

@@ -85,6 +85,14 @@ impl Slabs {
         }
     }
 
+    /// How far into its slot the address lies, if it is in one.
+    #[allow(dead_code, reason = "only the native backend asks")]
+    pub fn offset_in_slot(&self, address: usize) -> Option<usize> {
+        let (start, slab) = self.slabs.range(..=address).next_back()?;
+        let offset = address - start;
+        (offset < slab.slots * self.stride).then_some(offset % self.stride)
+    }
+
     /// Every slot, free or not.
     pub fn slots(&self) -> impl Iterator<Item = NonNull<u8>> {
         self.slabs.values().flat_map(|slab| (0..slab.slots).map(|index| slot(slab.start, index, self.stride)))

@@ -2,12 +2,9 @@
 
 use super::abort;
 use super::error::JoinError;
-use crate::sched::current;
 use crate::sched::{Payload, Record, Refusal, Sequel, contain};
-use crate::sys;
 use std::mem::needs_drop;
-use std::panic::{self, AssertUnwindSafe, catch_unwind};
-use std::sync::Once;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// # Safety
 /// The record's payload holds an `F`, which the caller may take.
@@ -67,26 +64,4 @@ pub unsafe fn deliver<T>(record: &Record, result: Result<T, JoinError>) -> Seque
         }
     }
     Sequel::End
-}
-
-/// Has each panic's message say which goroutine it is in: to std, all are threads without a name.
-pub fn name_goroutines_in_panics() {
-    static HOOK: Once = Once::new();
-    // A thread that is unwinding may not touch the hook.
-    if !std::thread::panicking() {
-        HOOK.call_once(|| {
-            let earlier = panic::take_hook();
-            panic::set_hook(Box::new(move |info| {
-                if let Some(report) = current::with_scheduler(|own| own?.simulation.as_ref()?.take_epitaph()) {
-                    sys::report(format_args!(
-                        "{report}\nthe panic below came after that, as the goroutines were killed"
-                    ));
-                }
-                if let Some(me) = current::goroutine() {
-                    sys::report(format_args!("panic in {}:", *me));
-                }
-                earlier(info);
-            }));
-        });
-    }
 }

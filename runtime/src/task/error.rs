@@ -1,14 +1,17 @@
 //! Why a goroutine has no result.
 
 use super::deadlock::Deadlock;
+use super::panic_hook::Caught;
 use super::panic_policy::PanicPolicy;
-use crate::sched::{Fault, Identity, Record, Refusal, fail_simulation};
+use crate::sched::{Fault, Identity, Record, Refusal, current, fail_simulation};
 use crate::sys::sync::Mutex;
 use crate::wait::Killed;
 use std::any::Any;
-use std::{fmt, io, panic};
+use std::panic::AssertUnwindSafe;
+use std::{fmt, io, panic, thread};
 
-/// Why a goroutine has no result. Its message names the goroutine and where it was spawned.
+/// Why a goroutine has no result. Its message names the goroutine and where it was spawned, and the place
+/// of a panic.
 pub struct JoinError(Box<(Identity<'static>, Cause)>);
 
 enum Cause {
@@ -20,15 +23,9 @@ enum Cause {
 }
 
 struct Panic {
-    payload: Box<dyn Any + Send>,
+    caught: Caught,
     /// Until someone answers for it.
     policy: PanicPolicy,
-}
-
-impl Panic {
-    fn message(&self) -> Option<String> {
-        self.payload.downcast_ref::<String>().cloned().or(self.payload.downcast_ref::<&str>().map(|&text| text.into()))
-    }
 }
 
 impl JoinError {
@@ -37,7 +34,8 @@ impl JoinError {
         if payload.is::<Killed>() {
             return Self::new(record, Cause::Killed);
         }
-        let error = Self::new(record, Cause::Panic(Mutex::new(Panic { payload, policy: PanicPolicy::current() })));
+        let panic = Panic { caught: Caught::new(payload), policy: PanicPolicy::current() };
+        let error = Self::new(record, Cause::Panic(Mutex::new(panic)));
         fail_simulation(|| Fault::Panic(error.to_string()));
         error
     }
@@ -72,8 +70,9 @@ impl JoinError {
         let cause = match &self.0.1 {
             Cause::Panic(panic) => {
                 let mut panic = panic.lock();
-                let payload = panic.message().map_or(Box::new(()) as _, |message| Box::new(message) as _);
-                Cause::Panic(Mutex::new(std::mem::replace(&mut *panic, Panic { payload, policy: PanicPolicy::Report })))
+                let payload = panic.caught.message().map_or(Box::new(()) as _, |text| Box::new(text.to_owned()) as _);
+                let caught = Caught { payload, place: panic.caught.place.clone() };
+                Cause::Panic(Mutex::new(std::mem::replace(&mut *panic, Panic { caught, policy: PanicPolicy::Report })))
             }
             Cause::Killed => Cause::Killed,
             Cause::Refused(error) => Cause::Refused(Box::new(io::Error::new(error.kind(), error.to_string()))),
@@ -125,7 +124,7 @@ impl JoinError {
     /// What the goroutine panicked with, or else the error itself.
     pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
         match &self.0.1 {
-            Cause::Panic(panic) => Ok(std::mem::replace(&mut panic.lock().payload, Box::new(()))),
+            Cause::Panic(panic) => Ok(std::mem::replace(&mut panic.lock().caught.payload, Box::new(()))),
             _ => Err(self),
         }
     }
@@ -133,10 +132,14 @@ impl JoinError {
     /// Panics as the goroutine did, or with the reason why it has no result.
     #[track_caller]
     pub(super) fn resume(self) -> ! {
-        match self.try_into_panic() {
-            Ok(payload) => panic::resume_unwind(payload),
-            Err(other) => panic!("{other}"),
+        let Cause::Panic(panic) = &self.0.1 else { panic!("{self}") };
+        let place = panic.lock().caught.place.clone();
+        // The hook has printed the panic, but not where the test harness looks. Tests run on threads of their own.
+        if place.is_some() && current::goroutine().is_none() && thread::current().name() != Some("main") {
+            // Only std's macros write to the harness. They panic if stderr is broken.
+            _ = panic::catch_unwind(AssertUnwindSafe(|| eprintln!("gmp: {self}")));
         }
+        Caught { payload: self.into_panic(), place }.resume()
     }
 }
 
@@ -148,8 +151,14 @@ impl fmt::Display for JoinError {
             Cause::Killed => write!(f, "{who} was killed"),
             Cause::Refused(error) => write!(f, "{who} could not start: {error}"),
             Cause::Panic(panic) => {
-                let message = panic.lock().message();
-                write!(f, "{who} panicked")?;
+                let (message, place) = {
+                    let caught = &panic.lock().caught;
+                    (caught.message().map(String::from), caught.place.clone())
+                };
+                match place {
+                    Some(place) => write!(f, "{who}, at {place}, panicked")?,
+                    None => write!(f, "{who} panicked")?,
+                }
                 message.map_or(Ok(()), |message| write!(f, ": {message}"))
             }
         }

@@ -13,6 +13,7 @@ mod later;
 mod leftovers;
 pub(crate) mod local;
 mod os_thread;
+pub(crate) mod panic_hook;
 mod panic_policy;
 mod run;
 mod runtime;

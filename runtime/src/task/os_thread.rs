@@ -1,7 +1,9 @@
 //! Calls that must be made as the worker thread itself.
 
+use super::panic_hook::Caught;
 use crate::fiber::visit;
 use crate::sched::current;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Calls `f` as the worker thread that is running the calling goroutine: with that thread's own thread-locals, which
 /// all its goroutines share, and on its stack. This is for libraries that keep something large or scarce for each
@@ -45,9 +47,12 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
-    let result = visit::as_thread(|| current::as_plain_thread(f));
+    // std counts panics in a thread-local, so a panic must end with the thread-locals that it began with.
+    let caught = || current::as_plain_thread(|| catch_unwind(AssertUnwindSafe(f)).map_err(Caught::new));
+    // SAFETY: it does not unwind.
+    let result = unsafe { visit::as_thread(caught) };
     if crate::sys::fork::is_child() {
         current::forget_goroutine();
     }
-    result
+    result.unwrap_or_else(|panic| panic.resume_from_os_thread())
 }

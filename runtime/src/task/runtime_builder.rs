@@ -1,6 +1,6 @@
 //! A runtime's settings, and their checks.
 
-use super::body;
+use super::panic_hook;
 use super::panic_policy::PanicPolicy;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
@@ -169,7 +169,7 @@ impl RuntimeBuilder {
             return Err(invalid(format!("the name {:?} has a NUL, which a thread's name cannot", settings.name)));
         }
         let reporters = Reporters::new(self.dumps_on_sigquit)?;
-        body::name_goroutines_in_panics();
+        panic_hook::install();
         let runtime = Runtime::own(Scheduler::start(settings)?);
         reporters.begin(&runtime.0).map(|()| runtime)
     }

@@ -66,3 +66,40 @@ fn a_thread_that_starts_while_getrandom_is_watched_is_not_taken_for_its_state() 
         }"#,
     );
 }
+
+#[test]
+fn a_wrapped_pthread_create_does_not_change_the_backend() {
+    check_with_preloaded(
+        r#"#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <pthread.h>
+        #include <stdlib.h>
+        struct call { void *(*routine)(void *); void *argument; };
+        static void *begin(void *boxed) {
+            struct call call = *(struct call *) boxed;
+            free(boxed);
+            return call.routine(call.argument);
+        }
+        int pthread_create(pthread_t *id, const pthread_attr_t *how, void *(*routine)(void *), void *argument) {
+            struct call *call = malloc(sizeof *call);
+            *call = (struct call) { routine, argument };
+            return ((__typeof__(pthread_create) *) dlsym(RTLD_NEXT, "pthread_create"))(id, how, begin, call);
+        }"#,
+    );
+}
+
+/// Each library has only what the runtime knows the tool by.
+#[test]
+fn the_notice_of_the_thread_backend_names_the_tool_that_is_the_cause() {
+    let child = child(|| assert!(!has_fibers()));
+    let scratch = Scratch::new();
+    let tools = [
+        ("valgrind", scratch.c_library("vgpreload_core-test", "")),
+        ("a sanitizer", scratch.c_library("sanitizer", "void __interceptor_pthread_create(void) {}")),
+    ];
+    for (name, library) in tools {
+        let mut command = child.command();
+        let ended = process::run(command.env_remove("GMP_BACKEND").env("LD_PRELOAD", library));
+        assert_contains(&ended.assert_success().stderr, name);
+    }
+}

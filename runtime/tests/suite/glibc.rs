@@ -262,6 +262,32 @@ fn calls_about_the_calling_thread_reach_the_one_that_runs_the_goroutine() {
     });
 }
 
+/// glibc registers a new thread for restartable sequences only if its creator is, and a fiber must not seem to be.
+#[test]
+fn a_thread_that_is_started_on_the_os_thread_has_restartable_sequences() {
+    fn is_registered() -> bool {
+        // SAFETY: where glibc has the symbol, it is the offset of the area from the thread pointer, and the second
+        // word there is the number of the processor.
+        unsafe {
+            let Some(offset) = libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_offset".as_ptr()).cast::<isize>().as_ref()
+            else {
+                return false;
+            };
+            let thread_pointer: *const i32;
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("mov {}, fs:0", out(reg) thread_pointer);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("mrs {}, tpidr_el0", out(reg) thread_pointer);
+            thread_pointer.byte_offset(offset + 4).read_volatile() >= 0
+        }
+    }
+    with_procs(2, |runtime| {
+        let in_new_thread = || std::thread::spawn(is_registered).join().unwrap();
+        assert_eq!(runtime.run(|| gmp::on_os_thread(in_new_thread)), is_registered());
+        assert_eq!(runtime.run(is_registered), is_registered() && !has_fibers());
+    });
+}
+
 #[test]
 fn fibers_that_use_the_c_library_leak_nothing() {
     let child = child(|| {

@@ -205,6 +205,26 @@ fn without_memory_for_a_stack_a_goroutine_fails_and_the_runtime_goes_on() {
 }
 
 #[test]
+fn goroutines_start_while_there_is_address_space_for_their_stacks() {
+    let child = child(|| {
+        let (runtime, release) = (runtime(1), Latch::new(1));
+        runtime.run(|| ());
+        limit_address_space(Some(400 << 20));
+        let all = Vec::from_iter((0..300).map(|_| {
+            let release = release.clone();
+            runtime.spawn(move || release.wait())
+        }));
+        eventually(|| all.iter().all(|one| [State::Waiting, State::Dead].contains(&one.goroutine().state())));
+        release.signal();
+        join_all(all);
+    });
+    if has_fibers() {
+        // Each further arena would take 64 MiB.
+        child.run_with(&[("MALLOC_ARENA_MAX", "1")]).assert_success();
+    }
+}
+
+#[test]
 fn a_backtrace_shows_the_goroutines_own_frames() {
     #[inline(never)]
     fn landmark() -> String {

@@ -6,14 +6,50 @@ use std::arch::asm;
 
 pub fn check() -> Result<(), String> {
     const HWCAP2_FSGSBASE: libc::c_ulong = 1 << 1;
+    if is_under_valgrind() {
+        return Err("the process runs under valgrind, which cannot follow a switch of the thread pointer".into());
+    }
+    if has_sanitizer() {
+        return Err("the process has a sanitizer, which must know of every stack and thread".into());
+    }
     // SAFETY: the call takes no pointer.
     if cfg!(target_arch = "x86_64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE == 0 {
-        return Err("the kernel does not allow the wrfsbase instruction, which needs Linux 5.9".into());
+        return Err("there is no wrfsbase instruction: it needs Linux 5.9, and a processor or emulator with it".into());
     }
     if has_shadow_stack() {
         return Err("the process has hardware shadow stacks, which a switch would violate".into());
     }
     Ok(())
+}
+
+/// Each of valgrind's tools preloads this library.
+fn is_under_valgrind() -> bool {
+    std::env::var_os("LD_PRELOAD").is_some_and(|libraries| libraries.to_string_lossy().contains("vgpreload_core-"))
+}
+
+/// The sanitizers that track threads define this function. `dlsym` may miss it where they are linked statically, so
+/// the linker is asked, by a weak reference.
+fn has_sanitizer() -> bool {
+    let address: usize;
+    // SAFETY: each only reads the symbol's entry in the global offset table.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            ".weak __interceptor_pthread_create",
+            "mov {}, [rip + __interceptor_pthread_create@GOTPCREL]",
+            out(reg) address,
+            options(nostack, preserves_flags),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            ".weak __interceptor_pthread_create",
+            "adrp {0}, :got:__interceptor_pthread_create",
+            "ldr {0}, [{0}, :got_lo12:__interceptor_pthread_create]",
+            out(reg) address,
+            options(nostack, preserves_flags),
+        );
+    }
+    address != 0
 }
 
 fn has_shadow_stack() -> bool {
@@ -53,6 +89,57 @@ pub unsafe fn set_thread_pointer(pointer: *mut u8) {
         asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags));
         #[cfg(target_arch = "aarch64")]
         asm!("msr tpidr_el0, {}", in(reg) pointer, options(nostack, preserves_flags));
+    }
+}
+
+/// The instruction that a signal has interrupted.
+pub fn program_counter(context: &libc::ucontext_t) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    return context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    #[cfg(target_arch = "aarch64")]
+    return context.uc_mcontext.pc as usize;
+}
+
+/// The modes of floating-point arithmetic that C can set: how it rounds, what traps, and whether tiny numbers are zero.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FloatModes(u64);
+
+#[cfg(target_arch = "x86_64")]
+impl FloatModes {
+    #[inline(always)]
+    pub fn get() -> Self {
+        /// These bits of MXCSR only tell what has happened.
+        const EVENTS: u32 = 0x3f;
+        let (mut sse, mut x87) = (0u32, 0u16);
+        // SAFETY: each instruction writes a variable of its size.
+        unsafe {
+            asm!("stmxcsr [{}]", "fnstcw [{}]", in(reg) &mut sse, in(reg) &mut x87, options(nostack, preserves_flags));
+        }
+        Self(u64::from(sse & !EVENTS) | u64::from(x87) << 32)
+    }
+
+    #[cold]
+    pub fn set(self) {
+        let (sse, x87) = (self.0 as u32, (self.0 >> 32) as u16);
+        // SAFETY: each load reads a variable of its size, and the modes are some that Rust code has run with.
+        unsafe { asm!("ldmxcsr [{}]", "fnclex", "fldcw [{}]", in(reg) &sse, in(reg) &x87, options(nostack, readonly)) };
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl FloatModes {
+    #[inline(always)]
+    pub fn get() -> Self {
+        let modes;
+        // SAFETY: it only reads the register.
+        unsafe { asm!("mrs {}, fpcr", out(reg) modes, options(nomem, nostack, preserves_flags)) };
+        Self(modes)
+    }
+
+    #[cold]
+    pub fn set(self) {
+        // SAFETY: the modes are some that Rust code has run with.
+        unsafe { asm!("msr fpcr, {}", in(reg) self.0, options(nomem, nostack, preserves_flags)) };
     }
 }
 
@@ -104,6 +191,26 @@ extern "C" fn resume(context: Context, data: usize) -> Transfer {
     unsafe { context.resume(data) }
 }
 
+/// Calls [`resume`] with rax as the return address. It is entered by a jump.
+///
+/// A profiler may walk the stack from any instruction. Within an `asm!`, the compiler's unwind table would not know of
+/// the push, so the push has a function and a table of its own.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+unsafe extern "C" fn resume_and_return_to_rax() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_register rip, rax",
+        "push rax",
+        ".cfi_def_cfa_offset 8",
+        ".cfi_offset rip, -8",
+        "jmp {resume}",
+        ".cfi_endproc",
+        resume = sym resume,
+    )
+}
+
 /// Sets the thread pointer and resumes `context`. When the caller is resumed in its turn, returns the context of the
 /// fiber that did it, and that fiber.
 ///
@@ -123,10 +230,9 @@ pub unsafe fn switch(thread_pointer: *mut u8, context: *mut (), from: &Fiber) ->
         asm!(
             "wrfsbase rdx",
             "lea rax, [rip + 2f]",
-            "push rax",
             "jmp {resume}",
             "2:",
-            resume = sym resume,
+            resume = sym resume_and_return_to_rax,
             in("rdi") context,
             in("rsi") from,
             inout("rdx") thread_pointer => other_fiber,

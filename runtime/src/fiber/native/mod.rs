@@ -3,12 +3,15 @@
 //! A fiber's thread pointer never changes, so the address of a thread-local stays right across any switch.
 
 mod arch;
+pub mod executable;
 mod glibc;
 mod guard_set;
 pub mod host;
 mod self_test;
 mod stack;
+pub mod stale_pages;
 
+pub use arch::FloatModes;
 pub use glibc::own_stack;
 
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
@@ -33,6 +36,7 @@ pub struct Fiber {
     host: Cell<Host>,
     /// The last fiber that this one brought to its thread. A new fiber learns its own address here.
     newcomer: Cell<*const super::Fiber>,
+    listing: stale_pages::Listing,
     /// A home has neither.
     own: Option<(Stack, Entry)>,
 }
@@ -84,8 +88,15 @@ fn extra() -> usize {
 
 impl Fiber {
     fn new(control_block: ControlBlock, thread_serial: u64, host: Host, own: Option<(Stack, Entry)>) -> Self {
-        let (carrier, newcomer) = (Cell::new(null()), Cell::new(null()));
-        Self { control_block, thread_serial: Cell::new(thread_serial), carrier, host: Cell::new(host), newcomer, own }
+        Self {
+            control_block,
+            thread_serial: Cell::new(thread_serial),
+            carrier: Cell::new(null()),
+            host: Cell::new(host),
+            newcomer: Cell::new(null()),
+            listing: stale_pages::Listing::new(),
+            own,
+        }
     }
 
     /// # Safety
@@ -130,9 +141,33 @@ pub unsafe fn switch(carrier: &Carrier, from: &super::Fiber, to: &super::Fiber) 
         if new.thread_serial.get() != old.thread_serial.get() {
             bring_over(carrier, old, to);
         }
+        carrier.signal_stack.keep_installed();
+        let context = to.resume_point.take();
         new.control_block.take_over(&old.control_block);
-        let (context, left) = arch::switch(new.control_block.thread_pointer(), to.resume_point.take(), from);
+        let (context, left) = arch::switch(new.control_block.thread_pointer(), context, from);
         release(context, left);
+    }
+}
+
+/// # Safety
+/// As for [`super::Fiber::begin_use`], and the fiber is this backend's.
+#[inline(always)]
+pub unsafe fn begin_use(fiber: &super::Fiber) {
+    // SAFETY: a running fiber is carried by the carrier that last resumed it.
+    unsafe { (*fiber.carrier.get()).signal_stack.keep_installed() };
+    stale_pages::note_use(fiber);
+}
+
+/// Has the fiber end, and frees it.
+///
+/// # Safety
+/// The caller is the carrier's home, and owns the fiber, which is suspended and has been told to end.
+pub unsafe fn retire(carrier: &Carrier, fiber: NonNull<super::Fiber>) {
+    // SAFETY: the caller's promises. The fiber switches back when it has ended, and nothing runs on it after that.
+    unsafe {
+        stale_pages::forget(fiber.as_ref());
+        switch(carrier, carrier.home(), fiber.as_ref());
+        drop(fiber.read());
     }
 }
 

@@ -33,6 +33,7 @@ impl Drop for LastAct {
 pub fn run() -> io::Result<()> {
     let fiber = super::create(StackSize::DEFAULT, entry, 1).map_err(|error| StackSize::DEFAULT.blame(error))?[0];
     let carrier = Carrier::new();
+    let _installed = carrier.signal_stack.install();
     MARK.set(8);
     // SAFETY: the carrier and the fiber are this function's alone. The fiber's entry returns at once, so the fiber
     // ends and switches back, after which nothing runs on it.

@@ -10,6 +10,7 @@
 //! marker in the page table (Linux 6.13), which costs no mapping; older kernels get a [`GuardSet`].
 
 use super::super::StackSize;
+use super::executable;
 use super::guard_set::{Guard, GuardSet, Protection};
 use crate::sys::slabs::Slabs;
 use crate::sys::sync::Mutex;
@@ -37,9 +38,14 @@ static GUARDS_MOVE: AtomicBool = AtomicBool::new(false);
 /// A protected range splits its slab, and so costs two of the 65,530 mappings that a process has by default.
 static MOVING_GUARDS: LazyLock<GuardSet<Pages>> = LazyLock::new(|| GuardSet::new(8192));
 
-/// Rust touches every page of a large frame, so one page would do. C's frames need not, and get some margin.
+pub fn page_size() -> usize {
+    *PAGE
+}
+
+/// Rust touches every page of a large frame, so one page would do. C's frames need not, and get some margin. On
+/// aarch64, even C that is compiled to probe its frames counts on 64 KiB.
 fn guard_size() -> usize {
-    (*PAGE).max(16 << 10)
+    (*PAGE).max(if cfg!(target_arch = "aarch64") { 64 << 10 } else { 16 << 10 })
 }
 
 /// Finds out whether markers work. qemu-user accepts one and guards nothing, so the kernel is made to trip over it.
@@ -138,6 +144,16 @@ impl Stack {
         self.moving_guard.as_ref()
     }
 
+    /// How much memory the stack has just below `address`, within the nearest megabyte or so.
+    pub fn resident_below(&self, address: usize) -> usize {
+        let mut pages = [0u8; 256];
+        let end = address & !(*PAGE - 1);
+        let length = end.saturating_sub(self.bottom().addr()).min(pages.len() * *PAGE);
+        // SAFETY: the call writes a byte for each page, and there is room for those.
+        unsafe { libc::mincore(self.bottom().with_addr(end - length).cast(), length, pages.as_mut_ptr()) };
+        pages.iter().filter(|&page| page & 1 != 0).count() * *PAGE
+    }
+
     /// Returns all but the top `keep` bytes to the OS, unless the process has locked its memory.
     ///
     /// # Safety
@@ -169,12 +185,31 @@ fn take_slots(size: StackSize, stride: usize, most: usize) -> io::Result<Vec<Non
         if !taken.is_empty() {
             return Ok(taken);
         }
-        let slots = slabs.capacity().min(LARGEST_SLAB / stride).max(1);
-        let memory = MmapOptions::new().len(slots * stride).stack().no_reserve_swap().map_anon()?;
-        // A huge page would commit two stacks whole. The call fails where there are no huge pages.
-        _ = memory.advise(Advice::NoHugePage);
-        slabs.add(memory);
+        slabs.add(map_slab(slabs.capacity().min(LARGEST_SLAB / stride).max(1), stride)?);
     }
+}
+
+/// With room for `slots`, or for fewer if address space is short.
+fn map_slab(mut slots: usize, stride: usize) -> io::Result<MmapMut> {
+    let mut memory = loop {
+        match MmapOptions::new().len(slots * stride).stack().no_reserve_swap().map_anon() {
+            Err(_) if slots > 1 => slots /= 2,
+            mapped => break mapped?,
+        }
+    };
+    // A huge page would commit two stacks whole. The call fails where there are no huge pages.
+    _ = memory.advise(Advice::NoHugePage);
+    let protection = executable::protection();
+    if protection & libc::PROT_EXEC != 0 {
+        // SAFETY: the mapping is ours, and stays readable and writable.
+        unsafe { libc::mprotect(memory.as_mut_ptr().cast(), memory.len(), protection) };
+    }
+    Ok(memory)
+}
+
+/// Whether the address is in some fiber's slot, above the guard.
+pub fn is_in_a_stack(address: usize) -> bool {
+    SLABS.lock().values().any(|slabs| slabs.offset_in_slot(address).is_some_and(|offset| offset >= guard_size()))
 }
 
 pub struct MovingGuard(Arc<Guard<Pages>>);

@@ -40,11 +40,16 @@ impl Child {
 
     /// With these variables added to the environment.
     pub fn run_with<V: AsRef<OsStr>>(&self, variables: &[(&str, V)]) -> Ended {
-        let mut command = program(env::current_exe().unwrap());
-        command.args([&self.test, "--exact", "--include-ignored", "--nocapture"]).env(IS_CHILD, "1");
-        let ended = run(command.envs(variables.iter().map(|(name, value)| (name, value))));
+        let ended = run(self.command().arg("--nocapture").envs(variables.iter().map(|(name, value)| (name, value))));
         assert_contains(&ended.stdout, HAS_BEGUN);
         ended
+    }
+
+    /// The command that runs it, with its output captured by the test harness.
+    pub fn command(&self) -> Command {
+        let mut command = program(env::current_exe().unwrap());
+        command.args([&self.test, "--exact", "--include-ignored"]).env(IS_CHILD, "1").env_remove("RUST_TEST_NOCAPTURE");
+        command
     }
 }
 

@@ -57,6 +57,12 @@ impl Scratch {
         run(&mut program(self.0.join("program")))
     }
 
+    /// Builds a shared library from such source.
+    pub fn rust_library(&self, source: &str) -> PathBuf {
+        self.rustc("2024", source, "--crate-type=cdylib").assert_success();
+        self.0.join("libprogram.so")
+    }
+
     fn rustc(&self, edition: &str, source: &str, emit: &str) -> Ended {
         let mut compiler = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
         compiler.arg(self.write("program.rs", source)).args([emit, "--edition", edition]);

@@ -2,17 +2,21 @@
 //!
 //! Two sources are used. For debuggers, glibc exports a description of some fields. The others are found on a new
 //! thread, by calling the function that uses the field and seeing which word changes.
+//!
+//! The caller may be a library's constructor, and so hold the loader's lock. The new threads must not need that lock:
+//! they look up no symbol, and they are not std's, which take it to register their destructors.
 
 use super::super::arch;
+use super::new_thread::{self, ThreadMaker};
 use super::thread_list::{Link, ThreadList};
-use crate::sys::{no_thread, sync::Patience};
+use crate::sys::sync::Patience;
 use libc::{c_int, c_void};
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::mem::{MaybeUninit, transmute_copy};
 use std::ops::Range;
-use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::{fmt, io};
 
 const WORD: usize = size_of::<usize>();
@@ -121,38 +125,95 @@ pub fn discover() -> Found<Layout> {
     let size = if cfg!(target_arch = "x86_64") { described_size } else { pthread.0.unsigned_abs() };
     check((pthread.0 == 0) == cfg!(target_arch = "x86_64") && (512..=8192).contains(&size), "struct pthread")?;
     let (pthread, libc_block) = (Words::new(pthread.0, size), libc_block()?);
-    let malloc = Malloc::find()?;
+    let symbols = Symbols::find(pthread)?;
 
     let mut fresh = (vec![0; pthread.count], vec![0; libc_block.count]);
     let mut layout = Err(io::ErrorKind::Other.into());
-    on_new_thread(&mut || {
+    symbols.maker.run(|| {
         // Before any call that could leave something in them, such as the first allocation.
         pthread.copy_to(&mut fresh.0);
         libc_block.copy_to(&mut fresh.1);
-        layout =
-            malloc_words(malloc, libc_block, &fresh.1).and_then(|words| examine(pthread, &fresh.0, libc_block, &words));
+        layout = malloc_words(symbols.malloc, libc_block, &fresh.1)
+            .and_then(|words| examine(&symbols, pthread, &fresh.0, libc_block, &words));
     })?;
     let layout = layout?;
-    check(prove_lock(layout.threads)?, "the lock of the list of threads")?;
+    check(prove_lock(layout.threads, symbols.maker)?, "the lock of the list of threads")?;
     Ok(layout)
 }
 
+/// What the loader can tell. The fields that [`Layout`] also has mean the same.
+struct Symbols {
+    malloc: Malloc,
+    maker: ThreadMaker,
+    static_size: usize,
+    alignment: usize,
+    tid: Field<i32>,
+    resolver: Field<usize>,
+    start: Field<[*mut u8; 2]>,
+    link: Field<Link>,
+    cancel_handling: Field<i32>,
+    rseq: Option<Field<[i32; 8]>>,
+    key_blocks: Field<[*mut KeyValue; KEY_BLOCKS]>,
+    threads: ThreadList,
+    keys: *const Key,
+    allocate_tls: unsafe extern "C" fn(*mut u8) -> *mut u8,
+    deallocate_tls: unsafe extern "C" fn(*mut u8, bool),
+    call_tls_destructors: unsafe extern "C" fn(),
+}
+
+// SAFETY: `keys` is glibc's static table, which all threads share.
+unsafe impl Sync for Symbols {}
+
+impl Symbols {
+    fn find(pthread: Words) -> Found<Self> {
+        let (mut static_size, mut alignment) = (0, 0);
+        // SAFETY: libc is loaded already and for good. Each symbol is given the type that glibc declares for it, and
+        // is used accordingly.
+        unsafe {
+            let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            check(!libc.is_null(), "its name")?;
+            let size = |name| symbol::<*const u32>(name).map(|size| *size as usize);
+            check(size(c"_thread_db_sizeof_pthread_key_struct")? == size_of::<Key>(), "a key")?;
+            let block_size = size_of::<[KeyValue; KEYS_PER_BLOCK]>();
+            check(size(c"_thread_db_sizeof_pthread_key_data_level2")? == block_size, "a block of keys")?;
+            let static_info: extern "C" fn(&mut usize, &mut usize) = symbol(c"_dl_get_tls_static_info")?;
+            static_info(&mut static_size, &mut alignment);
+            Ok(Self {
+                malloc: Malloc { allocate: symbol_in(libc, c"malloc")?, free: symbol_in(libc, c"free")? },
+                maker: ThreadMaker {
+                    create: symbol_in(libc, c"pthread_create")?,
+                    join: symbol_in(libc, c"pthread_join")?,
+                },
+                static_size,
+                alignment,
+                tid: pthread.described(c"_thread_db_pthread_tid", 4)?,
+                resolver: Field::here(symbol(c"__resp")?),
+                start: pthread.described(c"_thread_db_pthread_start_routine", WORD)?,
+                link: pthread.described(c"_thread_db_pthread_list", 2 * WORD)?,
+                cancel_handling: pthread.described(c"_thread_db_pthread_cancelhandling", 4)?,
+                rseq: symbol::<*const isize>(c"__rseq_offset").ok().map(|offset| Field::at(*offset)),
+                key_blocks: pthread.described(c"_thread_db_pthread_specific", KEY_BLOCKS * WORD)?,
+                threads: thread_list()?,
+                keys: symbol(c"__pthread_keys")?,
+                allocate_tls: symbol(c"_dl_allocate_tls")?,
+                deallocate_tls: symbol(c"_dl_deallocate_tls")?,
+                call_tls_destructors: symbol(c"__call_tls_dtors")?,
+            })
+        }
+    }
+}
+
 /// On the new thread.
-fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<usize>]) -> Found<Layout> {
+fn examine(
+    symbols: &Symbols,
+    pthread: Words,
+    fresh: &[usize],
+    libc_block: Words,
+    malloc: &[Field<usize>],
+) -> Found<Layout> {
     let own = arch::thread_pointer();
-    let (mut static_size, mut alignment) = (0, 0);
-    // SAFETY: each symbol is given the type that glibc declares for it, and the first is called accordingly.
-    let (allocate_tls, deallocate_tls, call_tls_destructors, keys, resolver, rseq) = unsafe {
-        symbol::<extern "C" fn(&mut usize, &mut usize)>(c"_dl_get_tls_static_info")?(&mut static_size, &mut alignment);
-        (
-            symbol(c"_dl_allocate_tls")?,
-            symbol(c"_dl_deallocate_tls")?,
-            symbol(c"__call_tls_dtors")?,
-            symbol::<*const Key>(c"__pthread_keys")?,
-            Field::<usize>::here(symbol(c"__resp")?),
-            symbol::<*const isize>(c"__rseq_offset").ok().map(|offset| Field::<[i32; 8]>::at(*offset)),
-        )
-    };
+    let Symbols { static_size, alignment, tid, resolver, start, link, cancel_handling, rseq, key_blocks, keys, .. } =
+        *symbols;
     // The static size includes `struct pthread` on x86-64, and leaves it out on aarch64.
     let size = pthread.count * WORD;
     let (below, above) =
@@ -162,17 +223,12 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<u
     check(covers(&libc_block.extent(), &resolver.extent()), "the resolver's state")?;
     check(rseq.is_none_or(|rseq| covers(&whole, &rseq.extent())), "the rseq area")?;
 
-    let tid = pthread.described::<i32>(c"_thread_db_pthread_tid", 4)?;
-    let link = pthread.described::<Link>(c"_thread_db_pthread_list", 2 * WORD)?;
-    let cancel_handling = pthread.described::<i32>(c"_thread_db_pthread_cancelhandling", 4)?;
-    let start = pthread.described::<[*mut u8; 2]>(c"_thread_db_pthread_start_routine", WORD)?;
-    let key_blocks = pthread.described(c"_thread_db_pthread_specific", KEY_BLOCKS * WORD)?;
     // SAFETY: `described` has checked that the fields lie in this thread's block.
     unsafe {
         // glibc has `gettid` only from 2.30, and a program must link where it gets the thread backend.
         let kernel_tid = libc::syscall(libc::SYS_gettid) as i32;
         check(*tid.of(own) == kernel_tid && *cancel_handling.of(own) == 0, "the tid")?;
-        check((*start.of(own))[0] == call_closure as *mut u8, "the start routine")?;
+        check((*start.of(own))[0] == new_thread::start_routine as *mut u8, "the start routine")?;
     }
     let first_key_block = check_keys(pthread, key_blocks, keys)?;
 
@@ -231,11 +287,11 @@ fn examine(pthread: Words, fresh: &[usize], libc_block: Words, malloc: &[Field<u
         pthread: pthread.word(0),
         template,
         self_pointers,
-        threads: thread_list()?,
+        threads: symbols.threads,
         keys,
-        allocate_tls,
-        deallocate_tls,
-        call_tls_destructors,
+        allocate_tls: symbols.allocate_tls,
+        deallocate_tls: symbols.deallocate_tls,
+        call_tls_destructors: symbols.call_tls_destructors,
     })
 }
 
@@ -262,17 +318,6 @@ struct Malloc {
     free: unsafe extern "C" fn(*mut c_void),
 }
 
-impl Malloc {
-    fn find() -> Found<Self> {
-        // SAFETY: the library is loaded already and for good, and the symbols have these types.
-        unsafe {
-            let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            check(!libc.is_null(), "its name")?;
-            Ok(Self { allocate: symbol_in(libc, c"malloc")?, free: symbol_in(libc, c"free")? })
-        }
-    }
-}
-
 /// Each is the word that holds the address which the function returns.
 fn message_buffers(pthread: Words) -> Vec<Field<*mut c_void>> {
     // SAFETY: both take any number.
@@ -285,13 +330,9 @@ fn message_buffers(pthread: Words) -> Vec<Field<*mut c_void>> {
 fn check_keys(pthread: Words, blocks: Field<[*mut KeyValue; KEY_BLOCKS]>, keys: *const Key) -> Found<Range<isize>> {
     unsafe extern "C" fn destructor(_: *mut c_void) {}
     let destructor = std::hint::black_box(destructor as unsafe extern "C" fn(*mut c_void));
-    // SAFETY: the symbols are sizes, and they are checked before the tables are read as having those sizes. The key
-    // is this function's own, and its value is never followed.
+    // SAFETY: `Symbols::find` has checked the sizes of the tables' entries. The key is this function's own, and its
+    // value is never followed.
     unsafe {
-        let size = |name| symbol::<*const u32>(name).map(|size| *size as usize);
-        check(size(c"_thread_db_sizeof_pthread_key_struct")? == size_of::<Key>(), "a key")?;
-        let block_size = size_of::<[KeyValue; KEYS_PER_BLOCK]>();
-        check(size(c"_thread_db_sizeof_pthread_key_data_level2")? == block_size, "a block of keys")?;
         let blocks = blocks.of(arch::thread_pointer());
         let first = Field::<[KeyValue; KEYS_PER_BLOCK]>::here((*blocks)[0].addr()).extent();
         check(covers(&pthread.extent(), &first), "the first block of keys")?;
@@ -329,16 +370,20 @@ fn thread_list() -> Found<ThreadList> {
 
 const RTLD_DL_SYMENT: c_int = 1;
 
-fn prove_lock(threads: ThreadList) -> Found<bool> {
-    let (got_through, (held, is_held)) = (AtomicBool::new(false), std::sync::mpsc::sync_channel(1));
-    std::thread::scope(|scope| {
-        let holder = || threads.prove_lock(move || _ = held.send(()), &got_through);
-        let holder = std::thread::Builder::new().spawn_scoped(scope, holder).map_err(no_thread)?;
-        _ = is_held.recv();
-        let made = on_new_thread(&mut || {});
+fn prove_lock(threads: ThreadList, maker: ThreadMaker) -> Found<bool> {
+    let (is_held, got_through) = (AtomicBool::new(false), AtomicBool::new(false));
+    let mut is_proven = false;
+    let hold = || is_proven = threads.prove_lock(|| is_held.store(true, Release), &got_through);
+    maker.run_beside(hold, || {
+        let mut patience = Patience::default();
+        while !is_held.load(Acquire) {
+            patience.wait();
+        }
+        let made = maker.run(|| {});
         got_through.store(true, Relaxed);
-        made.map(|()| holder.join().unwrap_or(false))
-    })
+        made
+    })??;
+    Ok(is_proven)
 }
 
 /// A run of words that every thread has at the same offset.
@@ -449,32 +494,6 @@ pub fn own_stack() -> Option<Range<usize>> {
             bottom.addr()..bottom.addr() + size
         })
     }
-}
-
-/// Runs `action` on a thread that has done nothing yet, which one of std's would have.
-fn on_new_thread(action: &mut (dyn FnMut() + Send)) -> Found<()> {
-    let (mut thread, is_done) = (0, AtomicBool::new(false));
-    let mut action: &mut (dyn FnMut() + Send) = &mut || (action(), is_done.store(true, Relaxed)).1;
-    // SAFETY: the thread is joined before `action` goes out of scope.
-    let error = unsafe { libc::pthread_create(&mut thread, null(), call_closure, (&raw mut action).cast()) };
-    if error != 0 {
-        return Err(no_thread(io::Error::from_raw_os_error(error)));
-    }
-    // A join writes to the thread's block, which the action may be watching.
-    let mut patience = Patience::default();
-    while !is_done.load(Relaxed) {
-        patience.wait();
-    }
-    // SAFETY: the thread is joinable.
-    unsafe { libc::pthread_join(thread, null_mut()) };
-    Ok(())
-}
-
-#[inline(never)]
-extern "C" fn call_closure(action: *mut c_void) -> *mut c_void {
-    // SAFETY: `on_new_thread` passes this type.
-    unsafe { (*action.cast::<&mut (dyn FnMut() + Send)>())() };
-    null_mut()
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@
 
 mod destructors;
 mod layout;
+mod new_thread;
 mod setxid;
 mod thread_list;
 
@@ -86,7 +87,8 @@ impl ControlBlock {
     /// # Safety
     /// `prepare` has succeeded. The stack is unused, larger than [`footprint`], and outlives the block.
     pub unsafe fn build(bottom: *mut u8, top: *mut u8) -> io::Result<(Self, *mut u8)> {
-        /// In `rseq.cpu_id`. The kernel updates only the thread's own area, so `sched_getcpu` must ask it.
+        /// In `rseq.cpu_id`. The kernel updates only the thread's own area, so `sched_getcpu` must ask it, and no
+        /// library may take a sequence for restartable. glibc then gives a thread that the fiber starts no area either.
         const NOT_REGISTERED: i32 = -2;
         // SAFETY: every field lies within `below` and `above` of the thread pointer, and so within the footprint.
         unsafe {
