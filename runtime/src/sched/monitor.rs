@@ -25,6 +25,7 @@ use super::machine::Machine;
 use super::processor::Processor;
 use super::rescue::Rescue;
 use super::{Priority, Scheduler, Work, machines};
+use crate::fiber;
 use crate::sys::time::Time;
 use crate::sys::{clock, os_thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -79,12 +80,14 @@ pub fn run(scheduler: &Scheduler) {
                 scheduler.fibers.trim_reserve();
                 let sweep = if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER };
                 let recheck = scheduler.check_for_deadlock().then(|| now + RECHECK.max(3 * (now - last_busy)));
-                clock::park_until(sweep.min(recall).min(recheck.unwrap_or(Time::NEVER)));
+                let trim = fiber::trim_stale_pages();
+                clock::park_until(sweep.min(trim).min(recall).min(recheck.unwrap_or(Time::NEVER)));
             }
             if scheduler.idle.is_monitor_wanted() {
                 last_busy = clock::now();
             }
         } else {
+            fiber::trim_stale_pages();
             // With a P idle, the sentry sees to timers.
             let timer = if state.idle_processors() == 0 { next_timer.max(now) + TIMER_GRACE } else { Time::NEVER };
             clock::park_until(timer.min(clock::now() + period));

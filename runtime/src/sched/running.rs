@@ -165,6 +165,7 @@ pub(super) unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>
             goroutine.bind(fiber);
             current::begin_goroutine(machine, goroutine.0);
             machine.lease.leave();
+            fiber.as_ref().begin_use();
             let is_killed = goroutine.waiter.is_killed() || scheduler.phase.is_killing();
             let sequel =
                 if is_killed { scheduler.run_refused(&goroutine, Refusal::Killed) } else { goroutine.run(None) };
