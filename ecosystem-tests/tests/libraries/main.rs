@@ -12,6 +12,7 @@ mod migration;
 mod concurrency;
 mod data;
 mod foreign;
+mod profiling;
 mod recursion;
 mod spans;
 mod standard;
