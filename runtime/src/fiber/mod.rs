@@ -97,16 +97,18 @@ fn is_native() -> bool {
 /// [`Fiber::retire`] arranges.
 pub type Entry = unsafe fn(NonNull<Fiber>, NonNull<Carrier>);
 
+/// What a switch needs comes first, and with the start of `kind` it fills one cache line.
+#[repr(C)]
 pub struct Fiber {
     resume_point: ResumePoint,
     /// Written by whoever resumes the fiber, and read by the fiber. Null tells it to end.
     carrier: Cell<*const Carrier>,
-    /// The scheduler's to use.
-    attachment: AtomicPtr<()>,
     stack_size: StackSize,
     /// Those of the thread that made it.
     float_modes: native::FloatModes,
     kind: Kind,
+    /// The scheduler's to use.
+    attachment: AtomicPtr<()>,
 }
 
 enum Kind {
@@ -183,9 +185,7 @@ impl Fiber {
     /// The caller is this fiber.
     #[inline(always)]
     pub unsafe fn begin_use(&self) {
-        if native::FloatModes::get() != self.float_modes {
-            self.float_modes.set();
-        }
+        self.float_modes.restore();
         if let Kind::Native(_) = self.kind {
             // SAFETY: the caller's promise.
             unsafe { native::begin_use(self) }

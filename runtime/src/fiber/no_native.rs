@@ -10,7 +10,6 @@ impl Fiber {
     pub unsafe fn trim(&self) {}
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct FloatModes;
 
 impl FloatModes {
@@ -18,7 +17,7 @@ impl FloatModes {
         Self
     }
 
-    pub fn set(self) {}
+    pub fn restore(&self) {}
 }
 
 /// The C library makes each fiber's stack.

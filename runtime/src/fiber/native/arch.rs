@@ -101,28 +101,44 @@ pub fn program_counter(context: &libc::ucontext_t) -> usize {
 }
 
 /// The modes of floating-point arithmetic that C can set: how it rounds, what traps, and whether tiny numbers are zero.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct FloatModes(u64);
+#[derive(Clone, Copy)]
+#[repr(C, packed(2))]
+pub struct FloatModes {
+    #[cfg(target_arch = "x86_64")]
+    sse: u32,
+    #[cfg(target_arch = "x86_64")]
+    x87: u16,
+    #[cfg(target_arch = "aarch64")]
+    control: u64,
+}
 
 #[cfg(target_arch = "x86_64")]
 impl FloatModes {
-    #[inline(always)]
     pub fn get() -> Self {
-        /// These bits of MXCSR only tell what has happened.
-        const EVENTS: u32 = 0x3f;
-        let (mut sse, mut x87) = (0u32, 0u16);
-        // SAFETY: each instruction writes a variable of its size.
-        unsafe {
-            asm!("stmxcsr [{}]", "fnstcw [{}]", in(reg) &mut sse, in(reg) &mut x87, options(nostack, preserves_flags));
-        }
-        Self(u64::from(sse & !EVENTS) | u64::from(x87) << 32)
+        let mut sse = 0;
+        // SAFETY: the instruction writes a variable of its size.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &mut sse, options(nostack, preserves_flags)) };
+        Self { sse, x87: Self::x87() }
     }
 
-    #[cold]
-    pub fn set(self) {
-        let (sse, x87) = (self.0 as u32, (self.0 >> 32) as u16);
-        // SAFETY: each load reads a variable of its size, and the modes are some that Rust code has run with.
-        unsafe { asm!("ldmxcsr [{}]", "fnclex", "fldcw [{}]", in(reg) &sse, in(reg) &x87, options(nostack, readonly)) };
+    #[inline(always)]
+    fn x87() -> u16 {
+        let mut x87 = 0;
+        // SAFETY: the instruction writes a variable of its size.
+        unsafe { asm!("fnstcw [{}]", in(reg) &mut x87, options(nostack, preserves_flags)) };
+        x87
+    }
+
+    /// To load MXCSR with the value that it has costs a tenth of what reading it does.
+    #[inline(always)]
+    pub fn restore(&self) {
+        // SAFETY: each load reads a field of its size, and the modes are some that Rust code has run with.
+        unsafe {
+            asm!("ldmxcsr [{}]", in(reg) &raw const self.sse, options(nostack, readonly));
+            if Self::x87() != self.x87 {
+                asm!("fnclex", "fldcw [{}]", in(reg) &self.x87, options(nostack, readonly));
+            }
+        }
     }
 }
 
@@ -130,16 +146,18 @@ impl FloatModes {
 impl FloatModes {
     #[inline(always)]
     pub fn get() -> Self {
-        let modes;
+        let control;
         // SAFETY: it only reads the register.
-        unsafe { asm!("mrs {}, fpcr", out(reg) modes, options(nomem, nostack, preserves_flags)) };
-        Self(modes)
+        unsafe { asm!("mrs {}, fpcr", out(reg) control, options(nomem, nostack, preserves_flags)) };
+        Self { control }
     }
 
-    #[cold]
-    pub fn set(self) {
-        // SAFETY: the modes are some that Rust code has run with.
-        unsafe { asm!("msr fpcr, {}", in(reg) self.0, options(nomem, nostack, preserves_flags)) };
+    #[inline(always)]
+    pub fn restore(&self) {
+        if Self::get().control != self.control {
+            // SAFETY: the modes are some that Rust code has run with.
+            unsafe { asm!("msr fpcr, {}", in(reg) self.control, options(nomem, nostack, preserves_flags)) };
+        }
     }
 }
 

@@ -25,18 +25,20 @@ use std::mem::transmute;
 use std::ptr::{NonNull, null};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// The fields that each switch or goroutine needs come first.
+#[repr(C)]
 pub struct Fiber {
     /// Dropped before the stack, in whose slot it lies.
     control_block: ControlBlock,
     /// Which OS thread the control block describes. Unlike a thread's id or address, the number is never reused.
     thread_serial: Cell<u64>,
+    listing: stale_pages::Listing,
     /// That thread's carrier, to which a fiber that ends goes back.
     carrier: Cell<*const Carrier>,
     /// And the thread itself.
     host: Cell<Host>,
     /// The last fiber that this one brought to its thread. A new fiber learns its own address here.
     newcomer: Cell<*const super::Fiber>,
-    listing: stale_pages::Listing,
     /// A home has neither.
     own: Option<(Stack, Entry)>,
 }

@@ -16,8 +16,8 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 const PERIOD: Duration = Duration::from_millis(100);
-/// How long one call of [`trim_some`] works.
-const TURN: Duration = Duration::from_micros(200);
+/// One call of [`trim_some`] ends after this many fibers, or this long. So its cost does not grow with their number.
+const TURN: (usize, Duration) = (16, Duration::from_micros(200));
 /// So little is left alone, since the goroutine's own calls are likely to need it again.
 const SLACK: usize = 8 << 10;
 
@@ -30,6 +30,7 @@ const REUSED: u8 = 2;
 const KEPT: u8 = 3;
 
 /// A fiber's own part of the list.
+#[repr(C)]
 pub struct Listing {
     /// It becomes `UNLISTED` and `KEPT` under the list's lock. Whoever ends `UNLISTED` lists the fiber.
     state: AtomicU8,
@@ -43,13 +44,18 @@ impl Listing {
     }
 }
 
-/// By when each is due, and by address. The lock also keeps a listed fiber from being freed.
-struct List(BTreeMap<(Time, usize), NonNull<Fiber>>);
+struct Listed(NonNull<Fiber>);
 
 // SAFETY: of a listed fiber, only atomics and constants are used, and its stack while it is held.
-unsafe impl Send for List {}
+unsafe impl Send for Listed {}
 
+/// By when each is due, and by address.
+struct List(BTreeMap<(Time, usize), Listed>);
+
+/// The lock also keeps a listed fiber from being freed.
 static LIST: Mutex<List> = Mutex::new(List(BTreeMap::new()));
+/// Those that are yet to be sorted in. They have a lock of their own, so that a goroutine never waits for a trim.
+static NEWCOMERS: Mutex<Vec<Listed>> = Mutex::new(Vec::new());
 
 fn listing(fiber: &Fiber) -> &Listing {
     // SAFETY: only this backend's fibers come to this file.
@@ -60,7 +66,15 @@ impl List {
     fn add(&mut self, fiber: &Fiber, now: Time) {
         let (due, pointer) = (now + PERIOD, NonNull::from(fiber));
         listing(fiber).due.store(due.0, Relaxed);
-        self.0.insert((due, pointer.addr().get()), pointer);
+        self.0.insert((due, pointer.addr().get()), Listed(pointer));
+    }
+
+    fn add_newcomers(&mut self) {
+        let (newcomers, now) = (std::mem::take(&mut *NEWCOMERS.lock()), clock::real_now());
+        for Listed(fiber) in newcomers {
+            // SAFETY: `forget` comes here, under the same lock, before a fiber is freed.
+            self.add(unsafe { fiber.as_ref() }, now);
+        }
     }
 }
 
@@ -78,29 +92,31 @@ fn note_first_use_in_period(fiber: &Fiber) {
     if state.load(Relaxed) == NEW {
         state.store(UNLISTED, Relaxed);
     } else if state.swap(REUSED, Relaxed) == UNLISTED {
-        let now = clock::real_now();
-        LIST.lock().add(fiber, now);
+        NEWCOMERS.lock().push(Listed(fiber.into()));
     }
 }
 
 /// The fiber is about to be freed.
 pub(super) fn forget(fiber: &Fiber) {
     let mut list = LIST.lock();
+    list.add_newcomers();
     list.0.remove(&(Time(listing(fiber).due.load(Relaxed)), std::ptr::from_ref(fiber).addr()));
 }
 
 /// Looks at fibers that are due, of any runtime, for a moment. Returns when to call this again.
 pub fn trim_some() -> Time {
     let mut list = LIST.lock();
-    let start = clock::real_now();
+    list.add_newcomers();
+    let (start, mut looks) = (clock::real_now(), 0);
     while let Some(first) = list.0.first_entry() {
         let ((due, _), now) = (*first.key(), clock::real_now());
         // Those that are due at about the same time share a wake-up.
-        if due > start + PERIOD / 2 || now - start > TURN {
+        if due > start + PERIOD / 2 || looks == TURN.0 || now - start > TURN.1 {
             return due;
         }
+        looks += 1;
         // SAFETY: it was listed while the lock has been held.
-        let fiber = unsafe { first.remove().as_ref() };
+        let fiber = unsafe { first.remove().0.as_ref() };
         let change = |from, to| listing(fiber).state.compare_exchange(from, to, Relaxed, Relaxed).is_ok();
         if change(REUSED, KEPT) || !change(KEPT, UNLISTED) {
             list.add(fiber, now);
