@@ -80,7 +80,10 @@ pub fn run(scheduler: &Scheduler) {
                 scheduler.fibers.trim_reserve();
                 let sweep = if scheduler.fibers.has_surplus() { monitor.next_sweep } else { Time::NEVER };
                 let recheck = scheduler.check_for_deadlock().then(|| now + RECHECK.max(3 * (now - last_busy)));
-                let trim = fiber::trim_stale_pages();
+                let mut trim = fiber::trim_stale_pages();
+                while trim <= clock::now() && !scheduler.idle.is_monitor_wanted() && !scheduler.is_finished() {
+                    trim = fiber::trim_stale_pages();
+                }
                 clock::park_until(sweep.min(trim).min(recall).min(recheck.unwrap_or(Time::NEVER)));
             }
             if scheduler.idle.is_monitor_wanted() {
