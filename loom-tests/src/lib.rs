@@ -10,6 +10,7 @@ mod chan;
 #[path = "../../runtime/src/context"]
 mod context {
     mod cause;
+    mod status;
     pub mod tree;
 
     pub use cause::Cause;

@@ -4,7 +4,7 @@
 //! for costs nothing but its memory, and belongs to no runtime.
 
 use crate::chan::{self, Receiver};
-use crate::sched::{Dormant, Reason};
+use crate::sched::{Dormant, Reason, refuse_in_simulation};
 use crate::sys::clock;
 use crate::{task, wait};
 use std::fmt;
@@ -80,7 +80,7 @@ impl Ticker {
     /// If the period is zero.
     #[track_caller]
     pub fn new(period: Duration) -> Self {
-        Self(chan::tick(period))
+        Self(chan::tick(check_period(period)))
     }
 
     /// No tick arrives after this, not even one that was due. The channel stays connected, as in Go.
@@ -95,8 +95,14 @@ impl Ticker {
     /// If the period is zero.
     #[track_caller]
     pub fn reset(&self, period: Duration) {
-        self.0.reschedule(Some(period), Some(chan::check_period(period)));
+        self.0.reschedule(Some(period), Some(check_period(period)));
     }
+}
+
+#[track_caller]
+fn check_period(period: Duration) -> Duration {
+    assert!(!period.is_zero(), "a tick period of zero is impossible");
+    period
 }
 
 macro_rules! is_receiver {
@@ -125,14 +131,17 @@ is_receiver!(Timer, Ticker);
 /// ```
 #[track_caller]
 pub fn after_func<T>(duration: Duration, f: impl FnOnce() -> T + Send + 'static) -> AfterFunc {
-    let call = AfterFunc(task::spawn_later(move || drop(f())));
-    call.0.start_at(clock::now() + duration);
-    call
+    let call = task::spawn_later(move || drop(f()));
+    call.start_at(clock::now() + duration);
+    AfterFunc { call, is_simulated: clock::simulated_run().is_some() }
 }
 
 /// See [`after_func`]. Dropping it does not stop the call.
 #[derive(Clone)]
-pub struct AfterFunc(Dormant);
+pub struct AfterFunc {
+    call: Dormant,
+    is_simulated: bool,
+}
 
 impl std::panic::UnwindSafe for AfterFunc {}
 impl std::panic::RefUnwindSafe for AfterFunc {}
@@ -141,16 +150,21 @@ impl AfterFunc {
     /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
     #[track_caller]
     pub fn stop(&self) -> bool {
-        wait::announce("stops or resets a timer");
-        self.0.cancel()
+        self.may_change() && self.call.cancel()
     }
 
     /// Makes the call due after `duration` instead. Returns `false`, and does nothing, if it has been started or
     /// stopped.
     #[track_caller]
     pub fn reset(&self, duration: Duration) -> bool {
+        self.may_change() && self.call.start_at(clock::now() + duration)
+    }
+
+    /// A simulation fails instead of changing a call that belongs to a real runtime.
+    #[track_caller]
+    fn may_change(&self) -> bool {
         wait::announce("stops or resets a timer");
-        self.0.start_at(clock::now() + duration)
+        self.is_simulated || refuse_in_simulation("an `after_func` of another runtime").is_ok()
     }
 }
 

@@ -182,3 +182,23 @@ fn nothing_of_a_timers_old_setting_arrives_after_a_reset() {
         assert_eq!(receiver.finish(), Some(if was_pending { Err(RecvTimeoutError::Timeout) } else { Ok(soon()) }));
     });
 }
+
+#[test]
+fn a_tick_reaches_the_receiver_behind_one_that_leaves() {
+    check(2, || {
+        // The second tick never comes, so the first must wake whoever is left.
+        let ticker = Rc::new(chan::at(soon()));
+        let start = || ticker.reschedule(Some(Time(2 * SOON.0) - Time(0)), Some(DISTANT - Time(0)));
+        start();
+        let patient = [(); 2].map(|()| {
+            go_with(&ticker, |ticker| {
+                ticker.recv().unwrap();
+                ticker.reschedule(Some(SOON - Time(0)), Some(DISTANT - Time(0)));
+            })
+        });
+        if ticker.recv_deadline(soon()).is_ok() {
+            start();
+        }
+        assert_eq!(patient.map(|receiver| receiver.finish()), [Some(()); 2]);
+    });
+}

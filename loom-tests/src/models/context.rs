@@ -93,12 +93,27 @@ fn neither_of_two_cancellers_returns_before_all_below_is_cancelled() {
 fn a_cancel_and_a_deadline_settle_on_one_cause_for_parent_and_child() {
     check(4, || {
         let root = Branch::new(None, Some(soon()));
-        // With no deadline of its own, it has only the cause that is passed down.
         let child = Branch::new(Some(&root), None);
-        let asker = spawn_with(&root, |root| (clock::park_until(SOON), root.cause().cloned()).1);
+        let asker = spawn_with(&child, |child| {
+            clock::park_until(SOON);
+            child.cause().cloned()
+        });
         cancel(&root);
         let cause = asker.join().unwrap();
         assert!(cause.is_some());
         assert_eq!([root.cause(), child.cause()], [cause.as_ref(); 2]);
     });
+}
+
+#[test]
+fn a_cancellation_shows_in_the_whole_subtree_at_once() {
+    for (first, second) in [(0, 2), (2, 0), (1, 2)] {
+        check(3, move || {
+            let branches = lineage::<3>();
+            assert!(!is_done(&branches[second]));
+            let canceller = spawn_with(&branches[0], cancel);
+            assert!(branches[first].cause().is_none() || is_done(&branches[second]), "two contexts disagree");
+            canceller.join().unwrap();
+        });
+    }
 }

@@ -226,3 +226,20 @@ fn an_observer_learns_of_room_or_a_receiver() {
         other.finish().unwrap();
     });
 }
+
+#[test]
+fn a_select_never_gives_up_while_at_every_instant_some_arm_is_ready() {
+    check_each(5, &[1], |capacity| {
+        let pipes = Rc::new([Pipe::new(capacity), Pipe::full(capacity)]);
+        let mover = go_with(&pipes, |pipes| {
+            for number in 1..=3 {
+                pipes[(number + 1) % 2].send(number);
+                pipes[number % 2].receive();
+            }
+        });
+        let mut select = receiving(&pipes[0]);
+        select.recv(&pipes[1].rx);
+        assert!(select.try_ready().is_ok(), "no arm was found ready");
+        mover.finish().unwrap();
+    });
+}

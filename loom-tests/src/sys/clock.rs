@@ -45,6 +45,11 @@ pub fn now() -> Time {
     NOW.replace(NOW.get() + STRIDE.get())
 }
 
+/// No model is a simulation.
+pub fn simulated_run() -> Option<u64> {
+    None
+}
+
 pub fn instant() -> Instant {
     to_instant(now())
 }

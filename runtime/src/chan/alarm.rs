@@ -5,6 +5,7 @@
 //! future is notified, and either takes the message or sets it anew.
 
 use super::Receiver;
+use super::channel::publish;
 use super::state::State;
 use crate::sched::{Dormant, current};
 use crate::sys::time::Time;
@@ -51,7 +52,7 @@ impl<T> Drop for Ring<T> {
         let mut state = channel.lock();
         if let Some(alarm) = alarm_at(&mut state, self.1) {
             let own = alarm.reset(None);
-            channel.publish(state, own);
+            publish(state, own);
         }
     }
 }
@@ -70,7 +71,7 @@ pub struct Setting<T> {
 }
 
 impl<T> Setting<T> {
-    /// For a future that is about to wait. `None` if the alarm is right as it is.
+    /// A future calls this before it waits. It returns `None` if the alarm is right as it is.
     pub fn begin(state: &mut State<T>) -> Option<Self> {
         let (spawn, due) = (state.schedule.as_ref()?.spawn_alarm, state.due());
         let alarm = Some(&mut state.pending.as_mut()?.alarm).filter(|alarm| !alarm.is_set_for(due))?;
@@ -81,8 +82,9 @@ impl<T> Setting<T> {
     pub fn finish(self, receiver: &Receiver<T>) {
         cancel(self.earlier);
         if let Some(channel) = receiver.channel().filter(|_| self.due != Time::NEVER) {
-            let mut goroutine = Some((self.spawn)(receiver, self.number));
-            goroutine.iter().for_each(|goroutine| _ = goroutine.start_at(self.due));
+            let goroutine = (self.spawn)(receiver, self.number);
+            goroutine.start_at(self.due);
+            let mut goroutine = Some(goroutine);
             if let Some(alarm) = alarm_at(&mut channel.lock(), self.number) {
                 alarm.goroutine = goroutine.take();
             }
@@ -92,5 +94,7 @@ impl<T> Setting<T> {
 }
 
 pub fn cancel(goroutine: Option<Dormant>) {
-    goroutine.iter().for_each(|goroutine| _ = goroutine.cancel());
+    if let Some(goroutine) = goroutine {
+        goroutine.cancel();
+    }
 }

@@ -2,10 +2,9 @@
 //! both frees it.
 
 use super::channel::Channel;
-use super::post::Side;
 use super::state::State;
+use super::{Receiver, Sender};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering::*};
-use crate::wait::queue::Lock;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::mem::needs_drop;
@@ -16,8 +15,7 @@ use std::ptr::NonNull;
 #[repr(C)]
 struct Counted<T> {
     channel: Channel<T>,
-    capacity: Option<usize>,
-    /// By side.
+    /// The numbers of receivers and of senders.
     counts: [AtomicUsize; 2],
     is_one_side_gone: AtomicBool,
     has_senders: bool,
@@ -27,60 +25,45 @@ pub struct End<T, const SENDS: bool>(NonNull<Counted<T>>, PhantomData<Counted<T>
 
 // SAFETY: messages pass from one thread to another, and are never shared.
 unsafe impl<T: Send, const SENDS: bool> Send for End<T, SENDS> {}
-// SAFETY: as above.
+// SAFETY: a shared end gives access to messages only under the channel's lock, and by moving them.
 unsafe impl<T: Send, const SENDS: bool> Sync for End<T, SENDS> {}
 impl<T, const SENDS: bool> Unpin for End<T, SENDS> {}
 impl<T, const SENDS: bool> std::panic::UnwindSafe for End<T, SENDS> {}
 impl<T, const SENDS: bool> std::panic::RefUnwindSafe for End<T, SENDS> {}
 
-pub fn pair<T>(state: State<T>, capacity: Option<usize>) -> (End<T, true>, End<T, false>) {
-    let counted = allocate(state, capacity, true);
-    (End(counted, PhantomData), End(counted, PhantomData))
+pub fn pair<T>(state: State<T>) -> (Sender<T>, Receiver<T>) {
+    assert!(state.schedule.is_none(), "a channel with a schedule has no senders");
+    let counted = allocate(state);
+    (Sender(End(counted, PhantomData)), Receiver(Some(End(counted, PhantomData))))
 }
 
-/// For a channel that the clock feeds.
-pub fn receiver_alone<T>(state: State<T>) -> End<T, false> {
-    End(allocate(state, Some(1), false), PhantomData)
+pub fn receiver_alone<T>(state: State<T>) -> Receiver<T> {
+    Receiver(Some(End(allocate(state), PhantomData)))
 }
 
-fn allocate<T>(state: State<T>, capacity: Option<usize>, has_senders: bool) -> NonNull<Counted<T>> {
+fn allocate<T>(state: State<T>) -> NonNull<Counted<T>> {
+    let has_senders = state.schedule.is_none();
     let (counts, is_one_side_gone) = ([AtomicUsize::new(1), AtomicUsize::new(1)], AtomicBool::new(!has_senders));
-    Box::leak(Box::new(Counted { channel: Channel::new(state), capacity, counts, is_one_side_gone, has_senders }))
-        .into()
+    Box::leak(Box::new(Counted { channel: Channel::new(state), counts, is_one_side_gone, has_senders })).into()
 }
 
 impl<T, const SENDS: bool> End<T, SENDS> {
-    const SIDE: Side = if SENDS { Side::Send } else { Side::Receive };
-
-    #[inline(always)]
+    #[inline]
     fn counted(&self) -> &Counted<T> {
         // SAFETY: it is not freed while this side has an end.
         unsafe { self.0.as_ref() }
     }
 
-    pub fn capacity(&self) -> Option<usize> {
-        self.counted().capacity
-    }
-
-    /// Whether it was made with any.
+    /// Whether the channel was made with senders.
     pub fn has_senders(&self) -> bool {
         self.counted().has_senders
-    }
-
-    pub fn len(&self) -> usize {
-        let state = self.lock();
-        state.buffer.len() + usize::from(state.schedule.as_ref().is_some_and(|schedule| schedule.has_message()))
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.lock().is_disconnected()
     }
 }
 
 impl<T, const SENDS: bool> Deref for End<T, SENDS> {
     type Target = Channel<T>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Channel<T> {
         &self.counted().channel
     }
@@ -95,7 +78,7 @@ impl<T, const SENDS: bool> PartialEq for End<T, SENDS> {
 impl<T, const SENDS: bool> Clone for End<T, SENDS> {
     #[inline]
     fn clone(&self) -> Self {
-        if self.counted().counts[Self::SIDE as usize].fetch_add(1, Relaxed) > usize::MAX / 2 {
+        if self.counted().counts[usize::from(SENDS)].fetch_add(1, Relaxed) > usize::MAX / 2 {
             std::process::abort();
         }
         Self(self.0, PhantomData)
@@ -105,7 +88,7 @@ impl<T, const SENDS: bool> Clone for End<T, SENDS> {
 impl<T, const SENDS: bool> Drop for End<T, SENDS> {
     #[inline]
     fn drop(&mut self) {
-        if self.counted().counts[Self::SIDE as usize].fetch_sub(1, AcqRel) == 1 {
+        if self.counted().counts[usize::from(SENDS)].fetch_sub(1, AcqRel) == 1 {
             self.drop_last();
         }
     }
@@ -115,18 +98,20 @@ impl<T, const SENDS: bool> End<T, SENDS> {
     #[inline(never)]
     fn drop_last(&mut self) {
         if self.has_senders() {
-            crate::wait::announce_drop(if SENDS {
-                "drops a channel's last sender"
-            } else {
-                "drops a channel's last receiver"
-            });
+            let what = if SENDS { "drops a channel's last sender" } else { "drops a channel's last receiver" };
+            crate::wait::announce_drop(what);
         }
         let is_gone = &self.counted().is_one_side_gone;
         let is_alone = is_gone.load(Acquire);
-        if SENDS && !is_alone {
-            self.close();
+        let mut messages = VecDeque::new();
+        if !is_alone || !SENDS && needs_drop::<T>() {
+            self.change(|state| {
+                state.is_closed = true;
+                if !SENDS {
+                    messages = std::mem::take(&mut state.buffer);
+                }
+            });
         }
-        let messages = if SENDS || (is_alone && !needs_drop::<T>()) { VecDeque::new() } else { self.abandon() };
         if is_alone || is_gone.swap(true, AcqRel) {
             // SAFETY: both sides are done with it.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });

@@ -96,11 +96,11 @@ impl<T> SendError<T> {
     pub fn into_inner(self) -> T {
         self.0
     }
-}
 
-impl<T> fmt::Debug for SendError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad("SendError(..)")
+    /// The result of a send that has either taken the message or found the channel closed.
+    #[inline]
+    pub(super) fn if_unsent(message: &mut Option<T>) -> Result<(), Self> {
+        if let Some(value) = message.take() { Err(Self(value)) } else { Ok(()) }
     }
 }
 

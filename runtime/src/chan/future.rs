@@ -1,17 +1,17 @@
 //! Sending and receiving as futures. `pending.rs` has the protocol.
 
 use super::alarm::{self, Setting};
-use super::channel::{Channel, Guard};
+use super::channel::{Channel, Guard, publish, publish_to_watchers};
 use super::error::{RecvError, SendError};
 use super::pending::Ticket;
-use super::post::{Post, Side};
-use super::state::{State, Taken};
+use super::state::{Attempt, Failure, Room, State};
+use super::waiter::{ChanWaiter, Side};
 use super::{Receiver, Sender};
 use crate::sched::{contain, running};
 use crate::wait::queue::{Lock, WakeGuard};
-use std::fmt;
+use crate::wait::unwind_if_killed;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
 impl<T> Sender<T> {
     /// [`send`](Self::send) as a future, for any executor.
@@ -27,11 +27,7 @@ impl<T> Sender<T> {
     /// assert_eq!(worker.join().unwrap(), Ok(7));
     /// ```
     pub fn send_async(&self, value: T) -> SendFuture<'_, T> {
-        SendFuture {
-            place: Place { channel: &self.0, side: Side::Send, ticket: None },
-            value: Some(value),
-            is_unbuffered: self.capacity() == Some(0),
-        }
+        SendFuture { place: Place { channel: &self.0, side: Side::Send, ticket: None }, value: Some(value) }
     }
 }
 
@@ -62,7 +58,6 @@ impl<T> Receiver<T> {
 pub struct SendFuture<'a, T> {
     place: Place<'a, T>,
     value: Option<T>,
-    is_unbuffered: bool,
 }
 
 impl<T> SendFuture<'_, T> {
@@ -87,26 +82,14 @@ impl<T> Future for SendFuture<'_, T> {
     type Output = Result<(), SendError<T>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let Self { place, value, is_unbuffered } = self.get_mut();
+        let Self { place, value } = self.get_mut();
         assert!(value.is_some(), "a `SendFuture` was polled after it had finished");
-        let attempt = |state: &mut State<T>| {
-            if state.is_closed {
-                return Some((Err(SendError(value.take()?)), None));
-            }
-            let receiver = state.receivers.pop();
-            match &receiver {
-                // SAFETY: it waits on this channel, so for a `T`.
-                Some(receiver) => unsafe { receiver.put(value.take()?) },
-                None if state.has_room() || state.has_lent_place() => state.buffer.push_back(value.take()?),
-                None => return None,
-            }
-            Some((Ok(()), receiver))
-        };
-        let channel = place.channel;
-        place.poll(context.waker(), attempt, |mut state, _| {
-            state.pending.get_or_insert_default().is_unbuffered = *is_unbuffered;
-            channel.publish_waiter(state);
-        })
+        ready!(place.poll(
+            context.waker(),
+            |state| state.offer(value, Room::Lent),
+            |state, _| publish_to_watchers(state)
+        ));
+        Poll::Ready(SendError::if_unsent(value))
     }
 }
 
@@ -123,55 +106,52 @@ impl<T> Future for RecvFuture<'_, T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let Self { receiver, place: Some(place) } = self.get_mut() else { return Poll::Pending };
-        let channel = place.channel;
-        let attempt = |state: &mut State<T>| {
-            let mut slot = None;
-            match state.take_without_promise(&mut slot) {
-                Taken::Value(sender) => Some((slot.ok_or(RecvError), sender)),
-                Taken::Closed => Some((Err(RecvError), None)),
-                Taken::Nothing | Taken::Promise(_) => None,
-            }
-        };
-        place.poll(context.waker(), attempt, |mut state, is_new| {
-            let is_unbuffered = receiver.capacity() == Some(0);
-            state.pending.get_or_insert_default().is_unbuffered = is_unbuffered;
+        let mut slot = None;
+        // A future cannot stay while a send arm computes its message, so it lends the arm a place instead.
+        let attempt = |state: &mut State<T>| state.take(&mut slot, |sender| !sender.is_send_arm());
+        ready!(place.poll(context.waker(), attempt, |mut state, is_new| {
             let setting = Setting::begin(&mut state);
-            if is_unbuffered && (is_new || state.has_lent_place() && !state.senders.is_empty()) {
-                let select = state.lend_to_select();
-                channel.publish(state, select);
+            if state.capacity == Some(0) && (is_new || state.has_room(Room::Lent) && !state.senders.is_empty()) {
+                let arm = state.admit(Room::Lent, ChanWaiter::is_send_arm);
+                publish(state, arm);
             } else {
                 drop(state);
             }
-            setting.into_iter().for_each(|setting| setting.finish(receiver));
-        })
+            if let Some(setting) = setting {
+                setting.finish(receiver);
+            }
+        }));
+        Poll::Ready(slot.ok_or(RecvError))
     }
 }
 
-/// A future's standing with its channel.
+/// A future's place in its channel's line.
 struct Place<'a, T> {
     channel: &'a Channel<T>,
     side: Side,
-    /// From the first time that it is pending until it finishes.
+    /// The future has one from the first time that it is pending until it finishes.
     ticket: Option<Ticket>,
 }
 
 impl<'a, T> Place<'a, T> {
-    /// `attempt` gives the result, and the waiter who is to be woken. If it gives none, the waker is left under the
-    /// same hold of the lock, and `settle` gets that lock, and whether the ticket is new.
-    fn poll<R>(
+    /// If `attempt` would wait, this leaves the waker under the same hold of the lock. `settle` then gets that lock,
+    /// and is told whether the ticket is new.
+    fn poll(
         &mut self,
         waker: &Waker,
-        mut attempt: impl FnMut(&mut State<T>) -> Option<(R, Option<WakeGuard<Post>>)>,
+        mut attempt: impl FnMut(&mut State<T>) -> Attempt,
         settle: impl FnOnce(Guard<'a, T>, bool),
-    ) -> Poll<R> {
+    ) -> Poll<()> {
         running::heed_monitor();
+        unwind_if_killed();
         let (side, mut clone) = (self.side, None);
         loop {
             let mut state = self.channel.lock();
-            if let Some((result, waiter)) = attempt(&mut state) {
-                self.leave(state, waiter);
+            let result = attempt(&mut state);
+            if !matches!(result, Err(Failure::WouldWait)) {
+                self.leave(state, result.unwrap_or(None));
                 discard(clone);
-                return Poll::Ready(result);
+                return Poll::Ready(());
             }
             let pending = state.pending.get_or_insert_default();
             let is_new = self.ticket.is_none();
@@ -187,14 +167,14 @@ impl<'a, T> Place<'a, T> {
                     continue;
                 }
             };
-            state.has_audience = true;
+            state.has_watchers = true;
             settle(state, is_new);
             discard(earlier);
             return Poll::Pending;
         }
     }
 
-    fn leave(&mut self, mut state: Guard<T>, waiter: Option<WakeGuard<Post>>) {
+    fn leave(&mut self, mut state: Guard<T>, waiter: Option<WakeGuard<ChanWaiter>>) {
         let (mut waker, mut alarm) = (None, None);
         if let Some((ticket, pending)) = self.ticket.take().zip(state.pending.as_mut()) {
             waker = pending.return_ticket(self.side, ticket);
@@ -202,7 +182,7 @@ impl<'a, T> Place<'a, T> {
                 alarm = pending.alarm.reset(None);
             }
         }
-        self.channel.publish(state, waiter);
+        publish(state, waiter);
         alarm::cancel(alarm);
         discard(waker);
     }
@@ -216,24 +196,14 @@ impl<T> Drop for Place<'_, T> {
     }
 }
 
-/// A panic here would lose a message that has been taken.
+/// Drops a waker. A panic in its destructor would lose a message that has been taken, so it is contained.
 fn discard(waker: Option<Waker>) {
-    waker.into_iter().for_each(|waker| contain(|| drop(waker)));
+    if let Some(waker) = waker {
+        contain(|| drop(waker));
+    }
 }
 
 // SAFETY: it uses the channel as the end does from which it is borrowed, and that is `Sync` if messages are `Send`.
 unsafe impl<T: Send> Send for Place<'_, T> {}
 // SAFETY: a shared reference gives no access.
 unsafe impl<T> Sync for Place<'_, T> {}
-
-impl<T> fmt::Debug for SendFuture<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad("SendFuture { .. }")
-    }
-}
-
-impl<T> fmt::Debug for RecvFuture<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad("RecvFuture { .. }")
-    }
-}

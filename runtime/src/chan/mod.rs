@@ -2,8 +2,7 @@
 //!
 //! The names, signatures, errors and behaviour are those of `crossbeam-channel` 0.5, so such code moves here by its
 //! `use` line. On top of that there are [`close`](Sender::close), [`recv_batch`](Receiver::recv_batch), guards in
-//! [`select!`], and the futures [`send_async`](Sender::send_async) and [`recv_async`](Receiver::recv_async). Unlike
-//! crossbeam's, [`tick`] panics if its period is zero.
+//! [`select!`], and the futures [`send_async`](Sender::send_async) and [`recv_async`](Receiver::recv_async).
 //!
 //! ```
 //! use gmp::{chan, go};
@@ -23,18 +22,21 @@
 mod alarm;
 mod channel;
 mod choice;
+mod common;
 mod end;
 mod error;
 mod future;
 mod pending;
-mod post;
 mod receiver;
 mod schedule;
 mod select;
 #[allow(missing_docs, reason = "only the macro names what is public here")]
 pub(crate) mod select_macro;
+mod selectable;
 mod sender;
 mod state;
+mod timer;
+mod waiter;
 #[cfg(unix)]
 pub(crate) mod watch;
 
@@ -42,14 +44,20 @@ pub use crate::{select, select_biased};
 pub use error::*;
 pub use future::{RecvFuture, SendFuture};
 pub use receiver::{IntoIter, Iter, Receiver, TryIter};
+pub(crate) use schedule::Cancellation;
 pub use select::{Select, SelectedOperation};
 pub use sender::Sender;
 
+use crate::sched::Reason;
 use crate::sys::clock;
-use schedule::Schedule;
+use crate::wait::{self, Timeout};
+use schedule::{Schedule, Source};
 use state::State;
 use std::collections::VecDeque;
+use std::panic::Location;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use timer::Timer;
 
 /// A channel that holds up to `capacity` messages. With zero it holds none: a send waits for a receive, as on Go's
 /// unbuffered channels.
@@ -62,14 +70,12 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     if let Err(error) = buffer.try_reserve_exact(capacity) {
         panic!("a channel's capacity of {capacity} is impossible: {error}");
     }
-    let (sender, receiver) = end::pair(State::new(buffer, capacity, None), Some(capacity));
-    (Sender(sender), Receiver(Some(receiver)))
+    end::pair(State::new(buffer, Some(capacity), None))
 }
 
 /// A channel that holds any number of messages, so that a send never waits.
 pub fn unbounded<T>() -> (Sender<T>, Receiver<T>) {
-    let (sender, receiver) = end::pair(State::new(VecDeque::new(), state::UNBOUNDED, None), None);
-    (Sender(sender), Receiver(Some(receiver)))
+    end::pair(State::new(VecDeque::new(), None, None))
 }
 
 /// A receiver that never gets a message and never disconnects, like Go's nil channel.
@@ -88,28 +94,18 @@ pub const fn never<T>() -> Receiver<T> {
 /// }
 /// ```
 pub fn after(duration: Duration) -> Receiver<Instant> {
-    timer(due_after(duration), None)
+    at(due_after(duration))
 }
 
 /// A receiver of one message, `when`, at that time. It never disconnects.
 pub fn at(when: Instant) -> Receiver<Instant> {
-    timer(when, None)
+    scheduled(Source::Timer(Timer::new(when, None), |due| due))
 }
 
 /// A receiver of a message each `period`: the time at which it was due. While one is not taken, the following ones
-/// are skipped. It never disconnects.
-///
-/// # Panics
-/// If the period is zero.
-#[track_caller]
+/// are skipped. It never disconnects. With a period of zero it is always ready.
 pub fn tick(period: Duration) -> Receiver<Instant> {
-    timer(due_after(period), Some(check_period(period)))
-}
-
-#[track_caller]
-pub(crate) fn check_period(period: Duration) -> Duration {
-    assert!(!period.is_zero(), "a tick period of zero is impossible");
-    period
+    scheduled(Source::Timer(Timer::new(due_after(period), Some(period)), |due| due))
 }
 
 /// A delay is cut to a century, which every platform's `Instant` can hold.
@@ -117,15 +113,28 @@ pub(crate) fn due_after(delay: Duration) -> Instant {
     clock::instant() + delay.min(Duration::from_secs(100 * 365 * 24 * 3600))
 }
 
-fn timer(due: Instant, period: Option<Duration>) -> Receiver<Instant> {
-    scheduled(Some(Schedule { due: Some(due), period, message: Some(|due| due), spawn_alarm: alarm::spawn }))
+/// A channel that carries nothing, and disconnects when `context` is cancelled.
+pub(crate) fn closing_with(context: Arc<dyn Cancellation>) -> Receiver<()> {
+    scheduled(Source::Context(context))
 }
 
-/// A channel without senders that disconnects when it is closed, or at `deadline`.
-pub(crate) fn closing_at(deadline: Option<Instant>) -> Receiver<()> {
-    scheduled(deadline.map(|due| Schedule { due: Some(due), period: None, message: None, spawn_alarm: alarm::spawn }))
+fn scheduled<T: Send + 'static>(source: Source<T>) -> Receiver<T> {
+    let schedule = Box::new(Schedule { source, spawn_alarm: alarm::spawn });
+    end::receiver_alone(State::new(VecDeque::new(), Some(1), Some(schedule)))
 }
 
-fn scheduled<T>(schedule: Option<Schedule<T>>) -> Receiver<T> {
-    Receiver(Some(end::receiver_alone(State::new(VecDeque::new(), 0, schedule.map(Box::new)))))
+/// Begins a send or a receive. A kill takes effect here if the call may wait, whether or not it will have to.
+#[inline(always)]
+fn enter(reason: Reason, site: &'static Location<'static>, timeout: Timeout) {
+    wait::enter_at(reason, site);
+    if !timeout.is_expired() {
+        wait::unwind_if_killed();
+    }
+}
+
+/// Begins a select. A kill takes effect at every one, so that it also ends a loop around a `default`.
+#[inline(always)]
+#[track_caller]
+fn enter_select() {
+    enter(Reason::Select, Location::caller(), Timeout::NEVER);
 }

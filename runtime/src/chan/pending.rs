@@ -5,18 +5,18 @@
 //!
 //! Each change that leaves a side ready notifies that side's oldest future, and a disconnection notifies all. A future
 //! that finishes or is dropped counts as such a change, so the turn passes on for as long as there is something to do.
-//! One that finds nothing takes its old place again and notifies nobody, so notifications cannot go in circles.
+//! A future that finds nothing takes its old place again and notifies nobody, so notifications cannot go in circles.
 //!
 //! Without a buffer, a sender or receiver who waits joins its queue and then notifies a future, which finds it there.
 //! Two futures cannot meet so, for one must finish first. That is the sender: each receiving future *lends* the channel
 //! a place in its buffer, and a message that is left there outlasts the future. `try_send` and a select's send arm,
 //! which cannot stay for the future's next poll, use those places too.
 //!
-//! A receiver who only polls would never meet a sending future. So one who gives up in front of it *invites* it: that
-//! lends a place until the next sending future finishes or is dropped.
+//! A receiver who only polls would never meet a sending future. So a receiver that gives up *invites* the future,
+//! which lends a place until the next sending future finishes or is dropped.
 
 use super::alarm::Alarm;
-use super::post::Side;
+use super::waiter::Side;
 use crate::sched::contain;
 use std::collections::BTreeMap;
 use std::task::Waker;
@@ -26,26 +26,19 @@ pub type Ticket = u64;
 
 #[derive(Default)]
 pub struct Pending {
-    /// By side, those that have not been notified.
+    /// By side, the wakers of the futures that have not been notified.
     wakers: [BTreeMap<Ticket, Waker>; 2],
     next_ticket: Ticket,
     /// How many receiving futures have a ticket.
     pub receivers: usize,
-    pub is_unbuffered: bool,
     pub has_invitation: bool,
-    /// Lent places that are promised to selects whose values are still to come.
-    pub promised: usize,
     pub alarm: Alarm,
 }
 
 impl Pending {
     /// How many messages an unbuffered channel may hold.
     pub fn lent_places(&self) -> usize {
-        if self.is_unbuffered {
-            self.receivers.max(self.has_invitation.into()).saturating_sub(self.promised)
-        } else {
-            0
-        }
+        self.receivers.max(self.has_invitation.into())
     }
 
     pub fn has_waker(&self, side: Side) -> bool {
@@ -67,7 +60,7 @@ impl Pending {
         self.wakers[side as usize].insert(ticket, waker)
     }
 
-    /// Returns the waker, likewise.
+    /// Returns the future's waker, which must not be dropped under the lock either.
     pub fn return_ticket(&mut self, side: Side, ticket: Ticket) -> Option<Waker> {
         self.receivers -= usize::from(side == Side::Receive);
         self.has_invitation &= side == Side::Receive;
@@ -94,7 +87,7 @@ pub enum Notified {
 impl Notified {
     pub const NOBODY: Self = Self::Oldest([None, None]);
 
-    /// For a caller who holds no lock, owes no wake-up, and has not begun a wait other than by a relay.
+    /// The caller holds no lock, owes no wake-up, and has not begun a wait other than through a proxy.
     pub fn wake(self) {
         let wake = |waker: Waker| contain(|| waker.wake());
         match self {

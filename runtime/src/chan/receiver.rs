@@ -1,11 +1,14 @@
 //! The receiving end, and its iterators.
 
-use super::channel::{Channel, Failure};
+use super::channel::{Channel, TimedOut};
+use super::choice::{Arm, Order, choose};
 use super::end::End;
 use super::error::{RecvError, RecvTimeoutError, TryRecvError};
+use super::selectable::Selectable;
+use super::state::fill;
+use super::waiter::{ChanWaiter, Side};
 use crate::sched::Reason;
 use crate::wait::{self, Timeout};
-use std::fmt;
 use std::iter::FusedIterator;
 use std::panic::Location;
 use std::time::{Duration, Instant};
@@ -34,9 +37,9 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.recv_within(Timeout::Expired, Location::caller()).map_err(|failure| match failure {
-            Failure::WouldWait => TryRecvError::Empty,
-            Failure::Closed => TryRecvError::Disconnected,
+        self.recv_timed(Timeout::Expired).map_err(|error| match error {
+            RecvTimeoutError::Timeout => TryRecvError::Empty,
+            RecvTimeoutError::Disconnected => TryRecvError::Disconnected,
         })
     }
 
@@ -56,34 +59,33 @@ impl<T> Receiver<T> {
 
     #[inline(always)]
     #[track_caller]
-    fn recv_timed(&self, limit: Timeout) -> Result<T, RecvTimeoutError> {
-        self.recv_within(limit, Location::caller()).map_err(|failure| match failure {
-            Failure::WouldWait => RecvTimeoutError::Timeout,
-            Failure::Closed => RecvTimeoutError::Disconnected,
-        })
-    }
-
-    #[inline(always)]
-    fn recv_within(&self, limit: Timeout, site: Site) -> Result<T, Failure> {
+    fn recv_timed(&self, timeout: Timeout) -> Result<T, RecvTimeoutError> {
         let mut slot = None;
-        self.recv_into(&mut slot, limit, site)?;
-        slot.ok_or(Failure::Closed)
+        self.recv_into(&mut slot, timeout, Location::caller()).map_err(|TimedOut| RecvTimeoutError::Timeout)?;
+        slot.ok_or(RecvTimeoutError::Disconnected)
     }
 
+    /// Fills the empty `slot`, or leaves it empty if the channel is closed or the time is up.
     #[inline(always)]
-    fn recv_into(&self, slot: &mut Option<T>, limit: Timeout, site: Site) -> Result<(), Failure> {
-        #[cold]
-        fn wait_in_vain(mut limit: Timeout) -> Failure {
-            if !limit.is_expired() {
-                wait::sleep_until(limit.deadline());
-            }
-            Failure::WouldWait
+    fn recv_into(&self, slot: &mut Option<T>, timeout: Timeout, site: Site) -> Result<(), TimedOut> {
+        super::enter(Reason::Receive, site, timeout);
+        if let Some(end) = &self.0
+            && let result = end.receive(slot, timeout)
+            && (result.is_ok() || timeout.is_expired() || end.has_senders())
+        {
+            return result;
         }
-        wait::enter_at(Reason::Receive, site);
-        match &self.0 {
-            Some(end) => end.receive(slot, limit),
-            None => Err(wait_in_vain(limit)),
-        }
+        self.select_alone(timeout).map(|message| fill(slot, message))
+    }
+
+    /// Only a select knows how to wait for a timer, a context or nothing.
+    #[cold]
+    fn select_alone(&self, timeout: Timeout) -> Result<Option<T>, TimedOut> {
+        let (mut slot, channel) = (None, self.channel().map(|channel| channel as _));
+        // SAFETY: the slot is of the channel's type, and outlives the arm.
+        let arm = unsafe { Arm::new(channel, ChanWaiter::typed(Side::Receive, &mut slot)) };
+        choose(&mut [arm], timeout, Order::Biased).ok_or(TimedOut)?;
+        Ok(slot)
     }
 
     /// Waits for one message, then takes those that are buffered behind it too, up to `most` in all. It appends them
@@ -107,7 +109,9 @@ impl<T> Receiver<T> {
             batch.push(self.recv()?);
             let more = self.len().min(most - 1);
             batch.reserve(more);
-            self.0.iter().for_each(|end| end.drain(batch, more));
+            if let Some(channel) = self.channel() {
+                channel.drain(batch, more);
+            }
         }
         Ok(batch.len() - before)
     }
@@ -132,69 +136,30 @@ impl<T> Receiver<T> {
         self.0.as_ref().is_some_and(|end| end.has_senders() && end.close())
     }
 
-    /// Whether the channel is disconnected. Messages may still be buffered.
-    #[track_caller]
-    pub fn is_closed(&self) -> bool {
-        wait::announce("asks whether a channel is closed");
-        self.0.as_ref().is_some_and(End::is_closed)
-    }
-
-    /// How many messages are buffered.
-    #[track_caller]
-    pub fn len(&self) -> usize {
-        wait::announce("looks at a channel's length");
-        self.0.as_ref().map_or(0, End::len)
-    }
-
-    /// Whether no message is buffered. Without a buffer there is none, unless it was left for a future.
-    #[track_caller]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Whether the buffer is full, as is always so without one.
-    #[track_caller]
-    pub fn is_full(&self) -> bool {
-        self.capacity().is_some_and(|capacity| self.len() >= capacity)
-    }
-
-    /// `None` if the channel is unbounded.
-    pub fn capacity(&self) -> Option<usize> {
-        self.0.as_ref().map_or(Some(0), End::capacity)
-    }
-
-    /// Whether both receive from one channel.
-    pub fn same_channel(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-
-    #[inline(always)]
+    #[inline]
     pub(super) fn channel(&self) -> Option<&Channel<T>> {
         self.0.as_deref()
     }
 
-    /// Closes a channel from [`closing_at`](super::closing_at).
-    pub(crate) fn close_early(&self) {
-        self.0.iter().for_each(|end| _ = end.close());
+    /// Wakes those that wait on a context's channel, after the context has been cancelled.
+    pub(crate) fn notify_cancelled(&self) {
+        self.channel().expect("a context has a channel").close();
     }
 
-    /// Changes a timer's schedule. Returns whether a message was still to be received.
+    /// Changes a timer's setting. Returns whether a message was still to be received.
     #[track_caller]
     pub(crate) fn reschedule(&self, delay: Option<Duration>, period: Option<Duration>) -> bool {
         wait::announce("stops or resets a timer");
-        let due = delay.map(super::due_after);
-        self.channel().expect("a timer has a channel").change(|state| {
-            let schedule = state.schedule.as_mut().expect("a timer has a schedule");
-            schedule.period = period;
-            std::mem::replace(&mut schedule.due, due).is_some()
-        })
-    }
-}
-
-impl<T> Clone for Receiver<T> {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
+        let (channel, due) = (self.channel().expect("a timer has a channel"), delay.map(super::due_after));
+        let was_pending = channel.change(|state| {
+            // The timer may have been ready until now.
+            state.epochs[Side::Receive as usize] += 2;
+            let timer = state.timer().expect("the channel is a timer's");
+            timer.period = period;
+            std::mem::replace(&mut timer.due, due).is_some()
+        });
+        channel.pass_turn();
+        was_pending
     }
 }
 
@@ -228,14 +193,14 @@ pub struct TryIter<'a, T>(&'a Receiver<T>, Site);
 pub struct IntoIter<T>(Receiver<T>, Site);
 
 macro_rules! iterate {
-    ($($iterator:ty: $limit:expr),*) => {$(
+    ($($iterator:ty: $timeout:expr),*) => {$(
         impl<T> Iterator for $iterator {
             type Item = T;
 
             #[inline(always)]
             fn next(&mut self) -> Option<T> {
                 let mut slot = None;
-                _ = self.0.recv_into(&mut slot, $limit, self.1);
+                _ = self.0.recv_into(&mut slot, $timeout, self.1);
                 slot
             }
         }
@@ -246,15 +211,3 @@ iterate!(Iter<'_, T>: Timeout::NEVER, TryIter<'_, T>: Timeout::Expired, IntoIter
 
 impl<T> FusedIterator for Iter<'_, T> {}
 impl<T> FusedIterator for IntoIter<T> {}
-
-macro_rules! debug_as {
-    ($($type:ty: $text:literal),*) => {$(
-        impl<T> fmt::Debug for $type {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.pad(concat!($text, " { .. }"))
-            }
-        }
-    )*};
-}
-
-debug_as!(Receiver<T>: "Receiver", Iter<'_, T>: "Iter", TryIter<'_, T>: "TryIter", IntoIter<T>: "IntoIter");

@@ -1,54 +1,50 @@
-//! What the clock does to a channel.
+//! What feeds a channel that has no senders: a timer or a context.
 //!
-//! Nothing runs when the time comes. A receiver compares the schedule with the clock, and if it must wait, makes
-//! that time its own deadline. So a timer that nobody awaits costs nothing and belongs to no runtime, and once a
-//! schedule has been changed nothing of the old one can arrive. Only futures need something to run: see `alarm.rs`.
+//! Nothing runs when the time comes. A receiver asks the schedule, and if it must wait, makes the schedule's time its
+//! own deadline. So a timer that nobody awaits costs nothing and belongs to no runtime, and nothing of an old setting
+//! can arrive after a reset. Only futures need something to run: see `alarm.rs`.
 
 use super::alarm::Spawn;
-use crate::sys::clock;
-use crate::sys::time::Time;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use super::timer::{Setting, Timer};
+use crate::sys::{clock, time::Time};
+use std::sync::Arc;
+use std::time::Instant;
+
+/// The status of a context. The channel asks it under its lock, so these methods do not wait or run user code.
+pub trait Cancellation: Send + Sync {
+    fn is_cancelled(&self) -> bool;
+    fn deadline(&self) -> Option<Instant>;
+}
+
+pub enum Source<T> {
+    /// The function makes a message of the time at which the timer was due.
+    Timer(Timer, fn(Instant) -> T),
+    /// The channel counts as closed from the instant at which the context is cancelled.
+    Context(Arc<dyn Cancellation>),
+}
 
 pub struct Schedule<T> {
-    /// `None` once it has fired or been stopped.
-    pub due: Option<Instant>,
-    pub period: Option<Duration>,
-    /// Makes the message. Without it, the channel closes instead.
-    pub message: Option<fn(Instant) -> T>,
+    pub source: Source<T>,
     pub spawn_alarm: Spawn<T>,
 }
 
 impl<T> Schedule<T> {
-    pub fn is_due(&self) -> bool {
-        self.due.is_some_and(|due| due <= clock::instant())
-    }
-
-    pub fn has_message(&self) -> bool {
-        self.message.is_some() && self.is_due()
+    pub fn timer(&mut self) -> Option<&mut Setting> {
+        if let Source::Timer(timer, _) = &mut self.source { Some(timer.setting()) } else { None }
     }
 
     pub fn has_closed(&self) -> bool {
-        self.message.is_none() && self.is_due()
+        matches!(&self.source, Source::Context(context) if context.is_cancelled())
     }
 
-    pub fn time(&self) -> Time {
-        self.due.map_or(Time::NEVER, clock::from_instant)
+    pub fn due(&mut self) -> Time {
+        match &mut self.source {
+            Source::Timer(timer, _) => timer.setting().time(),
+            Source::Context(context) => context.deadline().map_or(Time::NEVER, clock::from_instant),
+        }
     }
 
-    /// `Ready(None)` says that the channel has closed.
-    #[cold]
-    pub fn take(&mut self) -> Poll<Option<T>> {
-        let Some((due, late)) = self.due.and_then(|due| Some((due, clock::instant().checked_duration_since(due)?)))
-        else {
-            return Poll::Pending;
-        };
-        let Some(message) = self.message else { return Poll::Ready(None) };
-        // Ticks that were missed are skipped, and the rest keep their phase.
-        self.due = self.period.and_then(|period| {
-            let into_period = Duration::from_nanos((late.as_nanos() % period.as_nanos()) as u64);
-            (due + (late - into_period)).checked_add(period)
-        });
-        Poll::Ready(Some(message(due)))
+    pub fn take(&mut self) -> Option<T> {
+        if let Source::Timer(timer, message) = &mut self.source { timer.setting().fire().map(message) } else { None }
     }
 }

@@ -1,14 +1,11 @@
 //! Select over a list of operations that is made at run time.
 
-use super::channel::Port;
-use super::choice::{Arm, Choice, choose, give_up};
+use super::choice::{Arm, Choice, Order, choose};
 use super::error::*;
-use super::post::{Post, Side, Slot, Stash};
+use super::selectable::Selectable;
+use super::waiter::{ChanWaiter, ErasedSlot, Side, Slot};
 use super::{Receiver, Sender};
-use crate::sched::{Reason, running};
-use crate::sys::sync::{AtomicBool, Ordering::Relaxed};
-use crate::wait::{self, Timeout};
-use std::fmt;
+use crate::wait::Timeout;
 use std::time::{Duration, Instant};
 
 /// Waits for one of a list of operations. [`select!`](crate::select) is easier when the list is fixed.
@@ -33,21 +30,25 @@ use std::time::{Duration, Instant};
 /// ```
 #[derive(Default)]
 pub struct Select<'a> {
+    /// In the order of their indices.
+    operations: Vec<Operation<'a>>,
+    /// Each call makes its arms anew. They are kept here only so that it need not allocate.
     arms: Vec<Arm<'a>>,
-    /// Each arm's index, which rises.
-    indices: Vec<usize>,
-    /// By position: of a receive, the flag that says that it would fail.
-    dryness: Vec<Option<&'a AtomicBool>>,
-    /// The arms that a wide select finds worth trying, and their positions.
-    shortlist: (Vec<Arm<'a>>, Vec<usize>),
     next_index: usize,
-    is_biased: bool,
+    order: Order,
+}
+
+#[derive(Clone, Copy)]
+struct Operation<'a> {
+    index: usize,
+    channel: Option<&'a dyn Selectable>,
+    side: Side,
 }
 
 // SAFETY: a select only moves messages, under their channels' locks. To get one, or to have it dropped, takes the
 // channel's own end, which is `Sync` only if they are `Send`. Between calls no node is linked.
 unsafe impl Send for Select<'_> {}
-// SAFETY: as above; and a shared reference only reads the list.
+// SAFETY: a shared reference only reads the list of operations, and does none of them.
 unsafe impl Sync for Select<'_> {}
 
 impl<'a> Select<'a> {
@@ -58,7 +59,7 @@ impl<'a> Select<'a> {
 
     /// An empty list. Among the operations that are ready, the one with the lowest index wins.
     pub fn new_biased() -> Self {
-        Self { is_biased: true, ..Self::default() }
+        Self { order: Order::Biased, ..Self::default() }
     }
 
     /// Adds a send, and returns its index.
@@ -71,10 +72,8 @@ impl<'a> Select<'a> {
         self.add(receiver.channel().map(|channel| channel as _), Side::Receive)
     }
 
-    fn add(&mut self, port: Option<&'a dyn Port>, side: Side) -> usize {
-        self.arms.push(arm(port, side));
-        self.indices.push(self.next_index);
-        self.dryness.push(port.filter(|_| side == Side::Receive).map(Port::dryness));
+    fn add(&mut self, channel: Option<&'a dyn Selectable>, side: Side) -> usize {
+        self.operations.push(Operation { index: self.next_index, channel, side });
         self.next_index += 1;
         self.next_index - 1
     }
@@ -86,10 +85,8 @@ impl<'a> Select<'a> {
     #[track_caller]
     pub fn remove(&mut self, index: usize) {
         assert!(index < self.next_index, "index out of bounds; {index} >= {}", self.next_index);
-        let position = self.indices.binary_search(&index).expect("no operation with this index");
-        self.indices.remove(position);
-        self.arms.remove(position);
-        self.dryness.remove(position);
+        let position = self.operations.binary_search_by_key(&index, |operation| operation.index);
+        self.operations.remove(position.expect("no operation with this index"));
     }
 
     /// Waits for an operation, and commits to it.
@@ -150,96 +147,42 @@ impl<'a> Select<'a> {
 
     #[track_caller]
     fn check_not_empty(&self) {
-        assert!(!self.arms.is_empty(), "no operations have been added to `Select`");
+        assert!(!self.operations.is_empty(), "no operations have been added to `Select`");
     }
 
     #[track_caller]
-    fn select_within(&mut self, limit: Timeout) -> Option<SelectedOperation<'a>> {
-        let stash = Stash::new();
-        let Some(choice) = self.choose(limit, Slot::Later, Slot::Erased((&stash).into())) else {
-            give_up(&self.arms);
-            return None;
-        };
-        Some(SelectedOperation { index: self.indices[choice.position], choice: Some(choice), stash })
+    fn select_within(&mut self, timeout: Timeout) -> Option<SelectedOperation<'a>> {
+        let slot = ErasedSlot::new();
+        let choice = self.choose(timeout, Some(&slot))?;
+        Some(SelectedOperation { index: self.operations[choice.position].index, choice: Some(choice), slot })
     }
 
     #[track_caller]
-    fn ready_within(&mut self, limit: Timeout) -> Option<usize> {
-        self.choose(limit, Slot::Observer, Slot::Observer).map(|choice| self.indices[choice.position])
+    fn ready_within(&mut self, timeout: Timeout) -> Option<usize> {
+        self.choose(timeout, None).map(|choice| self.operations[choice.position].index)
     }
 
+    /// Without a slot for a message, it only watches.
     #[track_caller]
-    fn choose(&mut self, mut limit: Timeout, send: Slot, receive: Slot) -> Option<Choice<'a>> {
-        wait::enter(Reason::Select);
-        let slot_for = |side| if side == Side::Send { send } else { receive };
-        if self.arms.len() >= WIDE {
-            if let choice @ Some(_) = self.try_shortlist(slot_for) {
-                return choice;
-            }
-            if limit.is_expired() {
-                return None;
-            }
-            // Enlisting everywhere costs many switches' worth, and whoever is about to send may be next in line.
-            limit.deadline();
-            running::yield_now();
-            if let choice @ Some(_) = self.try_shortlist(slot_for) {
-                return choice;
-            }
-        }
-        for arm in &mut self.arms {
-            // SAFETY: neither slot is typed, and both last until the next call replaces them unused.
-            unsafe { arm.reset(slot_for(arm.side())) };
-        }
-        choose(&mut self.arms, limit, self.is_biased)
-    }
-
-    /// Tries all arms, at the cost of one load for each that is known to fail.
-    fn try_shortlist(&mut self, slot_for: impl Fn(Side) -> Slot) -> Option<Choice<'a>> {
-        let (arms, positions) = &mut self.shortlist;
-        positions.clear();
-        positions.extend(
-            self.dryness
-                .iter()
-                .zip(0..)
-                .filter(|(dry, _)| !dry.is_some_and(|dry| dry.load(Relaxed)))
-                .map(|(_, position)| position),
-        );
-        arms.clear();
-        arms.extend(positions.iter().map(|&position| {
-            let original = &self.arms[position];
-            // SAFETY: as in `choose`.
-            unsafe { Arm::new(original.port(), Post::new(original.side(), slot_for(original.side()))) }
+    fn choose(&mut self, timeout: Timeout, slot: Option<&ErasedSlot>) -> Option<Choice<'a>> {
+        super::enter_select();
+        self.arms.clear();
+        self.arms.extend(self.operations.iter().map(|&Operation { channel, side, .. }| {
+            let slot = match slot {
+                None => Slot::Watcher,
+                Some(_) if side == Side::Send => Slot::SendArm,
+                Some(slot) => Slot::Erased(slot.into()),
+            };
+            // SAFETY: the slot is not typed, and the arm is used only during this call.
+            unsafe { Arm::new(channel, ChanWaiter::new(side, slot)) }
         }));
-        let mut choice = choose(arms, Timeout::Expired, self.is_biased)?;
-        choice.position = positions[choice.position];
-        Some(choice)
+        choose(&mut self.arms, timeout, self.order)
     }
-}
-
-/// From this many arms on, it pays to pass over the dry ones first.
-const WIDE: usize = 24;
-
-fn arm(port: Option<&dyn Port>, side: Side) -> Arm<'_> {
-    // SAFETY: this slot points to nothing.
-    unsafe { Arm::new(port, Post::new(side, Slot::Observer)) }
 }
 
 impl Clone for Select<'_> {
     fn clone(&self) -> Self {
-        let arms = self.arms.iter().map(|original| arm(original.port(), original.side())).collect();
-        Self {
-            arms,
-            indices: self.indices.clone(),
-            dryness: self.dryness.clone(),
-            shortlist: Default::default(),
-            ..*self
-        }
-    }
-}
-
-impl fmt::Debug for Select<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad("Select { .. }")
+        Self { operations: self.operations.clone(), arms: Vec::new(), ..*self }
     }
 }
 
@@ -252,7 +195,7 @@ impl fmt::Debug for Select<'_> {
 pub struct SelectedOperation<'a> {
     index: usize,
     choice: Option<Choice<'a>>,
-    stash: Stash,
+    slot: ErasedSlot,
 }
 
 impl SelectedOperation<'_> {
@@ -267,8 +210,10 @@ impl SelectedOperation<'_> {
     /// If it was not a send on `sender`'s channel that was selected.
     #[track_caller]
     pub fn send<T>(mut self, sender: &Sender<T>, value: T) -> Result<(), SendError<T>> {
-        let choice = self.choice.take_if(|choice| choice.is_on(Some(&sender.0), Side::Send));
-        choice.expect("passed a sender that wasn't selected").send(Some(&sender.0), value).map_err(SendError)
+        let choice = self.choice.take_if(|choice| choice.is_on(&sender.0, Side::Send));
+        let mut message = Some(value);
+        choice.expect("passed a sender that wasn't selected").send(&sender.0, &mut message);
+        SendError::if_unsent(&mut message)
     }
 
     /// Completes a receive.
@@ -277,25 +222,20 @@ impl SelectedOperation<'_> {
     /// If it was not a receive on `receiver`'s channel that was selected.
     #[track_caller]
     pub fn recv<T>(mut self, receiver: &Receiver<T>) -> Result<T, RecvError> {
-        let choice = self.choice.take_if(|choice| choice.is_on(receiver.channel(), Side::Receive));
+        let choice =
+            self.choice.take_if(|choice| receiver.channel().is_some_and(|own| choice.is_on(own, Side::Receive)));
         assert!(choice.is_some(), "passed a receiver that wasn't selected");
         // SAFETY: the channel is borrowed since the select, so one at its address is the same, with the same `T`.
-        unsafe { self.stash.take() }.ok_or(RecvError)
+        unsafe { self.slot.take() }.ok_or(RecvError)
     }
 }
 
 impl Drop for SelectedOperation<'_> {
     fn drop(&mut self) {
         if let Some(choice) = self.choice.take() {
-            // SAFETY: only the arm that has won can have filled the stash.
-            unsafe { choice.port.return_message(&self.stash) };
+            // SAFETY: only the arm that has won can have filled the slot.
+            unsafe { choice.channel().return_message(&self.slot) };
             assert!(std::thread::panicking(), "dropped `SelectedOperation` without completing the operation");
         }
-    }
-}
-
-impl fmt::Debug for SelectedOperation<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad("SelectedOperation { .. }")
     }
 }

@@ -1,11 +1,10 @@
 //! The `select!` macro, and the safe calls that it expands to.
 
-use super::choice::{self, Choice};
+use super::choice::{self, Choice, Order};
 use super::error::{RecvError, SendError};
-use super::post::{Post, Side, Slot};
+use super::waiter::{ChanWaiter, Side, Slot};
 use super::{Receiver, Sender};
-use crate::sched::Reason;
-use crate::wait::{self, Timeout};
+use crate::wait::Timeout;
 use std::time::Duration;
 
 /// Waits until one of several channel operations can happen, does it, and runs its arm.
@@ -146,52 +145,51 @@ macro_rules! __select {
 pub struct Arm<'a, 'slot>(choice::Arm<'a>, std::marker::PhantomData<&'slot mut ()>);
 
 impl<'a, 'slot> Arm<'a, 'slot> {
-    #[inline(always)]
+    #[inline]
     pub fn recv<T>(receiver: &'a Receiver<T>, slot: &'slot mut Option<T>, is_enabled: bool) -> Self {
-        let port = receiver.channel().filter(|_| is_enabled).map(|channel| channel as _);
+        let channel = receiver.channel().filter(|_| is_enabled).map(|channel| channel as _);
         // SAFETY: the slot is of the channel's type, and is borrowed for as long as the arm exists.
-        Self(unsafe { choice::Arm::new(port, Post::typed(Side::Receive, slot)) }, std::marker::PhantomData)
+        Self(unsafe { choice::Arm::new(channel, ChanWaiter::typed(Side::Receive, slot)) }, std::marker::PhantomData)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn send<T>(sender: &'a Sender<T>, _: &'slot mut Option<()>, is_enabled: bool) -> Self {
-        let port = is_enabled.then_some(&*sender.0 as _);
+        let channel = is_enabled.then_some(&*sender.0 as _);
         // SAFETY: this slot points to nothing.
-        Self(unsafe { choice::Arm::new(port, Post::new(Side::Send, Slot::Later)) }, std::marker::PhantomData)
+        Self(unsafe { choice::Arm::new(channel, ChanWaiter::new(Side::Send, Slot::SendArm)) }, std::marker::PhantomData)
     }
 }
 
 #[inline(always)]
 #[track_caller]
 pub fn select<'a>(arms: &mut [Arm<'a, '_>], timeout: Option<Duration>, is_biased: bool) -> Selected<'a> {
-    wait::enter(Reason::Select);
+    super::enter_select();
     // SAFETY: `Arm` is transparent.
     let arms = unsafe { &mut *(std::ptr::from_mut(arms) as *mut [choice::Arm<'a>]) };
-    let choice = choice::choose(arms, timeout.map_or(Timeout::NEVER, Timeout::after), is_biased);
-    if choice.is_none() {
-        choice::give_up(arms);
-    }
-    Selected(choice)
+    let order = if is_biased { Order::Biased } else { Order::Random };
+    Selected(choice::choose(arms, timeout.map_or(Timeout::NEVER, Timeout::after), order))
 }
 
 pub struct Selected<'a>(Option<Choice<'a>>);
 
 impl Selected<'_> {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, position: usize) -> bool {
         self.0.as_ref().is_some_and(|choice| choice.position == position)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn recv<T>(self, slot: Option<T>) -> Result<T, RecvError> {
         slot.ok_or(RecvError)
     }
 
     #[inline]
     pub fn send<T>(self, sender: &Sender<T>, value: T) -> Result<(), SendError<T>> {
-        self.0.expect("an arm has won").send(Some(&sender.0), value).map_err(SendError)
+        let mut message = Some(value);
+        self.0.expect("an arm has won").send(&sender.0, &mut message);
+        SendError::if_unsent(&mut message)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn none(self) {}
 }

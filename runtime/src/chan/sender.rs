@@ -1,11 +1,11 @@
 //! The sending end.
 
-use super::channel::Failure;
+use super::channel::{Channel, TimedOut};
 use super::end::End;
 use super::error::{SendError, SendTimeoutError, TrySendError};
 use crate::sched::Reason;
 use crate::wait::{self, Timeout};
-use std::fmt;
+use std::panic::Location;
 use std::time::{Duration, Instant};
 
 /// The sending end of a channel. Clone it for more senders; when the last is dropped the channel disconnects.
@@ -16,19 +16,21 @@ impl<T> Sender<T> {
     ///
     /// # Errors
     /// If the channel is or becomes disconnected.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
-        self.send_within(value, Timeout::NEVER).map_err(|(value, _)| SendError(value))
+        let mut message = Some(value);
+        _ = self.send_within(&mut message, Timeout::NEVER);
+        SendError::if_unsent(&mut message)
     }
 
     /// Sends `value` if there is room or a receiver is waiting.
     #[inline]
     #[track_caller]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
-        self.send_within(value, Timeout::Expired).map_err(|(value, failure)| match failure {
-            Failure::WouldWait => TrySendError::Full(value),
-            Failure::Closed => TrySendError::Disconnected(value),
+        self.send_timed(value, Timeout::Expired).map_err(|error| match error {
+            SendTimeoutError::Timeout(value) => TrySendError::Full(value),
+            SendTimeoutError::Disconnected(value) => TrySendError::Disconnected(value),
         })
     }
 
@@ -44,19 +46,22 @@ impl<T> Sender<T> {
         self.send_timed(value, Timeout::at(deadline))
     }
 
+    #[inline]
     #[track_caller]
-    fn send_timed(&self, value: T, limit: Timeout) -> Result<(), SendTimeoutError<T>> {
-        self.send_within(value, limit).map_err(|(value, failure)| match failure {
-            Failure::WouldWait => SendTimeoutError::Timeout(value),
-            Failure::Closed => SendTimeoutError::Disconnected(value),
-        })
+    fn send_timed(&self, value: T, timeout: Timeout) -> Result<(), SendTimeoutError<T>> {
+        let mut message = Some(value);
+        let error = match self.send_within(&mut message, timeout) {
+            Ok(()) => SendTimeoutError::Disconnected,
+            Err(TimedOut) => SendTimeoutError::Timeout,
+        };
+        message.map_or(Ok(()), |unsent| Err(error(unsent)))
     }
 
     #[inline(always)]
     #[track_caller]
-    fn send_within(&self, value: T, limit: Timeout) -> Result<(), (T, Failure)> {
-        wait::enter(Reason::Send);
-        self.0.send(value, limit)
+    fn send_within(&self, message: &mut Option<T>, timeout: Timeout) -> Result<(), TimedOut> {
+        super::enter(Reason::Send, Location::caller(), timeout);
+        self.0.send(message, timeout)
     }
 
     /// Disconnects the channel, though other ends remain. What is buffered can still be received, and senders that
@@ -75,52 +80,7 @@ impl<T> Sender<T> {
         self.0.close()
     }
 
-    /// Whether the channel is disconnected.
-    #[track_caller]
-    pub fn is_closed(&self) -> bool {
-        wait::announce("asks whether a channel is closed");
-        self.0.is_closed()
-    }
-
-    /// How many messages are buffered.
-    #[track_caller]
-    pub fn len(&self) -> usize {
-        wait::announce("looks at a channel's length");
-        self.0.len()
-    }
-
-    /// Whether no message is buffered. Without a buffer there is none, unless it was left for a future.
-    #[track_caller]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Whether the buffer is full, as is always so without one.
-    #[track_caller]
-    pub fn is_full(&self) -> bool {
-        self.capacity().is_some_and(|capacity| self.len() >= capacity)
-    }
-
-    /// `None` if the channel is unbounded.
-    pub fn capacity(&self) -> Option<usize> {
-        self.0.capacity()
-    }
-
-    /// Whether both send on one channel.
-    pub fn same_channel(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl<T> Clone for Sender<T> {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> fmt::Debug for Sender<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad("Sender { .. }")
+    pub(super) fn channel(&self) -> Option<&Channel<T>> {
+        Some(&self.0)
     }
 }

@@ -1,233 +1,238 @@
 //! What a channel's lock guards, and every step that is taken under it.
 //!
-//! One structure serves all kinds of channel: an unbuffered one has a capacity of zero, an unbounded one has the
-//! largest, and a timer's has a [`Schedule`] in place of senders. Apart from waiters who are leaving:
+//! One structure serves all kinds of channel. An unbuffered one has a capacity of zero, and the channel of a timer or
+//! a context has a [`Schedule`] in place of senders. Apart from waiters that are leaving:
 //!
-//! - if a receiver waits, the buffer is empty, so a sender hands its value straight over;
+//! - if a receiver waits, the buffer is empty, so a sender hands its message straight over;
 //! - if a sender waits, there is no room, so a receiver that makes room gives it to the first of them;
 //! - nobody waits on a closed channel.
 //!
-//! A waiter that is woken with nothing to show for it, as by a close, simply tries again. Futures are in none of
-//! these queues, and can make an unbuffered channel hold messages: see `pending.rs`.
+//! A waiter that is woken without being served, as by a close, tries again. Futures are in none of these queues, and
+//! can make an unbuffered channel hold messages: see `pending.rs`.
+//!
+//! Messages are passed by reference to an `Option`. A debug build gives each move a copy of its own on the stack.
 
 use super::pending::{Notified, Pending};
-use super::post::{Grant, Post, Side};
 use super::schedule::Schedule;
+use super::timer::Setting;
+use super::waiter::{ChanWaiter, SendPermit, Side};
 use crate::sched::Record;
 use crate::sys::time::Time;
 use crate::wait::queue::{Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
-use std::task::Poll;
-
-pub const UNBOUNDED: usize = usize::MAX;
 
 #[repr(C)]
 pub struct State<T> {
     pub is_closed: bool,
-    /// An observer or a future may be waiting. One flag for both keeps them off the fast path.
-    pub has_audience: bool,
-    pub receivers: Queue<Post>,
-    pub senders: Queue<Post>,
-    /// They want to know when an operation would succeed, and take part in none.
-    pub observers: Queue<Post>,
+    /// A watcher or a future may be waiting, or an epoch may be odd. One flag for all keeps them off the fast path.
+    pub has_watchers: bool,
+    pub receivers: Queue<ChanWaiter>,
+    pub senders: Queue<ChanWaiter>,
     pub buffer: VecDeque<T>,
-    /// The capacity, less the places that are promised to selects whose values are still to come.
-    pub places: usize,
-    /// Messages that have left the buffer since someone last had to wait. Many show a stream.
-    pub run: usize,
+    pub capacity: Option<usize>,
+    /// The places that are kept for send arms which have won, and whose messages are still to come.
+    pub reserved: usize,
     pub schedule: Option<Box<Schedule<T>>>,
     /// `None` until a future has had to wait.
     pub pending: Option<Box<Pending>>,
+    /// One queue for each side, so that a change never walks past watchers that it does not concern.
+    watchers: [Queue<ChanWaiter>; 2],
+    /// By side. A select that finds the side not ready makes its epoch odd, and the epoch rises once the side is ready.
+    pub epochs: [u64; 2],
 }
 
-/// What a receiver finds.
-pub enum Taken {
-    /// It is in the receiver's slot. This is the sender, if any, who is to be woken.
-    Value(Option<WakeGuard<Post>>),
-    /// A select has been made to choose its send arm, and has yet to compute the value.
-    Promise(WakeGuard<Post>),
+/// Why an operation did not happen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    WouldWait,
     Closed,
-    Nothing,
 }
 
-/// An assignment would keep a copy of the value while it drops what is not there.
+/// An operation that has happened gives the waiter on the other side, if any, that must now be woken.
+pub type Attempt = Result<Option<WakeGuard<ChanWaiter>>, Failure>;
+
+/// Which places in the buffer a send may use.
+#[derive(Clone, Copy)]
+pub enum Room {
+    Capacity,
+    /// Also those that futures lend to an unbuffered channel.
+    Lent,
+    /// The one that was reserved for it.
+    Reserved,
+}
+
+/// Unlike an assignment, this keeps no copy of the message while it checks for an old one to drop.
 #[inline(always)]
-fn fill<T>(empty: &mut Option<T>, value: Option<T>) {
-    // SAFETY: it is a reference.
-    unsafe { std::ptr::write(empty, value) }
+pub fn fill<T>(empty: &mut Option<T>, message: Option<T>) {
+    // SAFETY: a reference is valid for a write.
+    unsafe { std::ptr::write(empty, message) }
 }
 
 impl<T> State<T> {
-    pub fn new(buffer: VecDeque<T>, places: usize, schedule: Option<Box<Schedule<T>>>) -> Self {
-        let (receivers, senders, observers) = (Queue::new(), Queue::new(), Queue::new());
+    pub fn new(buffer: VecDeque<T>, capacity: Option<usize>, schedule: Option<Box<Schedule<T>>>) -> Self {
         Self {
             is_closed: false,
-            has_audience: false,
-            receivers,
-            senders,
-            observers,
+            has_watchers: false,
+            receivers: Queue::new(),
+            senders: Queue::new(),
             buffer,
-            places,
-            run: 0,
+            capacity,
+            reserved: 0,
             schedule,
             pending: None,
+            watchers: [Queue::new(), Queue::new()],
+            epochs: [0; 2],
         }
     }
 
     #[inline(always)]
-    pub fn has_room(&self) -> bool {
-        self.buffer.len() < self.places
+    pub fn has_room(&self, room: Room) -> bool {
+        let places = match (room, self.capacity) {
+            (Room::Reserved, _) | (_, None) => return true,
+            (Room::Lent, Some(0)) => self.pending.as_ref().map_or(0, |pending| pending.lent_places()),
+            (_, Some(capacity)) => capacity,
+        };
+        self.buffer.len() + self.reserved < places
     }
 
-    pub fn has_lent_place(&self) -> bool {
-        self.pending.as_ref().is_some_and(|pending| self.buffer.len() < pending.lent_places())
-    }
-
-    /// `slot` is empty. A value that was returned instead would be copied at each step of its way out.
+    /// Every way of sending ends here. The message stays where it is if the send fails.
     #[inline(always)]
-    pub fn take(&mut self, slot: &mut Option<T>) -> Taken {
-        if let Some(value) = self.buffer.pop_front() {
-            fill(slot, Some(value));
-            self.run = self.run.wrapping_add(1);
+    pub fn offer(&mut self, message: &mut Option<T>, room: Room) -> Attempt {
+        if let Some(receiver) = self.receivers.pop() {
+            // SAFETY: it waits on this channel, so for a `T`.
+            unsafe { receiver.put(message) };
+            return Ok(Some(receiver));
+        } else if self.is_closed {
+            return Err(Failure::Closed);
+        } else if !self.has_room(room) {
+            return Err(Failure::WouldWait);
+        }
+        self.buffer.push_back(message.take().expect("a sender has a message"));
+        Ok(None)
+    }
+
+    /// Every way of receiving ends here. It fills the empty `slot`, unless the sender that it returns is a send arm,
+    /// which has yet to compute its message. A sender that `accepts` refuses stays in the queue.
+    #[inline(always)]
+    pub fn take(&mut self, slot: &mut Option<T>, accepts: impl Fn(&ChanWaiter) -> bool) -> Attempt {
+        if let Some(message) = self.buffer.pop_front() {
+            fill(slot, Some(message));
             self.shrink();
-            return Taken::Value(self.admit_sender());
+            return Ok(self.admit_sender());
         }
-        if let Some(sender) = self.senders.pop() {
+        if let Some(sender) = self.senders.pop_if(accepts) {
             // SAFETY: it waits on this channel, so with a `T`.
             fill(slot, unsafe { sender.take() });
-            return if slot.is_some() { Taken::Value(Some(sender)) } else { Taken::Promise(sender) };
+            return Ok(Some(sender));
         }
-        match &mut self.schedule {
-            _ if self.is_closed => Taken::Closed,
-            Some(schedule) => match schedule.take() {
-                Poll::Ready(Some(value)) => (fill(slot, Some(value)), Taken::Value(None)).1,
-                Poll::Ready(None) => Taken::Closed,
-                Poll::Pending => Taken::Nothing,
-            },
-            None => Taken::Nothing,
+        if self.schedule.is_some() {
+            fill(slot, self.take_tick());
+        }
+        match slot {
+            Some(_) => Ok(None),
+            None if self.is_disconnected() => Err(Failure::Closed),
+            None => Err(Failure::WouldWait),
         }
     }
 
-    /// For a future, which cannot stay for a select's value.
-    pub fn take_without_promise(&mut self, slot: &mut Option<T>) -> Taken {
-        if self.buffer.is_empty() {
-            if let Some(sender) = self.senders.pop_if(|post| !post.is_send_arm()) {
-                // SAFETY: it waits on this channel, so with a `T`.
-                fill(slot, Some(unsafe { sender.take() }.expect("only a send arm has no value")));
-                return Taken::Value(Some(sender));
-            }
-            if !self.senders.is_empty() {
-                return Taken::Nothing;
-            }
-        }
-        self.take(slot)
+    #[cold]
+    fn take_tick(&mut self) -> Option<T> {
+        let tick = self.schedule.as_mut()?.take()?;
+        // The timer was ready, though no change has said so.
+        self.epochs[Side::Receive as usize] += 2;
+        Some(tick)
     }
 
-    /// Promises a lent place to the first sender, if that is a select.
-    pub fn lend_to_select(&mut self) -> Option<WakeGuard<Post>> {
-        let select = if self.has_lent_place() { self.senders.pop_if(Post::is_send_arm)? } else { return None };
-        select.grant(self.promise_lent_place());
-        Some(select)
-    }
-
-    /// Gives a free place, if there is one, to the first sender who waits.
+    /// Gives a free place, if there is one, to the first sender that waits.
     #[inline(always)]
-    pub fn admit_sender(&mut self) -> Option<WakeGuard<Post>> {
-        if self.senders.is_empty() || !self.has_room() {
-            return None;
-        }
-        let sender = self.senders.pop()?;
-        // SAFETY: it waits on this channel, so with a `T`.
-        match unsafe { sender.take() } {
-            Some(value) => self.buffer.push_back(value),
-            None => sender.grant(self.promise_place()),
+    pub fn admit_sender(&mut self) -> Option<WakeGuard<ChanWaiter>> {
+        if self.senders.is_empty() { None } else { self.admit(Room::Capacity, |_| true) }
+    }
+
+    pub fn admit(&mut self, room: Room, accepts: impl Fn(&ChanWaiter) -> bool) -> Option<WakeGuard<ChanWaiter>> {
+        let sender = if self.has_room(room) { self.senders.pop_if(accepts)? } else { return None };
+        // SAFETY: it waits on this channel, so with a `T` or for a permit of this channel's.
+        unsafe {
+            match sender.take() {
+                Some(message) => self.buffer.push_back(message),
+                None => sender.grant(self.reserve()),
+            }
         }
         Some(sender)
     }
 
-    pub fn promise_place(&mut self) -> Grant {
-        self.places -= 1;
-        Grant::Place
+    pub fn reserve(&mut self) -> SendPermit {
+        self.reserved += 1;
+        SendPermit::Place
     }
 
-    pub fn promise_lent_place(&mut self) -> Grant {
-        self.pending.get_or_insert_default().promised += 1;
-        Grant::LentPlace
-    }
-
-    /// Undoes either promise.
-    pub fn end_promise(&mut self, grant: &Grant) {
-        match grant {
-            Grant::LentPlace => self.pending.get_or_insert_default().promised -= 1,
-            _ => self.places += 1,
-        }
-    }
-
-    /// An unbounded channel gives back what a burst took.
+    /// An unbounded channel gives back the memory that a burst took.
     #[inline]
     pub fn shrink(&mut self) {
         const KEPT: usize = 1024;
-        let (len, capacity) = (self.buffer.len(), self.buffer.capacity());
-        if capacity > KEPT && len < capacity / 4 && self.places > UNBOUNDED / 2 && size_of::<T>() > 0 {
+        let (len, allocated) = (self.buffer.len(), self.buffer.capacity());
+        if allocated > KEPT && len < allocated / 4 && self.capacity.is_none() && size_of::<T>() > 0 {
             self.buffer.shrink_to(KEPT.max(2 * len.next_power_of_two()));
         }
     }
 
-    /// Whether an operation by `me`, a select or a future, would not have to wait.
-    pub fn is_ready(&self, side: Side, me: Option<&Record>) -> bool {
-        self.is_closed
-            || match side {
-                Side::Send => self.has_room() || self.receivers.has_waiter(me) || self.has_lent_place(),
-                Side::Receive => !self.buffer.is_empty() || self.senders.has_waiter(me) || self.is_due(),
-            }
+    /// Whether a select or a future would not have to wait. A select that is in the queues gives its record as `me`.
+    pub fn is_ready(&mut self, side: Side, me: Option<&Record>) -> bool {
+        let can_proceed = match side {
+            Side::Send => self.has_room(Room::Lent) || self.receivers.has_waiter(me),
+            Side::Receive => self.len() > 0 || self.senders.has_waiter(me),
+        };
+        can_proceed || self.is_disconnected()
     }
 
-    /// The same for an observer, to whom a sending future counts as a sender who waits.
-    pub fn looks_ready(&self, side: Side, me: Option<&Record>) -> bool {
+    /// The same for a watcher, to which a sending future counts as a sender that waits.
+    pub fn looks_ready(&mut self, side: Side, me: Option<&Record>) -> bool {
         self.is_ready(side, me) || side == Side::Receive && self.faces_future(side)
     }
 
-    pub fn is_due(&self) -> bool {
-        self.schedule.as_ref().is_some_and(|schedule| schedule.is_due())
+    #[inline]
+    pub fn is_disconnected(&self) -> bool {
+        self.is_closed || self.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
     }
 
-    /// When a receiver should look again by itself.
-    #[inline(always)]
-    pub fn due(&self) -> Time {
-        self.schedule.as_ref().map_or(Time::NEVER, |schedule| schedule.time())
+    pub fn len(&mut self) -> usize {
+        self.buffer.len() + usize::from(self.timer().is_some_and(|timer| timer.is_due()))
     }
 
-    #[inline(always)]
-    pub fn queue(&mut self, post: &Post) -> &mut Queue<Post> {
-        match post.side {
-            _ if post.is_observer() => &mut self.observers,
+    /// When the clock makes the channel ready.
+    pub fn due(&mut self) -> Time {
+        self.schedule.as_mut().map_or(Time::NEVER, |schedule| schedule.due())
+    }
+
+    pub fn timer(&mut self) -> Option<&mut Setting> {
+        self.schedule.as_mut()?.timer()
+    }
+
+    pub fn queue(&mut self, waiter: &ChanWaiter) -> &mut Queue<ChanWaiter> {
+        match waiter.side {
+            side if waiter.is_watcher() => &mut self.watchers[side as usize],
             Side::Send => &mut self.senders,
-            Side::Receive => &mut self.receivers,
+            Side::Receive => match self.schedule.as_mut().and_then(|schedule| schedule.timer()) {
+                Some(timer) => &mut timer.receivers,
+                None => &mut self.receivers,
+            },
         }
     }
 
-    pub fn claim_ready_observers(&mut self) -> WakeList<Post> {
-        let (can_send, can_receive) = (self.looks_ready(Side::Send, None), self.looks_ready(Side::Receive, None));
-        let mut claims = WakeList::new();
-        self.observers.pop_all(&mut claims, |post| if post.side == Side::Send { can_send } else { can_receive });
-        claims
-    }
-
-    /// Whether a waiter on this side must notify a future once it is in its queue.
-    #[inline(always)]
+    /// Whether a future waits on the other side, so that a waiter on this side must notify it.
+    #[inline]
     pub fn faces_future(&self, side: Side) -> bool {
-        self.has_audience && self.has_future(side.other())
+        self.has_watchers && self.has_future(if side == Side::Send { Side::Receive } else { Side::Send })
     }
 
-    #[cold]
     fn has_future(&self, side: Side) -> bool {
         self.pending.as_ref().is_some_and(|pending| pending.has_waker(side))
     }
 
     pub fn notify_futures(&mut self) -> Notified {
-        let can_go_on = |side| self.has_future(side) && self.is_ready(side, None);
-        let (can_send, can_receive, due) = (can_go_on(Side::Send), can_go_on(Side::Receive), self.due());
-        let is_closed = self.is_disconnected();
+        let [can_send, can_receive] =
+            [Side::Send, Side::Receive].map(|side| self.has_future(side) && self.is_ready(side, None));
+        let (due, is_closed) = (self.due(), self.is_disconnected());
         match &mut self.pending {
             Some(pending) if is_closed => pending.notify_all(),
             Some(pending) => pending.notify_oldest(can_send, can_receive || !pending.alarm.is_set_for(due)),
@@ -235,20 +240,28 @@ impl<T> State<T> {
         }
     }
 
-    /// Lowers the flag if nobody is left.
-    pub fn review_audience(&mut self) {
-        self.has_audience = !self.observers.is_empty() || self.has_future(Side::Send) || self.has_future(Side::Receive);
-    }
-
-    pub fn is_disconnected(&self) -> bool {
-        self.is_closed || self.schedule.as_ref().is_some_and(|schedule| schedule.has_closed())
-    }
-
-    pub fn claim_everyone(&mut self) -> WakeList<Post> {
-        let mut claims = WakeList::new();
-        for queue in [&mut self.receivers, &mut self.senders, &mut self.observers] {
-            queue.pop_all(&mut claims, |_| true);
+    /// Pops the watchers and ends the odd epoch of each side that is ready, and brings `has_watchers` up to date.
+    pub fn pop_ready_watchers(&mut self) -> WakeList<ChanWaiter> {
+        let (mut ready, mut has_watchers) = (WakeList::new(), false);
+        for (index, side) in [Side::Send, Side::Receive].into_iter().enumerate() {
+            let is_watched = !self.watchers[index].is_empty() || self.epochs[index] % 2 == 1;
+            if is_watched && self.looks_ready(side, None) {
+                self.watchers[index].pop_all(&mut ready, |_| true);
+                self.epochs[index] = self.epochs[index].next_multiple_of(2);
+            } else {
+                has_watchers |= is_watched;
+            }
+            has_watchers |= self.has_future(side);
         }
-        claims
+        self.has_watchers = has_watchers;
+        ready
+    }
+
+    pub fn pop_everyone(&mut self) -> WakeList<ChanWaiter> {
+        let mut everyone = WakeList::new();
+        for queue in [&mut self.receivers, &mut self.senders].into_iter().chain(&mut self.watchers) {
+            queue.pop_all(&mut everyone, |_| true);
+        }
+        everyone
     }
 }

@@ -1,6 +1,7 @@
 //! Contexts: cancellation, deadlines and values that pass down a tree of calls.
 
 mod cause;
+mod status;
 mod tree;
 mod values;
 
@@ -10,6 +11,7 @@ use crate::chan::{self, Receiver};
 use crate::sched::Dormant;
 use crate::sys::clock;
 use crate::task;
+use status::Status;
 use std::any::Any;
 use std::error::Error;
 use std::fmt;
@@ -24,6 +26,9 @@ use values::Values;
 ///
 /// A context is cancelled by its [`Cancel`], at its deadline, or with its parent. That stops nothing by force: work
 /// watches [`done`](Self::done), or asks [`check`](Self::check). It belongs to no runtime.
+///
+/// A context and its descendants are cancelled at one instant: once any of them shows that in any way, all do in
+/// every way.
 ///
 /// ```
 /// use gmp::{Cause, Context, chan, select};
@@ -70,7 +75,7 @@ impl Context {
     }
 
     fn child(&self, deadline: Option<Instant>) -> (Context, Cancel) {
-        let branch = Branch::new(self.branch.as_ref(), deadline.into_iter().chain(self.deadline()).min());
+        let branch = Branch::new(self.branch.as_ref(), deadline);
         (Self { branch: Some(branch.clone()), values: self.values.clone() }, Cancel(branch))
     }
 
@@ -106,7 +111,7 @@ impl Context {
 
     /// When it is cancelled at the latest.
     pub fn deadline(&self) -> Option<Instant> {
-        self.branch.as_ref()?.deadline
+        self.branch.as_ref()?.status.deadline
     }
 
     /// Whether it has been cancelled, for any cause.
@@ -150,11 +155,11 @@ impl Context {
             let both = both;
             drop(both.1());
         });
-        if let Some(deadline) = branch.deadline {
+        if let Some(deadline) = branch.status.deadline {
             call.start_at(clock::from_instant(deadline));
         }
         _ = place.set(branch.register(Dependent::Call(call.clone())));
-        OnCancel(Callback::Dormant(call))
+        OnCancel(Callback::Dormant(call, branch.status.clone()))
     }
 }
 
@@ -207,18 +212,25 @@ impl fmt::Debug for Cancel {
 pub struct OnCancel(Callback);
 
 enum Callback {
-    Dormant(Dormant),
+    Dormant(Dormant, Arc<Status>),
     /// The context cannot be cancelled, so all that is kept is whether it is still to be stopped.
     Never(AtomicBool),
 }
 
 impl OnCancel {
-    /// Drops the function without calling it. Returns `false` if it has been started, or stopped before.
+    /// Drops the function without calling it. Returns `false` if the context has been cancelled, or the call
+    /// was stopped before.
     #[track_caller]
     pub fn stop(&self) -> bool {
         crate::wait::announce("stops a context's callback");
         match &self.0 {
-            Callback::Dormant(call) => call.cancel(),
+            Callback::Dormant(call, status) => {
+                // The canceller, or the deadline's timer, may not have got to the call yet.
+                if status.cause().is_some() {
+                    call.start();
+                }
+                call.cancel()
+            }
             Callback::Never(is_pending) => is_pending.swap(false, Relaxed),
         }
     }

@@ -1,28 +1,26 @@
-//! The tree down which cancellation spreads.
+//! The tree down which cancellation spreads. `status.rs` decides whether a context is cancelled; the tree finds the
+//! contexts that a cancellation concerns, and wakes those that wait for them.
 //!
 //! A parent and a child hold each other until the child is cancelled, which dropping its `Cancel` makes sure of. A
-//! deadline needs no timer: every descendant has it too, its `done` channel closes by the clock, and the cause is
-//! settled by whoever first asks afterwards.
+//! deadline needs no timer: every descendant has it too, and a waiter makes it its own.
 //!
-//! A canceller unlinks branches only after it has reached all that is below them. So one who comes second finds the
-//! same links and goes the same way, and neither returns before every descendant is cancelled, nor waits for the other.
+//! A canceller unlinks a branch only after those below it. So a second canceller finds all that the first has yet to
+//! wake, and neither waits for the other.
 
 use super::Cause;
+use super::status::Status;
 use crate::chan::{self, Receiver};
 use crate::sched::Dormant;
-use crate::sys::clock;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{Arc, OnceLock};
 use slab::Slab;
 use std::time::Instant;
 
 pub struct Branch {
-    pub deadline: Option<Instant>,
-    /// Made when first asked for, under the lock of `links`.
+    pub status: Arc<Status>,
+    /// It is made when first asked for, under the lock of `links`.
     done: OnceLock<Receiver<()>>,
-    /// Set before `links` is emptied and `done` is closed.
-    cause: OnceLock<Cause>,
-    /// `None` once all that is below has been cancelled.
+    /// `None` once the branch has been cancelled and unlinked.
     links: SpinLock<Option<Links>>,
 }
 
@@ -32,7 +30,6 @@ struct Links {
     dependents: Slab<Dependent>,
 }
 
-#[derive(Clone)]
 pub enum Dependent {
     Child(Arc<Branch>),
     Call(Dormant),
@@ -58,10 +55,21 @@ impl Drop for Registration {
     }
 }
 
+impl Dependent {
+    /// Its branch has been cancelled. A child therefore inherits a cause, and does not take the one given here.
+    fn notify(self) {
+        match self {
+            Self::Child(child) => child.cancel(Cause::Cancelled),
+            Self::Call(call) => call.start(),
+        }
+    }
+}
+
 impl Branch {
     pub fn new(parent: Option<&Arc<Self>>, deadline: Option<Instant>) -> Arc<Self> {
         let links = SpinLock::new(Some(Links::default()));
-        let branch = Arc::new(Self { deadline, done: OnceLock::new(), cause: OnceLock::new(), links });
+        let status = Arc::new(Status::new(parent.map(|parent| parent.status.clone()), deadline));
+        let branch = Arc::new(Self { status, done: OnceLock::new(), links });
         let mut registration = parent.and_then(|parent| parent.register(Dependent::Child(branch.clone())));
         if let Some(links) = &mut *branch.links.lock() {
             links.parent = registration.take();
@@ -69,26 +77,26 @@ impl Branch {
         branch
     }
 
-    /// If the branch has been cancelled, so is the dependent, at once.
+    /// If the branch has been unlinked, the dependent is notified at once.
     pub fn register(self: &Arc<Self>, dependent: Dependent) -> Option<Registration> {
-        let mut links = self.links.lock();
-        // Whoever has seen the cause must get a cancelled child, though the canceller may not have got here yet.
-        match (links.as_mut(), self.cause.get()) {
-            (Some(links), None) => Some(Registration { branch: self.clone(), key: links.dependents.insert(dependent) }),
-            (_, cause) => {
-                drop(links);
-                match dependent {
-                    Dependent::Child(child) => child.cancel(cause.expect("it has been cancelled").clone()),
-                    Dependent::Call(call) => call.start(),
-                }
-                None
-            }
+        let mut guard = self.links.lock();
+        let Some(links) = &mut *guard else {
+            drop(guard);
+            dependent.notify();
+            return None;
+        };
+        // A canceller may have looked for children already.
+        if let Dependent::Child(child) = &dependent
+            && self.status.is_doomed()
+        {
+            child.status.doom();
         }
+        Some(Registration { branch: self.clone(), key: links.dependents.insert(dependent) })
     }
 
     #[inline]
     pub fn cause(&self) -> Option<&Cause> {
-        self.cause.get().or_else(|| self.has_expired().then(|| self.cause.get_or_init(|| Cause::DeadlineExceeded)))
+        self.status.cause()
     }
 
     #[inline]
@@ -96,69 +104,50 @@ impl Branch {
         self.done.get().unwrap_or_else(|| self.make_done())
     }
 
-    /// Under the lock, either this sees the cause or the canceller sees the channel.
+    /// Because of the lock, either the canceller sees the channel or the channel's users see the cause.
     #[cold]
     fn make_done(&self) -> &Receiver<()> {
-        let (done, _links) = (chan::closing_at(self.deadline), self.links.lock());
-        if self.cause.get().is_some() {
-            done.close_early();
-        }
+        let (done, _links) = (chan::closing_with(self.status.clone()), self.links.lock());
         self.done.get_or_init(|| done)
     }
 
-    fn has_expired(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= clock::instant())
-    }
-
-    /// In a loop, since the tree may be deeper than a stack.
+    /// It loops, since the tree may be deeper than a stack.
     pub fn cancel(&self, cause: Cause) {
-        self.cancel_alone(&cause);
-        let (mut reached, mut next) = (Vec::new(), 0);
-        self.cancel_children(&mut reached);
-        while let Some(dependent) = reached.get(next).cloned() {
-            if let Dependent::Child(child) = dependent {
-                child.cancel_children(&mut reached);
-            }
+        // Each descendant comes after its parent.
+        let (mut descendants, mut next) = (Vec::new(), 0);
+        self.doom(&mut descendants);
+        while let Some(descendant) = descendants.get(next).cloned() {
+            descendant.doom(&mut descendants);
             next += 1;
         }
-        // Calls start once the whole tree is cancelled, and before the links to them go.
-        for dependent in &reached {
-            if let Dependent::Call(call) = dependent {
-                call.start();
-            }
+        self.status.cancel(cause);
+        for descendant in &descendants {
+            // It takes the cause from its parent now, before a deadline of its own can pass.
+            descendant.cause();
         }
+        descendants.iter().rev().for_each(|descendant| descendant.unlink());
         self.unlink();
-        for dependent in &reached {
-            if let Dependent::Child(child) = dependent {
-                child.unlink();
-            }
-        }
     }
 
-    fn cancel_alone(&self, cause: &Cause) {
-        if self.cause().is_none() {
-            self.cause.get_or_init(|| cause.clone());
-        }
-        // Even by one who comes second, so that `done` is closed when either returns.
-        drop(self.links.lock());
-        self.done.get().into_iter().for_each(Receiver::close_early);
-    }
-
-    /// Gives them the cause that stands here, and adds all dependents to `reached`.
-    fn cancel_children(&self, reached: &mut Vec<Dependent>) {
-        let (cause, before) = (self.cause.get().expect("it has been cancelled"), reached.len());
+    /// Marks this branch, and adds its children to `descendants`.
+    fn doom(&self, descendants: &mut Vec<Arc<Self>>) {
+        self.status.doom();
         if let Some(links) = &*self.links.lock() {
-            reached.extend(links.dependents.iter().map(|(_, dependent)| dependent.clone()));
-        }
-        for dependent in &reached[before..] {
-            if let Dependent::Child(child) = dependent {
-                child.cancel_alone(cause);
-            }
+            descendants.extend(links.dependents.iter().filter_map(|(_, dependent)| match dependent {
+                Dependent::Child(child) => Some(child.clone()),
+                Dependent::Call(_) => None,
+            }));
         }
     }
 
+    /// Wakes the branch's waiters, and notifies the dependents that are left: calls, and children that came late.
     fn unlink(&self) {
         let links = self.links.lock().take();
-        drop(links);
+        if let Some(done) = self.done.get() {
+            done.notify_cancelled();
+        }
+        if let Some(Links { parent: _until_notified, dependents }) = links {
+            dependents.into_iter().for_each(|(_, dependent)| dependent.notify());
+        }
     }
 }

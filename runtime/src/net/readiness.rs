@@ -88,10 +88,10 @@ impl Readiness {
             waiters.push(End::Back, &me, &node);
             drop(waiters);
             let must_wait = watches.clone().all(|watch| {
-                watch.enlist(&me).inspect(|&due| (deadline, enlisted) = (deadline.min(due), enlisted + 1)).is_some()
+                watch.register(&me).inspect(|&due| (deadline, enlisted) = (deadline.min(due), enlisted + 1)).is_some()
             });
             let outcome = if must_wait { wait.block(deadline) } else { wait.withdraw() };
-            watches.take(enlisted).for_each(Watch::delist);
+            watches.take(enlisted).for_each(|watch| watch.unregister());
             let mut waiters = lane.waiters.lock();
             waiters.remove(&node);
             // Whoever comes later makes an attempt of its own.

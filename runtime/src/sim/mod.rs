@@ -28,12 +28,14 @@
 //! them wait, and then jumps to the next timer. A run is over when every goroutine has ended.
 //!
 //! A seed decides all that gmp chooses. The rest is the program's to keep the same: `Instant::now`, random numbers,
-//! the order of a `HashMap`, and what earlier runs have left in statics and thread-locals.
+//! the order of a `HashMap`, and what earlier runs have left in statics and thread-locals. The simulations of one
+//! process take turns, so parallel tests may share statics.
 
 mod failure;
 mod run;
 mod strategy;
 mod supervisor;
+mod turn;
 
 pub use failure::{Failure, FailureKind};
 

@@ -3,8 +3,10 @@
 use super::Explorer;
 use super::failure::{Failure, FailureKind};
 use super::strategy::Strategy;
+use super::turn::Turn;
 use crate::fiber::StackSize;
 use crate::sched::{Birth, Candidate, Fault, Record, Scheduler, Shared, Stage};
+use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::task::{self, JoinHandle, body::body};
@@ -27,6 +29,8 @@ pub struct Job {
     /// Of all runs and directors.
     pub steps: AtomicU64,
     pub progress: Mutex<Progress>,
+    /// `None` while the job waits for its turn, and once it has ended.
+    pub turn: Mutex<Option<Turn>>,
 }
 
 #[derive(Default)]
@@ -48,6 +52,7 @@ impl Progress {
 impl Job {
     pub fn explore(&self, stage: &Stage, runs: u64) {
         for seed in (0..runs).map(|run| self.settings.first_seed.wrapping_add(run)) {
+            self.await_turn();
             let Some(main) = self.begin(stage, seed) else { return };
             if let Err((kind, message)) = self.play(stage, main, Strategy::new(seed)) {
                 return self.fail(kind, message);
@@ -55,9 +60,23 @@ impl Job {
         }
     }
 
+    fn await_turn(&self) {
+        let kept = self.turn.lock().take_if(|turn| turn.has_time_left());
+        let turn = kept.unwrap_or_else(|| {
+            self.end_turn();
+            Turn::wait()
+        });
+        *self.turn.lock() = Some(turn);
+    }
+
+    pub fn end_turn(&self) {
+        self.turn.lock().take();
+    }
+
     fn begin(&self, stage: &Stage, seed: u64) -> Option<JoinHandle<()>> {
         let mut progress = self.progress.lock();
         let program = progress.program?;
+        clock::begin_simulated_run();
         (progress.seed, progress.start) = (seed, stage.reset());
         // It has no site, so that a replay's report is the same to the letter.
         let birth = Birth::new(Location::caller(), body::<Program, ()>, Some("main".into()));

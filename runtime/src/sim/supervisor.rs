@@ -30,7 +30,7 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
     // and the main goroutine has ended. A director finishes without a failure only after that.
     let program = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(f) };
     let progress = Mutex::new(Progress::with(program));
-    let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress });
+    let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress, turn: Mutex::default() });
     let first = direct(&job, move |job, stage| job.explore(stage, runs)).unwrap_or_else(|error| cannot_start(error));
     let oversee = || {
         let has_stalled = watch(&job, &first);
@@ -45,6 +45,8 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
         let (mut has_reported, mut attempts) = (false, 0);
         loop {
             clear_up(&job, &mut directors, has_stalled);
+            // What is left may stay stuck for long, and must not hold up other simulations.
+            job.end_turn();
             attempts += u32::from(directors.is_empty());
             let is_abandoned = directors.is_empty() && attempts >= ATTEMPTS;
             if has_ended() {
@@ -59,6 +61,7 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
         }
     };
     let outcome = crate::sched::blocking(|| without_unwinding(oversee));
+    job.end_turn();
     // A `Handle` may have been kept. What that spawned once the job had counted its goroutines would outlive the
     // scheduler.
     job.scheduler.close();
@@ -89,7 +92,7 @@ fn watch(job: &Job, director: &Receiver<()>) -> bool {
     let (mut steps, mut blocked_looks, mut first_cpu) = (0, 0, None);
     while is_at_work(director, LOOK) {
         let thread = job.scheduler.directed_thread();
-        if std::mem::replace(&mut steps, job.steps.load(Relaxed)) != steps {
+        if std::mem::replace(&mut steps, job.steps.load(Relaxed)) != steps || job.turn.lock().is_none() {
             (blocked_looks, first_cpu) = (0, thread.cpu_time());
         }
         blocked_looks = if thread.is_blocked().unwrap_or(true) { blocked_looks + 1 } else { 0 };

@@ -1,18 +1,20 @@
-//! A spin lock that costs no atomic operation while only one thread uses it, as is so for most busy channels and
-//! mutexes.
+//! A spin lock that costs no atomic operation while only one thread uses it, as is so for most busy channels.
 //!
-//! After a long streak of uses from one [`Seat`], the lock is *biased* to it. From then on that seat only marks
-//! itself busy. Anyone else takes the spin lock and revokes the bias:
+//! Each worker thread has a [`BiasOwner`]. After a long streak of uses by one owner, the lock is *biased* to it. From
+//! then on that owner only marks itself busy. Anyone else takes the spin lock and revokes the bias:
 //!
 //! ```text
-//! the favoured seat              anyone else, holding the spin lock
+//! the favoured owner             anyone else, holding the spin lock
 //! is_busy = true                 bias = null
 //! light barrier                  heavy barrier
 //! in, if the bias is still ours  wait until is_busy is false
 //! ```
 //!
-//! The mark is in the seat and not in the lock, so that a seat which has lost the bias unawares cannot clear its
+//! The mark is in the owner and not in the lock, so that an owner which has lost the bias unawares cannot clear its
 //! successor's. Each revocation doubles the streak that the next bias takes, so heavy barriers stay rare.
+//!
+//! One mark serves only one lock, so an owner that is busy does not use a second bias. Nesting two of these locks is
+//! therefore sound, but it can deadlock, and a debug build panics at it.
 
 use super::spin_lock::{SpinGuard, SpinLock};
 use crate::sys::barrier;
@@ -23,21 +25,25 @@ use std::time::Duration;
 const FIRST_STREAK: u32 = QUIET_STREAK.div_ceil(8);
 const LONGEST_STREAK: u32 = QUIET_STREAK * 128;
 
-/// Used by one thread at a time, for one lock at a time. It is never freed, since any lock may still point to it.
+/// One thread at a time locks with it. It is never freed, since any lock may still point to it.
 #[derive(Default)]
-pub struct Seat {
+pub struct BiasOwner {
     is_busy: CachePadded<AtomicBool>,
+    /// Whether it holds a lock, with or without the bias.
+    #[cfg(debug_assertions)]
+    is_inside: std::sync::atomic::AtomicBool,
 }
 
+#[repr(C)]
 pub struct BiasedLock<T> {
-    /// Written under the spin lock.
-    bias: AtomicPtr<Seat>,
+    /// It is written under the spin lock.
+    bias: AtomicPtr<BiasOwner>,
     streak: SpinLock<Streak>,
     value: UnsafeCell<T>,
 }
 
 struct Streak {
-    seat: usize,
+    owner: usize,
     left: u32,
     length: u32,
 }
@@ -48,7 +54,7 @@ unsafe impl<T: Send> Sync for BiasedLock<T> {}
 impl<T> BiasedLock<T> {
     const_fn! {
         pub fn new(value: T) -> Self {
-            let streak = SpinLock::new(Streak { seat: 0, left: FIRST_STREAK, length: FIRST_STREAK });
+            let streak = SpinLock::new(Streak { owner: 0, left: FIRST_STREAK, length: FIRST_STREAK });
             Self { bias: AtomicPtr::new(null_mut()), streak, value: UnsafeCell::new(value) }
         }
     }
@@ -56,13 +62,14 @@ impl<T> BiasedLock<T> {
     /// If it has to wait, it tells `note` for how long.
     ///
     /// # Safety
-    /// The seat is the caller's alone, and is in no other lock.
+    /// No other thread locks with this owner during the call.
     #[inline(always)]
-    pub unsafe fn lock(&self, seat: Option<&'static Seat>, note: fn(Duration)) -> SpinGuard<'_, T> {
-        // SAFETY: the caller's promise.
-        match unsafe { self.by_bias(seat) } {
+    pub unsafe fn lock(&self, owner: Option<&'static BiasOwner>, note: fn(Duration)) -> SpinGuard<'_, T> {
+        check_not_nested(owner);
+        // SAFETY: the caller has sole use of the owner.
+        match unsafe { self.by_bias(owner) } {
             Some(guard) => guard,
-            None => self.by_streak(self.streak.lock_noting(note), seat),
+            None => self.by_streak(self.streak.lock_noting(note), owner),
         }
     }
 
@@ -71,10 +78,11 @@ impl<T> BiasedLock<T> {
     /// # Safety
     /// As for `lock`.
     #[inline(always)]
-    pub unsafe fn try_lock(&self, seat: Option<&'static Seat>) -> Option<SpinGuard<'_, T>> {
-        // SAFETY: the caller's promise.
-        match unsafe { self.by_bias(seat) } {
-            None => Some(self.by_streak(self.streak.try_lock()?, seat)),
+    pub unsafe fn try_lock(&self, owner: Option<&'static BiasOwner>) -> Option<SpinGuard<'_, T>> {
+        check_not_nested(owner);
+        // SAFETY: the caller has sole use of the owner.
+        match unsafe { self.by_bias(owner) } {
+            None => Some(self.by_streak(self.streak.try_lock()?, owner)),
             guard => guard,
         }
     }
@@ -82,36 +90,41 @@ impl<T> BiasedLock<T> {
     /// # Safety
     /// As for `lock`.
     #[inline(always)]
-    unsafe fn by_bias(&self, seat: Option<&'static Seat>) -> Option<SpinGuard<'_, T>> {
-        if let Some(seat) = seat
-            && ptr::eq(self.bias.load(Relaxed), seat)
+    unsafe fn by_bias(&self, owner: Option<&'static BiasOwner>) -> Option<SpinGuard<'_, T>> {
+        if let Some(owner) = owner
+            && ptr::eq(self.bias.load(Relaxed), owner)
+            && !owner.is_busy.load(Acquire)
         {
-            seat.is_busy.store(true, Relaxed);
+            owner.is_busy.store(true, Relaxed);
             barrier::light();
-            if ptr::eq(self.bias.load(Relaxed), seat) {
-                // SAFETY: whoever revokes the bias now waits for the mark to go.
-                return Some(unsafe { SpinGuard::new(&seat.is_busy, &self.value) });
+            if ptr::eq(self.bias.load(Relaxed), owner) {
+                // SAFETY: whoever revokes the bias now waits for the mark to go, and only this guard clears it.
+                return Some(mark_inside(unsafe { SpinGuard::new(&owner.is_busy, &self.value) }, Some(owner)));
             }
-            seat.is_busy.store(false, Release);
+            owner.is_busy.store(false, Release);
         }
         None
     }
 
     #[inline(always)]
-    fn by_streak<'a>(&'a self, mut streak: SpinGuard<'a, Streak>, seat: Option<&'static Seat>) -> SpinGuard<'a, T> {
-        let address = seat.map_or(0, |seat| ptr::from_ref(seat).addr());
-        streak.left = if streak.seat == address { streak.left } else { streak.length } - 1;
-        streak.seat = address;
+    fn by_streak<'a>(
+        &'a self,
+        mut streak: SpinGuard<'a, Streak>,
+        owner: Option<&'static BiasOwner>,
+    ) -> SpinGuard<'a, T> {
+        let address = owner.map_or(0, |owner| ptr::from_ref(owner).addr());
+        streak.left = if streak.owner == address { streak.left } else { streak.length } - 1;
+        streak.owner = address;
         if streak.left == 0 || !self.bias.load(Relaxed).is_null() {
-            self.change_bias(&mut streak, seat);
+            self.change_bias(&mut streak, owner);
         }
-        // SAFETY: the spin lock is held, and no other seat has the bias.
-        unsafe { SpinGuard::new(streak.into_flag(), &self.value) }
+        // SAFETY: the spin lock is held, and no other owner has the bias.
+        mark_inside(unsafe { SpinGuard::new(streak.into_flag(), &self.value) }, owner)
     }
 
     #[cold]
-    fn change_bias(&self, streak: &mut Streak, seat: Option<&'static Seat>) {
-        // SAFETY: a seat is never freed.
+    fn change_bias(&self, streak: &mut Streak, owner: Option<&'static BiasOwner>) {
+        // SAFETY: an owner is never freed.
         if let Some(former) = unsafe { self.bias.load(Relaxed).as_ref() } {
             self.bias.store(null_mut(), Relaxed);
             barrier::heavy();
@@ -120,9 +133,22 @@ impl<T> BiasedLock<T> {
                 patience.wait();
             }
             streak.length = LONGEST_STREAK.min(2 * streak.length);
-        } else if let Some(seat) = seat {
-            self.bias.store(ptr::from_ref(seat).cast_mut(), Relaxed);
+        } else if let Some(owner) = owner {
+            self.bias.store(ptr::from_ref(owner).cast_mut(), Relaxed);
         }
         streak.left = streak.length;
     }
+}
+
+#[inline(always)]
+fn check_not_nested(_owner: Option<&BiasOwner>) {
+    #[cfg(debug_assertions)]
+    assert!(_owner.is_none_or(|owner| !owner.is_inside.load(Relaxed)), "a biased lock is taken under another");
+}
+
+#[inline(always)]
+fn mark_inside<'a, T>(guard: SpinGuard<'a, T>, _owner: Option<&'static BiasOwner>) -> SpinGuard<'a, T> {
+    #[cfg(debug_assertions)]
+    let guard = guard.raising(_owner.map(|owner| &owner.is_inside));
+    guard
 }

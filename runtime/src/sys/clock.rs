@@ -34,6 +34,19 @@ pub fn virtual_now() -> Option<Time> {
     Some(Time(clock.load(Relaxed))).filter(|&time| time != Time(0))
 }
 
+/// Counts the runs of all simulations, of which only one is under way at a time.
+static SIMULATED_RUNS: AtomicU64 = AtomicU64::new(0);
+
+pub fn begin_simulated_run() {
+    SIMULATED_RUNS.fetch_add(1, Relaxed);
+}
+
+/// The number of the run whose virtual clock the caller follows, or `None` if it follows the real clock.
+#[inline]
+pub fn simulated_run() -> Option<u64> {
+    virtual_now().map(|_| SIMULATED_RUNS.load(Relaxed))
+}
+
 #[inline]
 pub fn instant() -> Instant {
     virtual_now().map_or_else(Instant::now, |time| *START + (time - Time(0)))

@@ -60,6 +60,8 @@ impl<T> SpinLock<T> {
 pub struct SpinGuard<'a, T> {
     held: &'a AtomicBool,
     value: &'a UnsafeCell<T>,
+    #[cfg(debug_assertions)]
+    raised: Option<&'a std::sync::atomic::AtomicBool>,
 }
 
 impl<'a, T> SpinGuard<'a, T> {
@@ -67,7 +69,19 @@ impl<'a, T> SpinGuard<'a, T> {
     /// The value is the caller's alone until `held` is cleared.
     #[inline(always)]
     pub(super) unsafe fn new(held: &'a AtomicBool, value: &'a UnsafeCell<T>) -> Self {
-        Self { held, value }
+        Self {
+            held,
+            value,
+            #[cfg(debug_assertions)]
+            raised: None,
+        }
+    }
+
+    /// Keeps `flag` up for as long as the guard exists.
+    #[cfg(debug_assertions)]
+    pub(super) fn raising(mut self, flag: Option<&'a std::sync::atomic::AtomicBool>) -> Self {
+        self.raised = flag.inspect(|flag| flag.store(true, Relaxed));
+        self
     }
 
     /// Keeps the lock, which clearing the flag will release.
@@ -98,6 +112,10 @@ impl<T> DerefMut for SpinGuard<'_, T> {
 impl<T> Drop for SpinGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        #[cfg(debug_assertions)]
+        if let Some(flag) = self.raised {
+            flag.store(false, Relaxed);
+        }
         self.held.store(false, Release);
     }
 }

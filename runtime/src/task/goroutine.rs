@@ -60,8 +60,9 @@ impl Goroutine {
     }
 
     /// Has the goroutine unwind, running its destructors, at its next call that can wait, whether or not that call
-    /// would have to, and at [`checkpoint`] and [`yield_now`]. If it is waiting now, it does so now; if it has not
-    /// started, its closure is dropped instead. Like a panic, the unwinding poisons std's locks that it holds.
+    /// would have to, at any select, and at [`checkpoint`] and [`yield_now`]. If it is waiting now,
+    /// it does so now; if it has not started, its closure is dropped instead. Like a panic, the unwinding poisons
+    /// std's locks that it holds.
     ///
     /// This does not wait. A goroutine that catches the unwinding is unwound again at the next such point. A kill is
     /// put off while the goroutine is unwinding and in the destructors of its goroutine-locals, where a socket call

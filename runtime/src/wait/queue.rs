@@ -127,6 +127,13 @@ impl<D> Queue<D> {
         std::iter::successors(follow(self.first), move |node| follow(node.next.get()))
     }
 
+    /// The data of the waiter at that end, which may be leaving.
+    pub fn peek(&self, end: End) -> Option<&D> {
+        let link = if end == End::Front { self.first } else { self.last };
+        // SAFETY: linked nodes are valid.
+        link.map(|node| unsafe { &node.as_ref().data })
+    }
+
     pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.nodes().map(Node::record)
     }

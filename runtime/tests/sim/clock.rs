@@ -1,7 +1,7 @@
 //! The real operations, on the virtual clock.
 
-use crate::fixtures::{outcomes, passes};
-use crate::support::{Drops, HOUR, ms};
+use crate::fixtures::{outcomes, passes, watched};
+use crate::support::{Drops, HOUR, ms, scaled};
 use gmp::chan::{self, RecvTimeoutError, bounded, unbounded};
 use gmp::sync::{Condvar, Mutex, Semaphore, WaitGroup};
 use gmp::time::{self, Ticker, Timer};
@@ -187,5 +187,37 @@ fn a_goroutine_that_polls_does_not_keep_the_others_out() {
                 gmp::yield_now();
             }
         });
+    });
+}
+
+/// A tick that woke every receiver would take a step for each of them, and the run would pass its limit.
+#[test]
+fn a_tick_wakes_one_of_many_receivers_and_each_has_its_turn() {
+    let receivers = scaled(300, 50) as u32;
+    let program = move || {
+        let ticks = chan::tick(HOUR);
+        let receive = || [ticks.recv().unwrap(), select!(recv(ticks) -> tick => tick.unwrap())];
+        let all = takes(2 * receivers * HOUR, || {
+            gmp::scope(|s| {
+                let handles = Vec::from_iter((0..receivers).map(|_| s.spawn(receive)));
+                Vec::from_iter(handles.into_iter().map(|handle| handle.join().unwrap()))
+            })
+        });
+        assert!(all.iter().all(|&[first, second]| second - first == receivers * HOUR));
+    };
+    watched(move || gmp::sim::Explorer::new().step_limit(20 * u64::from(receivers)).explore(4, program)).unwrap();
+}
+
+#[test]
+fn no_tick_is_late_after_receivers_have_left_the_line() {
+    passes(|| {
+        let (ticks, start) = (&chan::tick(HOUR), time::now());
+        let receive = move |patience| ticks.recv_timeout(patience).ok().map(|_| time::now() - start);
+        let mut times = gmp::scope(|s| {
+            let handles = [ms(1), 9 * HOUR, HOUR / 2, 9 * HOUR, 9 * HOUR].map(|each| s.spawn(move || receive(each)));
+            handles.map(|handle| handle.join().unwrap())
+        });
+        times.sort();
+        assert_eq!(times, [None, None, Some(HOUR), Some(2 * HOUR), Some(3 * HOUR)]);
     });
 }

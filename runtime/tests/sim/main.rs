@@ -12,6 +12,7 @@ mod clock;
 mod corpus;
 mod endings;
 mod handles;
+mod neighbours;
 mod refusals;
 mod reports;
 mod seams;

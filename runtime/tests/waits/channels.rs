@@ -261,3 +261,42 @@ fn a_goroutine_that_a_plain_thread_feeds_is_no_deadlock() {
     });
     assert_eq!(ended.run().assert_success().stderr, "");
 }
+
+#[test]
+fn messages_of_32_kib_fit_the_default_stack_even_in_a_debug_build() {
+    type Large = [u8; 32 << 10];
+    let sends: [fn(&gmp::chan::Sender<Large>) -> bool; 5] = [
+        |tx| tx.send([1; _]).is_ok(),
+        |tx| tx.send_timeout([1; _], HOUR).is_ok(),
+        |tx| std::iter::repeat_with(gmp::yield_now).any(|()| tx.try_send([1; _]).is_ok()),
+        |tx| gmp::select!(send(tx, [1; _]) -> sent => sent.is_ok()),
+        |tx| gmp::block_on(tx.send_async([1; _])).is_ok(),
+    ];
+    let receives: [fn(&gmp::chan::Receiver<Large>) -> bool; 6] = [
+        |rx| rx.recv().is_ok(),
+        |rx| rx.recv_timeout(HOUR).is_ok(),
+        |rx| rx.recv_batch(&mut Vec::new(), 2).is_ok(),
+        |rx| gmp::select!(recv(rx) -> message => message.is_ok()),
+        |rx| gmp::block_on(rx.recv_async()).is_ok(),
+        |rx| {
+            let mut select = gmp::chan::Select::new();
+            select.recv(rx);
+            select.select().recv(rx).is_ok()
+        },
+    ];
+    with_procs(1, move |runtime| {
+        for (send, receive) in sends.into_iter().flat_map(|send| receives.map(|receive| (send, receive))) {
+            for (flavour, sender_first) in FLAVOURS.into_iter().flat_map(|flavour| [(flavour, false), (flavour, true)])
+            {
+                let (tx, rx) = channel(flavour);
+                let (own_tx, own_rx) = (tx.clone(), rx.clone());
+                let (send, receive) = (move || send(&own_tx), move || receive(&own_rx));
+                let both = runtime.run(|| match sender_first {
+                    true => join_all([gmp::spawn(receive), gmp::spawn(send)]),
+                    false => join_all([gmp::spawn(send), gmp::spawn(receive)]),
+                });
+                assert_eq!(both, [true; 2]);
+            }
+        }
+    });
+}

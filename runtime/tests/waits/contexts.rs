@@ -197,3 +197,37 @@ fn a_context_works_after_the_runtime_that_made_it_is_gone() {
         assert_eq!(waiter.join().unwrap(), Err(RecvError));
     });
 }
+
+#[test]
+fn a_cancellation_that_shows_in_one_way_shows_in_every_way_throughout_the_tree() {
+    let ways: [fn(&Context) -> bool; 7] = [
+        |context| context.is_cancelled(),
+        |context| context.done().is_closed(),
+        |context| context.done().try_recv() == Err(TryRecvError::Disconnected),
+        |context| select! { recv(context.done()) -> _ => true, default => false },
+        |context| {
+            let mut select = Select::new();
+            select.recv(context.done());
+            select.try_ready().is_ok()
+        },
+        |context| context.with_cancel().0.check().is_err(),
+        |context| !context.on_cancel(|| ()).stop(),
+    ];
+    in_goroutine(move || {
+        let mut random = fastrand::Rng::with_seed(7);
+        for round in 0..scaled(600, 100) {
+            let (top, cancel) = if round % 3 == 0 { Context::background().with_timeout(moment()) } else { root() };
+            let branches = [chain(&top, 30), chain(&top, 30)];
+            let family = [&top, &branches[0][0].0, &branches[0][29].0, &branches[1][0].0, &branches[1][29].0];
+            let mut pick = || (random.usize(..ways.len()), random.usize(..family.len()));
+            let (first, second) = (pick(), pick());
+            let ask = |(way, member): (usize, usize)| ways[way](family[member]);
+            std::thread::scope(|threads| {
+                threads.spawn(|| cancel.cancel());
+                while !ask(first) {}
+                assert!(ask(second), "{first:?} shows it and {second:?} does not");
+                assert!(family.iter().all(|context| context.cause() == top.cause()));
+            });
+        }
+    });
+}

@@ -363,3 +363,43 @@ fn a_result_whose_destructor_panics_spares_whoever_drops_the_handle() {
         assert_eq!(drops.count(), 3);
     });
 }
+
+#[test]
+fn a_kill_ends_a_goroutine_whose_channel_calls_never_wait() {
+    type Call = fn(&gmp::chan::Sender<()>, &gmp::chan::Receiver<()>);
+    let calls: [Call; 10] = [
+        |tx, _| _ = tx.send(()),
+        |tx, _| _ = gmp::block_on(tx.send_async(())),
+        |_, rx| _ = rx.recv(),
+        |_, rx| _ = rx.recv_timeout(HOUR),
+        |_, rx| _ = gmp::block_on(rx.recv_async()),
+        |_, rx| gmp::select!(recv(rx) -> _ => {}),
+        |_, _| gmp::select! { recv(gmp::chan::never::<()>()) -> _ => {}, default => {} },
+        |_, _| _ = gmp::chan::Select::new().try_ready(),
+        |_, _| _ = gmp::chan::tick(std::time::Duration::ZERO).recv(),
+        |_, _| gmp::time::sleep_until(gmp::time::now()),
+    ];
+    in_goroutine(move || {
+        for call in calls {
+            let (tx, rx) = gmp::chan::unbounded();
+            tx.send(()).unwrap();
+            let victim = gmp::spawn(move || {
+                gmp::current().kill();
+                call(&tx, &rx);
+            });
+            assert!(victim.join().is_err_and(|error| error.is_killed()));
+        }
+    });
+}
+
+#[test]
+fn a_killed_goroutine_may_still_try_a_channel() {
+    in_goroutine(|| {
+        let (tx, rx) = gmp::chan::unbounded();
+        let killed = gmp::spawn(move || {
+            gmp::current().kill();
+            (tx.try_send(7), rx.try_recv())
+        });
+        assert_eq!(killed.join().unwrap(), (Ok(()), Ok(7)));
+    });
+}

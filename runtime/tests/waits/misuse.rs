@@ -19,7 +19,6 @@ fn each_misuse_is_named() {
     let misuses: [(fn(), &str); _] = [
         (|| drop(chan::bounded::<u64>(usize::MAX)), "capacity of 18446744073709551615 is impossible"),
         (|| drop(chan::bounded::<u8>(1 << 60)), "is impossible"),
-        (|| drop(chan::tick(Duration::ZERO)), "tick period of zero"),
         (|| drop(Ticker::new(Duration::ZERO)), "tick period of zero"),
         (|| Ticker::new(HOUR).reset(Duration::ZERO), "tick period of zero"),
         (|| WaitGroup::new().done(), "negative WaitGroup counter"),

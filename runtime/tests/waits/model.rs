@@ -1,10 +1,12 @@
-//! Random operations on a channel, against a sequential model. A failure prints its seed.
+//! Random operations on a channel, against a sequential model, and selects against a concurrent invariant.
 
 use crate::fixtures::*;
 use crate::support::*;
 use gmp::chan::{RecvError, Select, SendError, TryRecvError, TrySendError};
 use gmp::select;
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 struct Model {
     capacity: Option<usize>,
@@ -106,4 +108,72 @@ fn check(capacity: Option<usize>, seed: u64) {
 #[test]
 fn channels_behave_as_a_sequential_queue() {
     in_goroutine(|| FLAVOURS.into_iter().for_each(|flavour| (0..250).for_each(|seed| check(flavour, seed))));
+}
+
+/// A thread goes round a ring of channels, and makes the next one ready before it makes the last one idle.
+#[test]
+fn a_select_never_gives_up_while_at_every_instant_some_arm_is_ready() {
+    watchdog(|| {
+        for (width, sends) in [(2, false), (2, true), (3, false), (30, false), (30, true)] {
+            let (senders, receivers): (Vec<_>, Vec<_>) = (0..width).map(|_| gmp::chan::bounded(1)).unzip();
+            let make_ready =
+                |at: usize| if sends { receivers[at].recv().unwrap() } else { senders[at].send(()).unwrap() };
+            let make_idle =
+                |at: usize| if sends { senders[at].send(()).unwrap() } else { receivers[at].recv().unwrap() };
+            if sends {
+                (1..width).for_each(make_idle)
+            } else {
+                make_ready(0)
+            }
+            let is_over = AtomicBool::new(false);
+            let has_given_up = std::thread::scope(|threads| {
+                threads.spawn(|| {
+                    for at in (0..width).cycle().take_while(|_| !is_over.load(Relaxed)) {
+                        make_ready((at + 1) % width);
+                        make_idle(at);
+                    }
+                });
+                let mut select = Select::new();
+                (0..width)
+                    .for_each(|at| _ = if sends { select.send(&senders[at]) } else { select.recv(&receivers[at]) });
+                let has_given_up = (0..60_000 / width).any(|round| match round % 3 {
+                    0 => select.try_ready().is_err(),
+                    1 => select.ready_deadline(Instant::now()).is_err(),
+                    _ => select.ready_timeout(Duration::ZERO).is_err(),
+                });
+                is_over.store(true, Relaxed);
+                has_given_up
+            });
+            assert!(!has_given_up, "of {width} arms, sending: {sends}");
+        }
+    });
+}
+
+/// The same with arms that take the token, and then put it back. The buffers have room for that.
+#[test]
+fn default_is_not_taken_while_a_token_moves_between_the_arms() {
+    watchdog(|| {
+        let ([left, right], is_over) = ([(); 2].map(|()| gmp::chan::bounded(4)), AtomicBool::new(false));
+        left.0.send(()).unwrap();
+        let has_given_up = std::thread::scope(|threads| {
+            threads.spawn(|| {
+                for (from, to) in
+                    [(&left, &right), (&right, &left)].iter().cycle().take_while(|_| !is_over.load(Relaxed))
+                {
+                    to.0.send(()).unwrap();
+                    from.1.recv().unwrap();
+                }
+            });
+            let has_given_up = (0..100_000).any(|_| {
+                select! {
+                    recv(left.1) -> _ => left.0.send(()).is_err(),
+                    recv(right.1) -> _ => right.0.send(()).is_err(),
+                    default => true,
+                }
+            });
+            is_over.store(true, Relaxed);
+            has_given_up
+        });
+        assert!(!has_given_up);
+    });
 }

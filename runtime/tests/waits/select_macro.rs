@@ -270,3 +270,19 @@ fn a_select_may_have_dozens_of_arms() {
         sender.join().unwrap();
     });
 }
+
+#[test]
+fn two_selects_that_only_poll_never_meet() {
+    in_each_mix(|mix| {
+        let ((tx, rx), idle) = (gmp::chan::bounded(0), gmp::chan::never::<()>());
+        let poll = |party| {
+            select! {
+                send(tx, ()) -> _ if party == 0 => true,
+                recv(rx) -> _ if party == 1 => true,
+                recv(idle) -> _ => true,
+                default => false,
+            }
+        };
+        assert_eq!(mix.run(2, |party| (0..2000).any(|_| poll(party))), [false; 2]);
+    });
+}

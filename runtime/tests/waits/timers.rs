@@ -179,3 +179,28 @@ fn a_stopped_call_may_have_a_destructor_that_waits_and_stops_it_again() {
         assert!(call.stop() && drops.count() == 1);
     });
 }
+
+#[test]
+fn a_tick_of_zero_is_always_ready() {
+    let ticks = chan::tick(Duration::ZERO);
+    assert!([(); 100].map(|()| ticks.try_recv().unwrap()).is_sorted());
+    assert!(select! { recv(ticks) -> tick => tick.is_ok(), default => false } && ticks.len() == 1);
+}
+
+#[test]
+fn receivers_of_one_ticker_all_get_a_tick_though_those_before_them_leave() {
+    in_goroutine(|| {
+        let (ticker, (quit, has_quit)) = (Ticker::new(HOUR), chan::bounded::<()>(0));
+        let wait = |has_quit: chan::Receiver<()>| {
+            let ticks = ticker.clone();
+            waiting(move || select! { recv(ticks) -> _ => true, recv(has_quit) -> _ => false })
+        };
+        let victim = wait(chan::never());
+        let (quitters, stayers) = ([(); 3].map(|()| wait(has_quit.clone())), [(); 20].map(|()| wait(chan::never())));
+        ticker.reset(ms(2));
+        victim.goroutine().kill();
+        drop(quit);
+        assert_eq!(join_all(stayers), [true; 20]);
+        join_all(quitters);
+    });
+}
