@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::notes::Notes;
 use super::reason::Reason;
 use super::record::{Record, Shared};
-use crate::sys::biased_lock::Seat;
+use crate::sys::biased_lock::BiasOwner;
 use crate::sys::late_local::LateLocal;
 use std::cell::Cell;
 use std::fmt;
@@ -175,7 +175,7 @@ impl Deref for Me {
 
 /// The seat of the caller's M, for biased locks.
 #[inline(always)]
-pub fn seat() -> Option<&'static Seat> {
+pub fn seat() -> Option<&'static BiasOwner> {
     machine().map(|machine| machine.seat)
 }
 

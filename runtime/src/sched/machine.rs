@@ -9,7 +9,7 @@ use super::timers::Timers;
 use super::trace::Log;
 use super::{Hook, Scheduler, contain};
 use crate::fiber::{Carrier, Fiber};
-use crate::sys::biased_lock::Seat;
+use crate::sys::biased_lock::BiasOwner;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use std::cell::Cell;
@@ -25,7 +25,7 @@ pub struct Machine {
     pub lease: Lease,
     /// Its goroutine is in `blocking`.
     pub is_blocking: AtomicBool,
-    pub seat: &'static Seat,
+    pub seat: &'static BiasOwner,
     scheduler: NonNull<Scheduler>,
     /// The P that it holds, or held last.
     processor: Cell<NonNull<Processor>>,
@@ -55,7 +55,7 @@ unsafe impl Sync for Machine {}
 unsafe impl Send for Machine {}
 
 /// Those of machines that are gone.
-static SEATS: Mutex<Vec<&'static Seat>> = Mutex::new(Vec::new());
+static SEATS: Mutex<Vec<&'static BiasOwner>> = Mutex::new(Vec::new());
 
 impl Drop for Machine {
     fn drop(&mut self) {
