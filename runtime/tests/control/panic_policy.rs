@@ -18,7 +18,8 @@ fn with_handler() -> (Runtime, Receiver<JoinError>) {
 fn fail_in_plain_sight(runtime: &Runtime) {
     runtime.spawn(panic_quietly::<()>).join().unwrap_err();
     runtime.try_run(panic_quietly::<()>).unwrap_err();
-    runtime.try_run(|| gmp::scope(|scope| _ = scope.spawn(panic_quietly::<()>))).unwrap_err();
+    let fail_in_scope = || gmp::scope(|scope| _ = scope.spawn(panic_quietly::<()>));
+    runtime.try_run(|| std::panic::resume_unwind(Box::new(panic_message(fail_in_scope)))).unwrap_err();
     let task = sliced_on(runtime, panic_quietly);
     task.wake();
     task.join().unwrap_err();

@@ -1,7 +1,7 @@
 //! What a simulation cannot control.
 
 use crate::fixtures::{fails, is_refused, passes, watched};
-use crate::support::{HANG, Latch, assert_contains, await_state, ms, runtime, watchdog};
+use crate::support::{HANG, Latch, assert_contains, await_state, ms, panic_message, runtime, watchdog};
 use gmp::chan::bounded;
 use gmp::net::{TcpListener, UdpSocket, UnixStream};
 use gmp::sim::{self, FailureKind};
@@ -13,7 +13,7 @@ use std::thread;
 #[test]
 fn sockets() {
     is_refused("socket", || _ = TcpListener::bind("127.0.0.1:0"));
-    is_refused("socket", || _ = UdpSocket::bind("127.0.0.1:0").unwrap());
+    is_refused("socket", || _ = panic_message(|| UdpSocket::bind("127.0.0.1:0").unwrap()));
     is_refused("socket", || _ = UnixStream::pair());
 }
 
@@ -66,7 +66,7 @@ fn waiting_for_a_thread_that_was_there_before_is_a_deadlock_that_says_so() {
 #[test]
 fn other_runtimes() {
     is_refused("another runtime", || _ = Runtime::builder().build());
-    is_refused("another runtime", || _ = sim::explore(1, || ()));
+    is_refused("another runtime", || _ = panic_message(|| sim::explore(1, || ())));
     is_refused("another runtime", || gmp::run(|| ()));
     watchdog(|| {
         assert_eq!(gmp::run(|| 7), 7, "the default runtime is none the worse");

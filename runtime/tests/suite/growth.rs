@@ -113,7 +113,7 @@ fn runaway_recursion_meets_the_limit_and_the_stack_works_afterwards() {
         });
         let [first, second] = twice.join().unwrap();
         assert!(first == second && (2000..9500).contains(&first), "{first} and {second}");
-        assert_contains(runtime.spawn(|| descend(u64::MAX, &mut || ())).join().unwrap_err(), "limit of");
+        assert_contains(runtime.spawn(|| panic_message(|| descend(u64::MAX, &mut || ()))).join().unwrap(), "limit of");
     });
 }
 

@@ -6,12 +6,14 @@ mod mixed;
 mod races;
 
 use crate::fixtures::watched;
+use crate::support::panics::plan_panics_in;
 use crate::support::scaled;
 use gmp::sim::{self, Explorer, FailureKind};
 
 const RUNS: u64 = 1000;
 
 fn check(program: fn(bool), kind: FailureKind) {
+    plan_panics_in("corpus/races.rs");
     for first in [0, 1001, 77_777_777, u64::MAX - 2] {
         let failure = watched(move || Explorer::new().first_seed(first).explore(RUNS, || program(false)));
         let failure = failure.expect_err("the bug was not found");

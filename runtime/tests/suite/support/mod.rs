@@ -1,8 +1,10 @@
 //! What the tests share: a watchdog, the matrix of P counts, events to wait on, and drop counting.
 
+pub mod panics;
 pub mod process;
 pub mod programs;
 
+pub use panics::{panic_message, panic_quietly};
 pub use process::{child, in_own_process};
 
 use gmp::{Backend, Goroutine, JoinHandle, Runtime, State};
@@ -111,18 +113,6 @@ fn descend_to(floor: usize) {
 /// Takes all the handles before it joins any, so that a lazy iterator's goroutines run together.
 pub fn join_all<T>(handles: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
     Vec::from_iter(handles).into_iter().map(|handle| handle.join().unwrap()).collect()
-}
-
-/// Panics with "on purpose", and prints nothing: the harness does not capture what goroutines print.
-pub fn panic_quietly<T>() -> T {
-    resume_unwind(Box::new("on purpose"))
-}
-
-/// The message with which `action` panics.
-#[track_caller]
-pub fn panic_message<T>(action: impl FnOnce() -> T) -> String {
-    let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(action)).err().expect("it should panic");
-    panic.downcast::<String>().map_or_else(|other| other.downcast::<&str>().unwrap().to_string(), |text| *text)
 }
 
 #[track_caller]
