@@ -1,10 +1,11 @@
 //! The backend that works everywhere: a fiber is an OS thread, and a switch passes a baton.
 
-use super::{Carrier, Entry, Kind, SignalStack, StackSize, overflow, segment};
+use super::{Carrier, Entry, Kind, SignalStack, StackSize, native, overflow, segment};
 use crate::sys::bare_thread::BareThread;
 use crate::sys::os_thread::OsThread;
 use crate::sys::sync::Mutex;
 use std::io;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, PoisonError};
@@ -52,11 +53,7 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
     let thread = BareThread::spawn(stack_size.bytes() + OVERHEAD, move || {
         let signal_stack = SignalStack::default();
         let _installed = signal_stack.install();
-        // Where exactly the guard lies is the C library's business, but a fault this near to it is an overflow.
-        // glibc may hand out a cached stack of up to four times the size.
-        let top = (&raw const signal_stack).addr();
-        let lowest = top.saturating_sub((stack_size.bytes() + OVERHEAD).saturating_mul(4).saturating_add(128 << 10));
-        overflow::watch(lowest..top, stack_size);
+        overflow::watch(near_guard(stack_size.bytes() + OVERHEAD), stack_size);
         segment::find_thread_bounds(stack_size.bytes());
         own.os_thread.store(OsThread::current().0, Relaxed);
         own.receive();
@@ -77,6 +74,18 @@ pub fn create(stack_size: StackSize, entry: Entry) -> io::Result<NonNull<super::
     let fiber = NonNull::from(fiber);
     baton.fiber.store(fiber.as_ptr(), Relaxed);
     Ok(fiber)
+}
+
+/// Where a fault of the calling thread, which has just begun on a stack of `size`, is an overflow.
+fn near_guard(size: usize) -> Range<usize> {
+    /// More than any C library's guard.
+    const MARGIN: usize = 128 << 10;
+    if let Some(stack) = native::own_stack() {
+        return stack.start.saturating_sub(MARGIN)..stack.start;
+    }
+    // The C library may hand out a cached stack of up to four times the size.
+    let top = (&raw const size).addr();
+    top.saturating_sub(size.saturating_mul(4).saturating_add(MARGIN))..top
 }
 
 /// # Safety
