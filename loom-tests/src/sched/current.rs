@@ -1,5 +1,6 @@
 //! Who is calling. A thread that [`go`](super::go) did not start is a plain thread.
 
+use super::Priority;
 use super::record::{Record, Shared};
 use std::cell::{Cell, OnceCell};
 use std::marker::PhantomData;
@@ -8,6 +9,8 @@ use std::ops::Deref;
 #[derive(Default)]
 struct Current {
     record: OnceCell<Shared>,
+    runner: Cell<Option<usize>>,
+    priority: Cell<Priority>,
     shields: Cell<usize>,
     unwinds: Cell<u32>,
     /// `std::thread::panicking` would answer for all of loom's threads at once.
@@ -48,6 +51,22 @@ pub fn me() -> Me {
 pub fn goroutine() -> Option<Me> {
     let record = CURRENT.with(|current| current.record.get().cloned())?;
     (!record.is_thread()).then_some(Me(record, PhantomData))
+}
+
+/// For a model: what the caller needs in order to run. Until then it counts as having a thread to itself.
+pub fn run_as(runner: usize, priority: Priority) {
+    CURRENT.with(|current| {
+        current.runner.set(Some(runner));
+        current.priority.set(priority);
+    });
+}
+
+pub fn runner() -> Option<usize> {
+    CURRENT.with(|current| current.runner.get())
+}
+
+pub fn priority() -> Priority {
+    CURRENT.with(|current| current.priority.get())
 }
 
 pub struct Shield(PhantomData<*const ()>);

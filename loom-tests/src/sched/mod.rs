@@ -48,6 +48,7 @@ pub use later::{Dormant, spawn_later};
 pub use payload::Payload;
 pub use poller::{Listener, Poller};
 pub use polling::{awaiting_descriptor, open_poller, refuse_in_simulation, try_with_scheduler};
+pub use priority::Priority;
 pub use reason::Reason;
 pub use record::{Record, Shared, Wakeup};
 pub use spawn::{Birth, Goroutine, Refusal, Sequel, catch_kill, go};

@@ -23,6 +23,8 @@ pub struct Record {
     relayed: Ghost<Option<Waker>>,
     /// A wake-up has been sent and not yet taken.
     pub(super) is_woken: Ghost<bool>,
+    /// Its thread has blocked, and has not been woken.
+    pub is_asleep: Ghost<bool>,
 }
 
 impl Default for Payload {

@@ -32,6 +32,7 @@ fn timers() -> Rc<Alarms> {
 pub unsafe fn block(me: &Record, deadline: Time) {
     assert!(!spin_lock::is_any_held(), "waits under a spin lock");
     let mut has_given_up = false;
+    me.is_asleep.set(true);
     if me.is_thread() || deadline == Time::NEVER {
         me.bell().wait(deadline, || {
             has_given_up = me.waiter.claim(Outcome::TIMED_OUT);
@@ -53,6 +54,23 @@ pub unsafe fn block(me: &Record, deadline: Time) {
         }
     }
     assert_ne!(me.is_woken.replace(false), has_given_up, "a wait ends by its timeout or by one wake-up");
+    me.is_asleep.set(false);
+    match AFTER_WAKE.with(Cell::take) {
+        Some((0, stall)) => stall(),
+        Some((wakes, stall)) => after_wake(wakes - 1, stall),
+        None => {}
+    }
+}
+
+type Stall = (usize, Box<dyn FnOnce()>);
+
+loom::thread_local! {
+    static AFTER_WAKE: Cell<Option<Stall>> = Cell::new(None);
+}
+
+/// For a model of a goroutine that is woken and gets no turn: it calls `stall` as the wait after the next `wakes` ends.
+pub fn after_wake(wakes: usize, stall: impl FnOnce() + 'static) {
+    AFTER_WAKE.with(|after| after.set(Some((wakes, Box::new(stall)))));
 }
 
 /// What any M may do at any moment: ends the goroutines' waits that are due at `now`.

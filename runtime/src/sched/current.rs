@@ -8,7 +8,7 @@ use super::claim::Claim;
 use super::machine::Machine;
 use super::notes::Notes;
 use super::reason::Reason;
-use super::record::{Record, Shared};
+use super::record::{Class, Record, Shared};
 use crate::sys::biased_lock::BiasOwner;
 use crate::sys::late_local::LateLocal;
 use std::cell::Cell;
@@ -177,6 +177,21 @@ impl Deref for Me {
 #[inline(always)]
 pub fn seat() -> Option<&'static BiasOwner> {
     machine().map(|machine| machine.seat)
+}
+
+/// Identifies what must have time for the caller to run: its worker if it is pinned, or else its runtime. `None` if it
+/// has a thread to itself.
+pub fn runner() -> Option<usize> {
+    let (machine, me) = (machine()?, goroutine()?);
+    if me.class.is(Class::PINNED) {
+        return Some(std::ptr::from_ref(machine).addr());
+    }
+    (!me.class.is(Class::LOCKED)).then(|| std::ptr::from_ref(machine.scheduler()).addr())
+}
+
+/// The caller's priority. A plain thread's is `Normal`.
+pub fn priority() -> super::Priority {
+    goroutine().map_or(super::Priority::Normal, |me| me.class.priority())
 }
 
 /// Notes what the calling goroutine may be about to wait for, and where.
