@@ -27,3 +27,4 @@ mod staff;
 mod stand_ins;
 mod wait;
 mod wait_group;
+mod waiters;

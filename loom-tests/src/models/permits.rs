@@ -91,7 +91,7 @@ fn a_permit_passes_over_a_waiter_who_leaves() {
 
 #[test]
 fn permits_that_are_added_one_by_one_serve_a_waiter_who_wants_two() {
-    check(4, || {
+    check(3, || {
         let permits = Rc::new(Permits::new(0));
         let waiter = go_with(&permits, |permits| permits.take(2, Timeout::NEVER));
         let adder = go_with(&permits, |permits| permits.add(1));

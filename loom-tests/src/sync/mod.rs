@@ -10,8 +10,12 @@ pub mod once;
 pub mod permits;
 #[path = "../../../runtime/src/sync/raw_mutex.rs"]
 pub mod raw_mutex;
+#[path = "../../../runtime/src/sync/traffic.rs"]
+mod traffic;
 #[path = "../../../runtime/src/sync/wait_group.rs"]
 pub mod wait_group;
+#[path = "../../../runtime/src/sync/waiters.rs"]
+mod waiters;
 
 /// As much of a mutex as a `Once` sees. It orders as the real one does, which has its own models.
 #[derive(Debug, Default)]

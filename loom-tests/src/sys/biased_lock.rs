@@ -16,6 +16,18 @@ impl<T> BiasedLock<T> {
         self.0.lock()
     }
 
+    pub fn is_biased(&self) -> bool {
+        false
+    }
+
+    pub fn shorten_streak(&self) {}
+
+    /// # Safety
+    /// Nor here.
+    pub unsafe fn by_bias(&self, _seat: Option<()>) -> Option<SpinGuard<'_, T>> {
+        None
+    }
+
     /// # Safety
     /// Nor here.
     pub unsafe fn try_lock(&self, _seat: Option<()>) -> Option<SpinGuard<'_, T>> {

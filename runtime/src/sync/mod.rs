@@ -5,6 +5,15 @@
 //!
 //! A goroutine that has been [killed](crate::Goroutine::kill) unwinds in any call here that can wait, even if the lock
 //! is free, and takes nothing. Calls that never wait, such as `try_lock`, a notification or an unlock, never unwind.
+//!
+//! # Who gets a lock
+//!
+//! [`Mutex`], [`RwLock`] and [`Semaphore`] serve their waiters by [priority](crate::Priority), and then in order of
+//! arrival. A plain thread counts as `Normal`. A waiter that higher priorities have passed 16 times goes next.
+//!
+//! A lock does not stay free for a waiter that cannot run, because its priority is low, its runtime is busy or its
+//! pinned thread is blocked. After about a millisecond it goes to a waiter that can. The first keeps its place, and has
+//! twice as long the next time, except against a higher priority.
 
 mod barrier;
 mod condvar;
@@ -14,7 +23,9 @@ mod permits;
 mod raw_mutex;
 mod rw_lock;
 mod semaphore;
+mod traffic;
 mod wait_group;
+mod waiters;
 
 pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 /// Gives a value to one goroutine or thread at a time. The guard may be held across any wait.
 ///
-/// As in Go, a newcomer may overtake those who wait, but not once one of them has waited a millisecond.
+/// As in Go, a newcomer may overtake those who wait, but not once one of them has waited a millisecond. Those who wait
+/// are served in [the order of all locks](super#who-gets-a-lock). A mutex is aligned to a cache line of 64 bytes.
 ///
 /// ```
 /// static TOTAL: gmp::sync::Mutex<u32> = gmp::sync::Mutex::new(0);
@@ -22,6 +23,8 @@ use std::time::{Duration, Instant};
 /// });
 /// assert_eq!(*TOTAL.lock(), 5050);
 /// ```
+// A contended mutex that lies across two cache lines takes two misses for each turn.
+#[repr(align(64))]
 pub struct Mutex<T: ?Sized> {
     pub(super) raw: RawMutex,
     value: UnsafeCell<T>,
@@ -42,7 +45,11 @@ impl<T: ?Sized> Mutex<T> {
     #[inline]
     #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.lock_within(Timeout::NEVER).expect("there is no limit")
+        Timeout::NEVER.enter(Reason::Mutex);
+        if !self.raw.try_lock() {
+            self.raw.contend_without_limit();
+        }
+        MutexGuard { lock: self, _access: PhantomData }
     }
 
     /// Takes the lock if it is free.

@@ -1,15 +1,15 @@
-//! A count of permits that is handed out in order of arrival: the protocol under `Semaphore` and `RwLock`.
+//! A count of permits that is handed out in the order of `waiters`: the protocol under `Semaphore` and `RwLock`.
 //!
 //! While nobody waits, taking and giving are one atomic operation each. While `QUEUED` is set, only the holder of
-//! the queue's lock takes permits, and gives them to waiters from the front for as long as they suffice.
+//! the waiters' lock takes permits, and offers them to one waiter after another for as long as they suffice.
 
-use crate::sched::{Outcome, running};
-use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use super::waiters::{Answer, Guard, Waiter, Waiters, Woken};
+use crate::sched::running;
+use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicUsize, Ordering::*, back_off, const_fn, pause};
-use crate::wait::queue::{Queue, WaitEntry, WakeList};
 use crate::wait::{self, Timeout};
 
-/// Changes only under the queue's lock.
+/// Changes only under the waiters' lock.
 const QUEUED: usize = 1;
 const PERMIT: usize = 2;
 
@@ -17,14 +17,14 @@ pub const MOST: usize = usize::MAX / 8;
 
 pub struct Permits {
     state: AtomicUsize,
-    /// Each with how many it wants.
-    waiters: SpinLock<Queue<usize>>,
+    /// Each waiter tells how many permits it wants.
+    waiters: SpinLock<Waiters<usize>>,
 }
 
 impl Permits {
     const_fn! {
         pub fn new(count: usize) -> Self {
-            Self { state: AtomicUsize::new(count * PERMIT), waiters: SpinLock::new(Queue::new()) }
+            Self { state: AtomicUsize::new(count * PERMIT), waiters: SpinLock::new(Waiters::new()) }
         }
     }
 
@@ -51,31 +51,48 @@ impl Permits {
         self.try_take(count) || !limit.is_expired() && self.queue(count, limit)
     }
 
+    /// Once one caller queues, all must, and each turn costs a wake-up. That is worth a short spin to avoid.
+    fn spin(&self, count: usize) -> bool {
+        let mut rounds = (0..6).take_while(|_| self.state.load(Relaxed) & QUEUED == 0);
+        running::is_spinning_worthwhile()
+            && rounds.any(|round| {
+                pause(4 << round);
+                self.try_take(count)
+            })
+    }
+
     #[cold]
     fn queue(&self, count: usize, limit: Timeout) -> bool {
-        // Once anyone queues, everyone must, and each turn costs a wake-up. That is worth some trouble to avoid.
-        let mut rounds = (0..6).take_while(|_| self.state.load(Relaxed) & QUEUED == 0);
-        if running::is_spinning_worthwhile() && rounds.any(|round| (pause(4 << round), self.try_take(count)).1) {
+        if self.spin(count) {
             return true;
         }
-        let waiters = self.waiters.lock();
-        let take_or_queue = |state: usize| match state.checked_sub(count * PERMIT) {
-            Some(rest) if state & QUEUED == 0 => Some(rest),
-            _ => Some(state | QUEUED),
-        };
-        let (Ok(before) | Err(before)) = self.state.fetch_update(Acquire, Relaxed, take_or_queue);
-        if before & QUEUED == 0 && before >= count * PERMIT {
-            return true;
+        let mut waiter = Waiter::new(&self.waiters, count, limit);
+        let (mut waiters, mut woken) = (self.waiters.lock(), Woken::new());
+        loop {
+            self.state.fetch_or(QUEUED, Relaxed);
+            // This serves the caller too, if permits have come back or it goes before those that are queued.
+            let serve = |waiters| {
+                self.serve(waiters);
+                drop(woken);
+                true
+            };
+            let answer;
+            // SAFETY: the guard is of the waiter's lock, and `serve` only releases it and wakes waiters.
+            (answer, waiters, woken) = unsafe { waiter.wait(waiters, serve) };
+            match answer {
+                Answer::Reclaimed(permits) => _ = self.state.fetch_add(permits * PERMIT, Relaxed),
+                Answer::TryAgain => {}
+                Answer::Collected(_) | Answer::TimedOut | Answer::Killed => {
+                    // The next waiter may want fewer permits, or have been passed over as stalled.
+                    self.serve(waiters);
+                    drop(woken);
+                    if answer == Answer::Killed {
+                        wait::unwind();
+                    }
+                    return answer != Answer::TimedOut;
+                }
+            }
         }
-        let outcome = WaitEntry { lock: &self.waiters, queue: |queue| queue }.wait(waiters, count, limit);
-        if outcome != Outcome::WOKEN {
-            // Those behind it may want fewer.
-            self.serve(self.waiters.lock());
-        }
-        if outcome == Outcome::KILLED {
-            wait::unwind();
-        }
-        outcome == Outcome::WOKEN
     }
 
     #[inline(always)]
@@ -92,16 +109,17 @@ impl Permits {
     }
 
     #[cold]
-    fn serve(&self, mut waiters: SpinGuard<Queue<usize>>) {
-        let mut served = WakeList::new();
-        // Acquires from every `give`, and passes that on with the wake-up.
-        while let Some(first) = waiters.pop_if(|&wanted| wanted <= self.state.load(Acquire) / PERMIT) {
-            self.state.fetch_sub(*first * PERMIT, Relaxed);
-            served.add(Some(first));
+    fn serve(&self, mut waiters: Guard<usize>) {
+        let mut woken = Woken::new();
+        // Acquires from every `give`, and passes that on through the waiters' lock.
+        let if_free = |&wanted: &usize| (wanted <= self.state.load(Acquire) / PERMIT).then_some(wanted);
+        while let Some(permits) = waiters.offer(&mut woken, if_free) {
+            self.state.fetch_sub(permits * PERMIT, Relaxed);
         }
         if waiters.is_empty() {
             self.state.fetch_and(!QUEUED, Relaxed);
         }
-        drop((waiters, served));
+        drop(waiters);
+        drop(woken);
     }
 }

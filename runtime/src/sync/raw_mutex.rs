@@ -7,80 +7,100 @@
 //! **One waiter in flight.** `WAKE` asks the next unlock to wake someone, and is cleared when it does. From then on
 //! the woken waiter answers for the queue: it sets `WAKE` again when it gets the lock or goes back to waiting.
 //!
-//! **Locking by a plain store.** `locked` is set only under the queue's lock, which costs one atomic operation, or
-//! none while a single thread uses it (`sys/biased_lock.rs`).
+//! A waiter that is woken or handed the lock may be unable to run. `waiters` then passes its turn, or the lock, to one
+//! that can.
+//!
+//! **Locking by a plain store.** `locked` is set only under `gate`, which costs one atomic operation, or none while a
+//! single thread uses it (`sys/biased_lock.rs`).
 //!
 //! **Unlocking by a plain store.** An unlock stores `locked` and then reads `flags`; a waiter sets `flags` and then
 //! reads `locked`. That takes a full fence on each side. But after a long streak in which nobody waited, the holder
 //! clears `FENCED`, and unlocks use the light barrier. The waiter who sets `FENCED` again pays for the heavy barrier,
 //! which the streak has more than earned.
 
-use crate::sched::{Outcome, current, running};
+use super::traffic::{Pause, Traffic};
+use super::waiters::{Answer, Waiter, Waiters, Woken};
+use crate::sched::{current, running};
 use crate::sys::biased_lock::BiasedLock;
-use crate::sys::spin_lock::SpinGuard;
-use crate::sys::sync::{AtomicBool, AtomicU8, AtomicU32, Ordering::*, QUIET_STREAK, back_off, const_fn, fence};
+use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sys::sync::{AtomicBool, AtomicU8, Ordering::*, QUIET_STREAK, const_fn, fence};
 use crate::sys::time::Time;
 use crate::sys::{barrier, clock};
-use crate::wait::queue::{End, Lock, Node, Queue, WaitEntry};
 use crate::wait::{self, Timeout};
-use std::cell::Cell;
+use std::sync::atomic::AtomicU16;
 use std::time::Duration;
 
 /// Unlocks take a full fence.
 const FENCED: u8 = 1;
-/// These two change only under the queue's lock.
+/// These two change only under the waiters' lock.
 const WAKE: u8 = 2;
 const STARVING: u8 = 4;
 
 const STARVATION: Duration = Duration::from_millis(1);
 
+/// How often a caller tries again before it parks.
+const SPINS: u32 = 8;
+
+/// What a waiter is offered: a turn to try for the lock, or the lock itself.
+const TURN: usize = 0;
+const LOCK: usize = 1;
+
 pub struct RawMutex {
+    /// Each waiter tells when it began to wait.
+    waiters: SpinLock<Waiters<Time>>,
+    gate: BiasedLock<()>,
+    /// Unlocks since someone last waited. Only the holder uses it.
+    streak: AtomicU16,
     locked: AtomicBool,
     flags: AtomicU8,
-    /// Unlocks since someone last waited. Only the holder uses it.
-    streak: AtomicU32,
-    waiters: Waiters,
-}
-
-struct Waiters(BiasedLock<Queue<Waiting>>);
-
-impl Lock for Waiters {
-    type State = Queue<Waiting>;
-
-    #[inline(always)]
-    fn lock(&self) -> SpinGuard<'_, Queue<Waiting>> {
-        // SAFETY: an M's seat goes with the M, and nothing switches or takes another biased lock under this one.
-        unsafe { self.0.lock(current::seat(), |_| ()) }
-    }
-}
-
-struct Waiting {
-    since: Time,
-    was_handed_lock: Cell<bool>,
+    traffic: Traffic,
 }
 
 impl RawMutex {
     const_fn! {
-        pub fn new() -> Self {
-            Self {
-                locked: AtomicBool::new(false),
-                flags: AtomicU8::new(FENCED),
-                streak: AtomicU32::new(0),
-                waiters: Waiters(BiasedLock::new(Queue::new())),
+            pub fn new() -> Self {
+                Self {
+                    waiters: SpinLock::new(Waiters::new()),
+                    gate: BiasedLock::new(()),
+                    locked: AtomicBool::new(false),
+                    flags: AtomicU8::new(FENCED),
+    streak: AtomicU16::new(0),
+    traffic: Traffic::new(),
+                }
             }
         }
-    }
 
     #[inline(always)]
-    fn take(&self, _alone: SpinGuard<Queue<Waiting>>) -> bool {
-        (!self.locked.load(Acquire)).then(|| self.locked.store(true, Relaxed)).is_some()
+    fn take(&self, _gate: SpinGuard<()>) -> bool {
+        let is_free = !self.locked.load(Acquire);
+        if is_free {
+            self.locked.store(true, Relaxed);
+        }
+        is_free
     }
 
     /// It also fails if someone else is just then trying, and so leaves the backing off to `spin`.
     #[inline(always)]
-    fn try_lock(&self) -> bool {
-        // SAFETY: as in `Waiters::lock`.
-        unsafe { self.waiters.0.try_lock(current::seat()) }.is_some_and(|alone| self.take(alone))
+    pub fn try_lock(&self) -> bool {
+        // SAFETY: an M's seat goes with the M, and nothing switches or takes another biased lock under this one.
+        match unsafe { self.gate.by_bias(current::seat()) } {
+            Some(gate) => self.take(gate),
+            None => self.try_lock_without_bias(),
+        }
+    }
+
+    #[inline(never)]
+    fn try_lock_without_bias(&self) -> bool {
+        // SAFETY: as in `try_lock`.
+        let Some(gate) = (unsafe { self.gate.try_lock(current::seat()) }) else { return false };
+        self.traffic.count();
+        self.take(gate)
+    }
+
+    /// Unlike `try_lock`, this fails only if the lock is held.
+    fn lock_if_free(&self) -> bool {
+        // SAFETY: as in `try_lock`.
+        self.take(unsafe { self.gate.lock(current::seat(), |_| ()) })
     }
 
     pub fn is_locked(&self) -> bool {
@@ -93,67 +113,78 @@ impl RawMutex {
         self.try_lock() || self.contend(limit)
     }
 
+    /// What follows a `try_lock` that has failed, in a call with no limit. It is apart so that the caller need not
+    /// store a `Timeout` first.
     #[cold]
-    fn contend(&self, mut limit: Timeout) -> bool {
+    #[inline(never)]
+    pub fn contend_without_limit(&self) {
+        self.contend(Timeout::NEVER);
+    }
+
+    #[cold]
+    fn contend(&self, limit: Timeout) -> bool {
         if limit.is_expired() {
-            return self.take(self.waiters.lock());
+            return self.lock_if_free();
         }
         if self.spin() {
             return true;
         }
-        let node = Node::new(Waiting { since: clock::now(), was_handed_lock: Cell::new(false) });
-        let (mut end, mut flags) = (End::Back, FENCED | WAKE);
+        let mut waiter = Waiter::new(&self.waiters, clock::now(), limit);
+        let mut flags = FENCED | WAKE;
         loop {
-            let entry = WaitEntry { lock: &self.waiters, queue: |queue| queue };
-            // SAFETY: each wait leaves the node unlinked, and the closure runs no user code and does not unwind.
-            let outcome = unsafe {
-                entry.wait_with(self.waiters.lock(), end, &node, |waiters, wait| {
-                    // Acquires `barrier::prepare` from whoever cleared the flag.
-                    let was_fenced = self.flags.fetch_or(flags, Acquire) & FENCED != 0;
-                    drop(waiters);
-                    if was_fenced {
-                        fence(SeqCst)
-                    } else {
-                        barrier::heavy()
-                    }
-                    if self.is_locked() { wait.block(limit.deadline()) } else { wait.withdraw() }
-                })
+            let must_block = |waiters| {
+                // Acquires `barrier::prepare` from whoever cleared the flag.
+                let was_fenced = self.flags.fetch_or(flags, Acquire) & FENCED != 0;
+                drop(waiters);
+                if was_fenced {
+                    fence(SeqCst)
+                } else {
+                    barrier::heavy()
+                }
+                self.is_locked()
             };
-            if outcome == Outcome::KILLED || outcome == Outcome::TIMED_OUT {
-                // It may have seen the lock free, after an unlock that saw nobody.
-                if !self.is_locked() {
-                    self.wake_one();
-                }
-                if outcome == Outcome::KILLED {
-                    wait::unwind();
-                }
-                return false;
-            }
-            if node.data.was_handed_lock.get() {
-                return true;
-            }
-            if self.try_lock() || self.spin() {
+            // SAFETY: the guard is of the waiter's lock, and the closure only releases it and looks at the mutex.
+            let (answer, waiters, woken) = unsafe { waiter.wait(self.waiters.lock(), must_block) };
+            drop(waiters);
+            drop(woken);
+            let has_lock = match answer {
+                Answer::Killed | Answer::TimedOut => return self.give_up(answer),
+                Answer::Collected(LOCK) | Answer::Reclaimed(LOCK) => true,
+                _ => self.lock_if_free() || self.spin(),
+            };
+            if has_lock {
                 let waiters = self.waiters.lock();
                 if !waiters.is_empty() {
                     self.flags.fetch_or(FENCED | WAKE, Relaxed);
                 }
                 return true;
             }
-            if outcome == Outcome::WOKEN {
-                end = End::Front;
-            }
-            if clock::now() - node.data.since > STARVATION {
+            if clock::now() - *waiter.data() > STARVATION {
                 flags |= STARVING;
             }
         }
     }
 
-    /// Unlike Go, even when the P has other work: that is often another waiter, and joining the queue costs the holder
-    /// more cache misses than a spin does.
+    fn give_up(&self, answer: Answer) -> bool {
+        // It may have seen the lock free, after an unlock that saw nobody.
+        if !self.is_locked() {
+            self.wake_one();
+        }
+        if answer == Answer::Killed {
+            wait::unwind();
+        }
+        false
+    }
+
+    /// Waits a moment for the lock without parking. Unlike Go, it does so even when the P has other work: that is often
+    /// another waiter, and joining the queue costs the holder more cache misses than a spin does.
     fn spin(&self) -> bool {
         running::others_may_run()
-            && (0..4).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|_| {
-                back_off(2048);
+            && (0..SPINS).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|round| {
+                if self.traffic.pause(round, || self.gate.is_biased()) == Pause::LongTurn {
+                    // So long a turn has paid for revoking its bias.
+                    self.gate.shorten_streak();
+                }
                 !self.is_locked() && self.try_lock()
             })
     }
@@ -176,11 +207,11 @@ impl RawMutex {
     #[inline(never)]
     fn unlock_fenced(&self) {
         let flags = self.flags.load(Relaxed);
-        if flags & STARVING != 0 && self.hand_over(self.waiters.lock()) {
+        if flags & STARVING != 0 && self.hand_over() {
             return;
         }
         let mut streak = if flags == FENCED { self.streak.load(Relaxed) + 1 } else { 0 };
-        if streak == QUIET_STREAK {
+        if u32::from(streak) == QUIET_STREAK {
             barrier::prepare();
             _ = self.flags.compare_exchange(FENCED, 0, Release, Relaxed);
             streak = 0;
@@ -200,19 +231,28 @@ impl RawMutex {
 
     #[cold]
     fn wake_one(&self) {
-        let mut waiters = self.waiters.lock();
-        let first = (self.flags.fetch_and(!WAKE, Relaxed) & WAKE != 0).then(|| waiters.pop());
-        drop((waiters, first));
+        let (mut woken, mut waiters) = (Woken::new(), self.waiters.lock());
+        if self.flags.fetch_and(!WAKE, Relaxed) & WAKE != 0 {
+            waiters.offer(&mut woken, |_| Some(TURN));
+        }
+        drop(waiters);
+        drop(woken);
     }
 
     /// Returns `false` if nobody waits after all.
     #[cold]
-    fn hand_over(&self, mut waiters: SpinGuard<Queue<Waiting>>) -> bool {
-        let first = waiters.pop();
-        if waiters.is_empty() || first.as_ref().is_none_or(|first| clock::now() - first.since < STARVATION) {
+    fn hand_over(&self) -> bool {
+        let (mut woken, mut waiters) = (Woken::new(), self.waiters.lock());
+        let mut has_starved = false;
+        let offer = waiters.offer(&mut woken, |&since| {
+            has_starved = clock::now() - since >= STARVATION;
+            Some(LOCK)
+        });
+        if waiters.is_empty() || !has_starved {
             self.flags.fetch_and(!STARVING, Relaxed);
         }
         drop(waiters);
-        first.inspect(|first| first.was_handed_lock.set(true)).is_some()
+        drop(woken);
+        offer.is_some()
     }
 }

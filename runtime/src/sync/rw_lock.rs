@@ -7,7 +7,8 @@ use crate::wait::{self, Timeout};
 use std::cell::UnsafeCell;
 use std::time::Duration;
 
-/// Gives a value to many readers or to one writer, in order of arrival.
+/// Gives a value to many readers or to one writer, by priority and then
+/// [in order of arrival](super#who-gets-a-lock).
 ///
 /// A waiting writer holds up the readers who come after it. So, as in Go, one who reads must not take the lock for
 /// reading again.

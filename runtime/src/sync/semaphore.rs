@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Hands out a limited number of permits, in order of arrival.
+/// Hands out a limited number of permits, by priority and then [in order of arrival](super#who-gets-a-lock).
 ///
 /// ```
 /// static CONNECTIONS: gmp::sync::Semaphore = gmp::sync::Semaphore::new(2);

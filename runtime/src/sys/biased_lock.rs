@@ -1,4 +1,5 @@
-//! A spin lock that costs no atomic operation while only one thread uses it, as is so for most busy channels.
+//! A spin lock that costs no atomic operation while only one thread uses it, as is so for most busy channels and
+//! mutexes.
 //!
 //! Each worker thread has a [`BiasOwner`]. After a long streak of uses by one owner, the lock is *biased* to it. From
 //! then on that owner only marks itself busy. Anyone else takes the spin lock and revokes the bias:
@@ -11,7 +12,8 @@
 //! ```
 //!
 //! The mark is in the owner and not in the lock, so that an owner which has lost the bias unawares cannot clear its
-//! successor's. Each revocation doubles the streak that the next bias takes, so heavy barriers stay rare.
+//! successor's. Each revocation doubles the streak that the next bias takes, so heavy barriers stay rare. A
+//! caller that has left the owner a long turn may undo that.
 //!
 //! One mark serves only one lock, so an owner that is busy does not use a second bias. Nesting two of these locks is
 //! therefore sound, but it can deadlock, and a debug build panics at it.
@@ -87,10 +89,21 @@ impl<T> BiasedLock<T> {
         }
     }
 
+    pub fn is_biased(&self) -> bool {
+        !self.bias.load(Relaxed).is_null()
+    }
+
+    /// Forgets the revocations so far, so that the next bias comes soon.
+    pub fn shorten_streak(&self) {
+        self.streak.lock().length = FIRST_STREAK.div_ceil(2);
+    }
+
+    /// Fails unless the lock is biased to this owner.
+    ///
     /// # Safety
     /// As for `lock`.
     #[inline(always)]
-    unsafe fn by_bias(&self, owner: Option<&'static BiasOwner>) -> Option<SpinGuard<'_, T>> {
+    pub unsafe fn by_bias(&self, owner: Option<&'static BiasOwner>) -> Option<SpinGuard<'_, T>> {
         if let Some(owner) = owner
             && ptr::eq(self.bias.load(Relaxed), owner)
             && !owner.is_busy.load(Acquire)

@@ -11,16 +11,28 @@ pub struct Killed;
 /// A goroutine that has caught this many is taken to be doing so for ever, and is slowed so as not to burn a core.
 const STUBBORN: u32 = 1000;
 
+#[inline(always)]
+fn is_killed() -> bool {
+    current::goroutine().is_some_and(|me| me.waiter.is_killed())
+}
+
 /// Whether the caller has been killed, and may unwind now.
 #[inline(always)]
 pub fn is_kill_due() -> bool {
-    current::goroutine().is_some_and(|me| me.waiter.is_killed()) && current::is_killable()
+    is_killed() && current::is_killable()
 }
 
 #[inline(always)]
 pub fn unwind_if_killed() {
-    if is_kill_due() {
-        unwind();
+    #[cold]
+    #[inline(never)]
+    fn unwind_unless_put_off() {
+        if current::is_killable() {
+            unwind();
+        }
+    }
+    if is_killed() {
+        unwind_unless_put_off();
     }
 }
 

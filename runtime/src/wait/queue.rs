@@ -83,8 +83,8 @@ impl<D> Queue<D> {
     }
 
     /// # Safety
-    /// The node is not linked. The node, the record and the queue stay where they are until the node has been popped
-    /// and its waiter woken, or `remove` has been called.
+    /// The node is not linked. It and the record stay where they are until the node has been popped and its waiter
+    /// woken, or `remove` has been called.
     #[inline(always)]
     pub unsafe fn push(&mut self, end: End, record: &Record, node: &Node<D>) {
         let (previous, next) = if end == End::Back { (self.last, None) } else { (None, self.first) };
@@ -150,8 +150,7 @@ impl<D> Queue<D> {
         self.pop_if(|_| true)
     }
 
-    /// Pops as `pop` does, but stops at the first waiter that `wanted` refuses. That waiter may be about to leave, so
-    /// a waiter that leaves such a queue must serve those behind it.
+    /// Pops as `pop` does, but stops at the first waiter that `wanted` refuses, even if that one is about to leave.
     #[inline(always)]
     pub fn pop_if(&mut self, wanted: impl Fn(&D) -> bool) -> Option<WakeGuard<D>> {
         loop {
@@ -164,6 +163,22 @@ impl<D> Queue<D> {
                 return Some(waiter);
             }
         }
+    }
+
+    /// Unlinks the first node, and shows `visit` its data and how its wait has ended. Returns its waiter, unless
+    /// something else had ended that wait.
+    pub fn take_first(&mut self, visit: impl FnOnce(&D, Outcome)) -> Option<WakeGuard<D>> {
+        // SAFETY: linked nodes are valid. This one stays so for the whole call: its waiter goes on only once it has
+        // been woken, or has called `remove`.
+        let node = unsafe { self.first?.as_ref() };
+        let waiter = self.pop_node(node);
+        visit(&node.data, node.record().waiter.outcome());
+        waiter
+    }
+
+    /// Wins the wait of the first waiter, and leaves it linked. The waiter must then call `remove` itself.
+    pub fn interrupt_first(&self) -> Option<Wakeup> {
+        self.records().next()?.claim(Outcome::WITHDRAWN)
     }
 
     /// Pops every waiter that `wanted` accepts.

@@ -35,10 +35,10 @@ impl Timeout {
     #[track_caller]
     #[inline(always)]
     pub fn enter(self, reason: Reason) {
-        super::enter(reason);
         if !self.is_expired() {
             super::unwind_if_killed();
         }
+        super::enter(reason);
     }
 
     /// When the wait must end. A duration counts from the first call of this method.

@@ -13,6 +13,7 @@ mod fixtures;
 mod caller;
 mod draining;
 mod fair_server;
+mod lock_order;
 mod panic_policy;
 mod pinning;
 mod priorities;
