@@ -126,6 +126,21 @@ fn a_mutex_that_is_handed_to_a_waiter_who_cannot_run_is_reclaimed() {
 }
 
 #[test]
+fn a_group_that_has_stalled_is_served_once_it_runs_again() {
+    check_each(1, &[Kind::Mutex, Kind::Semaphore], |kind| {
+        let lock = Lock::held(kind);
+        let stall = lock.stall.lock();
+        let stalled = asleep(lock.stalling_user(1, Normal, 0));
+        let [behind, able] = [1, 2].map(|runner| asleep(lock.user(runner, Normal, Timeout::NEVER)));
+        lock.release();
+        able.finish().unwrap();
+        drop(stall);
+        assert_eq!([stalled.finish(), behind.finish()], [Some(()); 2]);
+        lock.assert_free_once();
+    });
+}
+
+#[test]
 fn a_watcher_who_leaves_passes_the_watch_on() {
     check_each(1, &LEAVINGS, |leaving| {
         let lock = Lock::held(Kind::Semaphore);
