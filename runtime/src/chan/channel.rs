@@ -128,7 +128,7 @@ impl<T> Channel<T> {
     /// Gives up a reserved place, after sending the message, if there is one, unless the channel has closed.
     pub fn end_reservation(&self, message: &mut Option<T>) {
         let mut state = self.lock();
-        state.reserved -= 1;
+        state.places += 1;
         let receiver = message.is_some().then(|| state.offer(message, Room::Reserved));
         let sender = state.admit_sender();
         publish(state, (sender, receiver));

@@ -21,6 +21,7 @@ use crate::sys::time::Time;
 use crate::wait::queue::{Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
 
+/// The fields that every send and receive needs come first.
 #[repr(C)]
 pub struct State<T> {
     pub is_closed: bool,
@@ -29,10 +30,10 @@ pub struct State<T> {
     pub receivers: Queue<ChanWaiter>,
     pub senders: Queue<ChanWaiter>,
     pub buffer: VecDeque<T>,
-    pub capacity: Option<usize>,
-    /// The places that are kept for send arms which have won, and whose messages are still to come.
-    pub reserved: usize,
+    /// The capacity, less the places that are reserved for send arms whose messages are still to come.
+    pub places: isize,
     pub schedule: Option<Box<Schedule<T>>>,
+    pub capacity: Option<usize>,
     /// `None` until a future has had to wait.
     pub pending: Option<Box<Pending>>,
     /// One queue for each side, so that a change never walks past watchers that it does not concern.
@@ -77,7 +78,7 @@ impl<T> State<T> {
             senders: Queue::new(),
             buffer,
             capacity,
-            reserved: 0,
+            places: capacity.and_then(|capacity| capacity.try_into().ok()).unwrap_or(isize::MAX),
             schedule,
             pending: None,
             watchers: [Queue::new(), Queue::new()],
@@ -87,12 +88,12 @@ impl<T> State<T> {
 
     #[inline(always)]
     pub fn has_room(&self, room: Room) -> bool {
-        let places = match (room, self.capacity) {
-            (Room::Reserved, _) | (_, None) => return true,
-            (Room::Lent, Some(0)) => self.pending.as_ref().map_or(0, |pending| pending.lent_places()),
-            (_, Some(capacity)) => capacity,
+        let lent = match (room, &self.pending) {
+            (Room::Reserved, _) => return true,
+            (Room::Lent, Some(pending)) if self.capacity == Some(0) => pending.lent_places(),
+            _ => 0,
         };
-        self.buffer.len() + self.reserved < places
+        self.buffer.len().cast_signed() < self.places + lent.cast_signed()
     }
 
     /// Every way of sending ends here. The message stays where it is if the send fails.
@@ -162,7 +163,7 @@ impl<T> State<T> {
     }
 
     pub fn reserve(&mut self) -> SendPermit {
-        self.reserved += 1;
+        self.places -= 1;
         SendPermit::Place
     }
 
