@@ -151,7 +151,7 @@ fn a_select_never_gives_up_while_at_every_instant_some_arm_is_ready() {
 
 /// The same with arms that take the token, and then put it back. The buffers have room for that.
 #[test]
-fn default_is_not_taken_while_a_token_moves_between_the_arms() {
+fn try_select_does_not_fail_while_a_token_moves_between_the_arms() {
     watchdog(|| {
         let ([left, right], is_over) = ([(); 2].map(|()| gmp::chan::bounded(4)), AtomicBool::new(false));
         left.0.send(()).unwrap();
@@ -164,12 +164,15 @@ fn default_is_not_taken_while_a_token_moves_between_the_arms() {
                     from.1.recv().unwrap();
                 }
             });
-            let has_given_up = (0..100_000).any(|_| {
-                select! {
-                    recv(left.1) -> _ => left.0.send(()).is_err(),
-                    recv(right.1) -> _ => right.0.send(()).is_err(),
-                    default => true,
-                }
+            // The idle arms give the token time to move during one pass.
+            let (idle, mut select) = (gmp::chan::bounded::<()>(0), Select::new_biased());
+            select.recv(&left.1);
+            (0..30).for_each(|_| _ = select.recv(&idle.1));
+            select.recv(&right.1);
+            let has_given_up = (0..10_000).any(|_| {
+                let Ok(operation) = select.try_select() else { return true };
+                let (tx, rx) = if operation.index() == 0 { &left } else { &right };
+                tx.send(operation.recv(rx).unwrap()).is_err()
             });
             is_over.store(true, Relaxed);
             has_given_up
