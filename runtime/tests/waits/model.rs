@@ -172,7 +172,7 @@ fn try_select_does_not_fail_while_a_token_moves_between_the_arms() {
             let has_given_up = (0..10_000).any(|_| {
                 let Ok(operation) = select.try_select() else { return true };
                 let (tx, rx) = if operation.index() == 0 { &left } else { &right };
-                tx.send(operation.recv(rx).unwrap()).is_err()
+                operation.recv(rx).is_err() || tx.send(()).is_err()
             });
             is_over.store(true, Relaxed);
             has_given_up
