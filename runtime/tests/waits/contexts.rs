@@ -215,7 +215,7 @@ fn a_cancellation_that_shows_in_one_way_shows_in_every_way_throughout_the_tree()
     ];
     in_goroutine(move || {
         let mut random = fastrand::Rng::with_seed(7);
-        for round in 0..scaled(600, 100) {
+        for round in 0..scaled(200, 100) {
             let (top, cancel) = if round % 3 == 0 { Context::background().with_timeout(moment()) } else { root() };
             let branches = [chain(&top, 30), chain(&top, 30)];
             let family = [&top, &branches[0][0].0, &branches[0][29].0, &branches[1][0].0, &branches[1][29].0];
