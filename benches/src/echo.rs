@@ -25,7 +25,16 @@ pub fn run<Socket: Read + Write + Send + 'static, Handle>(
     spawn: impl Fn(Task) -> Handle,
     join: impl Fn(Handle),
 ) -> Option<f64> {
-    let connections: Vec<_> = connections().into_iter().map(|ends| ends.map(&adopt)).collect();
+    run_on(connections().into_iter().map(|ends| ends.map(&adopt)).collect(), size, spawn, join)
+}
+
+/// Measures these connections, with a task at each end.
+pub fn run_on<Socket: Read + Write + Send + 'static, Handle>(
+    connections: Vec<[Socket; 2]>,
+    size: u64,
+    spawn: impl Fn(Task) -> Handle,
+    join: impl Fn(Handle),
+) -> Option<f64> {
     let start = |[client, server]: [Socket; 2]| {
         spawn(Box::new(move || serve(server)));
         spawn(Box::new(move || call(client, size / CONNECTIONS)))

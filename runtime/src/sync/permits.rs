@@ -51,9 +51,13 @@ impl Permits {
         self.try_take(count) || !limit.is_expired() && self.queue(count, limit)
     }
 
+    fn is_queued(&self) -> bool {
+        self.state.load(Relaxed) & QUEUED != 0
+    }
+
     /// Once one caller queues, all must, and each turn costs a wake-up. That is worth a short spin to avoid.
     fn spin(&self, count: usize) -> bool {
-        let mut rounds = (0..6).take_while(|_| self.state.load(Relaxed) & QUEUED == 0);
+        let mut rounds = (0..6).take_while(|_| !self.is_queued());
         running::is_spinning_worthwhile()
             && rounds.any(|round| {
                 pause(4 << round);
@@ -69,7 +73,9 @@ impl Permits {
         let mut waiter = Waiter::new(&self.waiters, count, limit);
         let (mut waiters, mut woken) = (self.waiters.lock(), Woken::new());
         loop {
-            self.state.fetch_or(QUEUED, Relaxed);
+            if !self.is_queued() {
+                self.state.fetch_or(QUEUED, Relaxed);
+            }
             // This serves the caller too, if permits have come back or it goes before those that are queued.
             let serve = |waiters| {
                 self.serve(waiters);
@@ -116,7 +122,7 @@ impl Permits {
         while let Some(permits) = waiters.offer(&mut woken, if_free) {
             self.state.fetch_sub(permits * PERMIT, Relaxed);
         }
-        if waiters.is_empty() {
+        if self.is_queued() && waiters.is_empty() {
             self.state.fetch_and(!QUEUED, Relaxed);
         }
         drop(waiters);

@@ -4,8 +4,8 @@
 //! than that between their turns, they gain by running side by side, and a caller should try again at once. If they do
 //! less, one processor alone gets more done than two, and a caller should leave the other a long turn.
 //!
-//! A caller tells the two apart by counting how often the mutex is taken while it pauses. Only a pause longer than a
-//! cache miss shows anything, so after one that has found the mutex quiet, the next collisions make none.
+//! A caller tells the two apart by counting how often the mutex is taken while it pauses. Such a *probe* must be
+//! several cache misses long to show anything, so probes become rare while they find the mutex quiet.
 //!
 //! These counts are only hints. They order nothing, and a lost update does no harm.
 
@@ -17,7 +17,7 @@ const SHORTEST: u32 = 2;
 const PROBES: [u32; 4] = [64, 256, 1024, 4096];
 /// A mutex is crowded if it is taken at least once in this many steps.
 const CROWDED: u32 = 4;
-const COLLISIONS_BETWEEN_PROBES: u8 = 63;
+const MOST_COLLISIONS_BETWEEN_PROBES: u8 = 63;
 
 #[derive(PartialEq)]
 pub enum Pause {
@@ -30,11 +30,17 @@ pub struct Traffic {
     /// It wraps.
     takings: AtomicU16,
     collisions_until_probe: AtomicU8,
+    /// It doubles with each probe that finds the mutex quiet.
+    collisions_between_probes: AtomicU8,
 }
 
 impl Traffic {
     pub const fn new() -> Self {
-        Self { takings: AtomicU16::new(0), collisions_until_probe: AtomicU8::new(0) }
+        Self {
+            takings: AtomicU16::new(0),
+            collisions_until_probe: AtomicU8::new(0),
+            collisions_between_probes: AtomicU8::new(0),
+        }
     }
 
     #[inline(always)]
@@ -55,9 +61,12 @@ impl Traffic {
             return Pause::Short;
         }
         if !self.stays_crowded_for(PROBES[0]) {
-            self.collisions_until_probe.store(COLLISIONS_BETWEEN_PROBES, Relaxed);
+            let gap = self.collisions_between_probes.load(Relaxed);
+            self.collisions_until_probe.store(gap, Relaxed);
+            self.collisions_between_probes.store(MOST_COLLISIONS_BETWEEN_PROBES.min(2 * gap + 1), Relaxed);
             return Pause::Short;
         }
+        self.collisions_between_probes.store(0, Relaxed);
         let was_crowded = PROBES[1..].iter().all(|&steps| self.stays_crowded_for(steps) || is_biased());
         if was_crowded { Pause::LongTurn } else { Pause::Short }
     }

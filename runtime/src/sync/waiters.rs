@@ -137,7 +137,9 @@ impl<D> Woken<D> {
 
 impl<D> Drop for Woken<D> {
     fn drop(&mut self) {
-        self.watchers.drain(..).for_each(Wakeup::send);
+        while let Some(watcher) = self.watchers.pop() {
+            watcher.send();
+        }
     }
 }
 
@@ -156,7 +158,7 @@ impl<D> Waiters<D> {
     /// Offers the first waiter the amount that `decide` gives for it, and returns that amount. Returns `None` if
     /// `decide` does, or if no waiter can be served.
     pub fn offer(&mut self, woken: &mut Woken<D>, decide: impl FnMut(&D) -> Option<usize>) -> Option<usize> {
-        let all = self.0.as_mut()?;
+        let all = self.0.as_mut().filter(|all| !all.groups.is_empty())?;
         let amount = all.offer(woken, decide);
         all.tidy(woken);
         amount
@@ -217,6 +219,9 @@ impl<D> Groups<D> {
     /// After a change: forgets empty groups, and wakes the waiters that have to start watching.
     fn tidy(&mut self, woken: &mut Woken<D>) {
         self.groups.retain(|group| group.woken > 0 || !group.queue.is_empty());
+        if self.groups.len() < 2 {
+            return;
+        }
         for group in &self.groups {
             if let Some(first) = group.queue.peek(End::Front)
                 && !first.is_watching.get()

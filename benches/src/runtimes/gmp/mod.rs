@@ -18,7 +18,7 @@ mod timers;
 use std::thread;
 
 use gmp::chan::{Select, bounded, unbounded};
-use gmp::net::TcpStream;
+use gmp::net::{TcpListener, TcpStream};
 use gmp::{JoinHandle, Runtime, go, spawn};
 
 use super::{block_on, futures, two_threads};
@@ -46,7 +46,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Timers => inside(timers::run),
         Group::Blocking => inside(blocking),
         Group::Outside | Group::Idle | Group::OneCpu => outside::run(runtime(), workload, size),
-        Group::Sockets => inside(|_, size| echo::run(size, TcpStream::from, spawn, join)),
+        Group::Sockets => inside(|_, size| echo::run_on(connections(), size, spawn, join)),
         Group::ThreadSockets => echo::run(size, TcpStream::from, thread::spawn, |client| client.join().unwrap()),
         Group::Futures => match workload {
             Workload::FutureSpawn | Workload::FutureJoin => from_tokio::run(runtime(), workload, size),
@@ -90,4 +90,15 @@ fn spawn_each<T: Send + 'static>(count: u64, task: impl Fn(u64) -> T + Clone + S
 /// Runs `task` in `count` goroutines at once.
 fn together(count: u64, task: impl Fn() + Sync) {
     gmp::scope(|scope| (0..count).for_each(|_| drop(scope.spawn(&task))));
+}
+
+/// Streams that gmp has made itself, as Go's are made by Go. Only those skip the read that follows a short one.
+fn connections() -> Vec<[TcpStream; 2]> {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = |_| {
+        let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
+        ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
+        ends
+    };
+    (0..CONNECTIONS).map(connect).collect()
 }
