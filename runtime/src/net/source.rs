@@ -86,7 +86,7 @@ impl Source {
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn persist<R>(
         &self,
         fd: BorrowedFd,

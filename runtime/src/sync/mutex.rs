@@ -78,7 +78,7 @@ impl<T: ?Sized> Mutex<T> {
         self.raw.is_locked()
     }
 
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     fn lock_within(&self, limit: Timeout) -> Option<MutexGuard<'_, T>> {
         limit.enter(Reason::Mutex);

@@ -32,7 +32,7 @@ impl Permits {
         self.state.load(Relaxed) / PERMIT
     }
 
-    #[inline(always)]
+    #[inline]
     fn try_take(&self, count: usize) -> bool {
         loop {
             let state = self.state.load(Relaxed);
@@ -46,7 +46,7 @@ impl Permits {
     }
 
     /// Returns `false` at the limit. Unwinds, with no permit, if the caller is killed.
-    #[inline(always)]
+    #[inline]
     pub fn take(&self, count: usize, limit: Timeout) -> bool {
         self.try_take(count) || !limit.is_expired() && self.queue(count, limit)
     }
@@ -101,7 +101,7 @@ impl Permits {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn give(&self, count: usize) {
         if self.state.fetch_add(count * PERMIT, Release) & QUEUED != 0 {
             self.serve(self.waiters.lock());

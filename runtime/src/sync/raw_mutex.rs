@@ -70,7 +70,7 @@ impl RawMutex {
             }
         }
 
-    #[inline(always)]
+    #[inline]
     fn take(&self, _gate: SpinGuard<()>) -> bool {
         let is_free = !self.locked.load(Acquire);
         if is_free {
@@ -80,7 +80,7 @@ impl RawMutex {
     }
 
     /// It also fails if someone else is just then trying, and so leaves the backing off to `spin`.
-    #[inline(always)]
+    #[inline]
     pub fn try_lock(&self) -> bool {
         // SAFETY: an M's seat goes with the M, and nothing switches or takes another biased lock under this one.
         match unsafe { self.gate.by_bias(current::seat()) } {
@@ -108,7 +108,7 @@ impl RawMutex {
     }
 
     /// Returns `false` at the limit. Unwinds, without the lock, if the caller is killed.
-    #[inline(always)]
+    #[inline]
     pub fn lock(&self, limit: Timeout) -> bool {
         self.try_lock() || self.contend(limit)
     }
@@ -191,7 +191,7 @@ impl RawMutex {
 
     /// # Safety
     /// The caller holds the lock.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn unlock(&self) {
         if self.flags.load(Relaxed) != 0 {
             return self.unlock_fenced();

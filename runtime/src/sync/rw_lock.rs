@@ -73,14 +73,14 @@ impl<T: ?Sized> RwLock<T> {
         self.write_within(Timeout::after(timeout))
     }
 
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     fn read_within(&self, limit: Timeout) -> Option<RwLockReadGuard<'_, T>> {
         limit.enter(Reason::Read);
         self.raw.take(1, limit).then(|| RwLockReadGuard { lock: self })
     }
 
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     fn write_within(&self, limit: Timeout) -> Option<RwLockWriteGuard<'_, T>> {
         limit.enter(Reason::Write);

@@ -89,7 +89,7 @@ impl Semaphore {
         self.acquire_within(1, Timeout::after(timeout))
     }
 
-    #[inline(always)]
+    #[inline]
     #[track_caller]
     fn acquire_within(&self, count: usize, limit: Timeout) -> Option<Permit<'_>> {
         limit.enter(Reason::Semaphore);

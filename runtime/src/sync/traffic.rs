@@ -43,7 +43,7 @@ impl Traffic {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn count(&self) {
         self.takings.store(self.takings.load(Relaxed).wrapping_add(1), Relaxed);
     }

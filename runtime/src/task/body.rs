@@ -30,7 +30,7 @@ unsafe fn run_or_abort<F: FnOnce() -> T, T>(record: &Record, closure: impl FnOnc
 }
 
 /// Runs or drops the closure that `closure` gives.
-#[inline(always)]
+#[inline]
 pub fn conclude<F: FnOnce() -> T, T>(
     record: &Record,
     refusal: Option<Refusal>,
@@ -49,7 +49,7 @@ pub fn conclude<F: FnOnce() -> T, T>(
 ///
 /// # Safety
 /// The caller is the record's body, and has emptied the payload.
-#[inline(always)]
+#[inline]
 pub unsafe fn deliver<T>(record: &Record, result: Result<T, JoinError>) -> Sequel {
     let is_ok = result.is_ok();
     let is_inert = is_ok && const { !needs_drop::<T>() && Payload::fits::<Result<T, JoinError>>() };

@@ -197,7 +197,7 @@ macro_rules! __go {
 /// and the macro could not see it. Then both impls below apply, and the compiler refuses by the trait's name. The
 /// same goes for a future.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub fn spawn_expression<F, T, Which, Other>(f: F) -> JoinHandle<T>
 where
     F: FnOnce() -> T + Send + 'static,

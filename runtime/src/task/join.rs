@@ -30,7 +30,7 @@ impl<T> Unpin for JoinHandle<T> {}
 impl<T> JoinHandle<T> {
     /// # Safety
     /// `record` is the handle's reference, and its body leaves a `Result<T, JoinError>`.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn new(record: Shared) -> Self {
         Self { goroutine: ManuallyDrop::new(Goroutine(record)), result: PhantomData }
     }
@@ -77,7 +77,7 @@ impl<T> JoinHandle<T> {
         self.into_result()
     }
 
-    #[inline(always)]
+    #[inline]
     fn wait(&mut self, deadline: Time, site: &'static Location) -> Outcome {
         wait::enter_at(Reason::Join, site);
         if wait::is_kill_due() {
@@ -110,7 +110,7 @@ impl<T> JoinHandle<T> {
         self.into_result().err().expect("it has not run")
     }
 
-    #[inline(always)]
+    #[inline]
     fn into_result(self) -> Result<T, JoinError> {
         assert!(self.has_ended());
         let mut this = ManuallyDrop::new(self);

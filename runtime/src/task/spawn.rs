@@ -31,7 +31,7 @@ where
 /// # Safety
 /// Whatever `F` and `T` borrow outlives the goroutine.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> Launched<T> {
     let birth = Birth::new(Location::caller(), body::<F, T>, None);
     // SAFETY: the caller's promise, and the body is for an `F`.
@@ -39,7 +39,7 @@ pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> 
 }
 
 /// The caller's, or else the default one.
-#[inline(always)]
+#[inline]
 pub(crate) fn with_current_scheduler<R>(access: impl FnOnce(&Scheduler) -> R) -> R {
     current::with_scheduler(|own| access(own.unwrap_or_else(|| runtime::expect_default())))
 }
@@ -59,7 +59,7 @@ type Launched<T> = Result<JoinHandle<T>, JoinHandle<T>>;
 
 /// For the forms of spawning that have no `Result`.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub(crate) fn unless_over_cap<T>(launched: Launched<T>) -> JoinHandle<T> {
     match launched {
         Ok(handle) => handle,
@@ -79,7 +79,7 @@ pub(crate) fn holding<T>(f: impl FnOnce() -> T, guard: impl Sized) -> impl FnOnc
 
 /// # Safety
 /// The body expects an `F`, and leaves a `Result<T, JoinError>`. Whatever those borrow outlives the goroutine.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn launch<F: Send, T: Send>(scheduler: &Scheduler, birth: Birth, f: F) -> Launched<T> {
     // SAFETY: the caller's promises.
     unsafe { scheduler.spawn(birth, f).map(|own| JoinHandle::new(own)).map_err(|own| JoinHandle::new(own)) }
