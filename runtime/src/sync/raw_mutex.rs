@@ -185,7 +185,8 @@ impl RawMutex {
                     // So long a turn has paid for revoking its bias.
                     self.gate.shorten_streak();
                 }
-                !self.is_locked() && self.try_lock()
+                // A gate that stays shut is having its bias revoked, which is no reason to park.
+                !self.is_locked() && if round < 2 { self.try_lock() } else { self.lock_if_free() }
             })
     }
 

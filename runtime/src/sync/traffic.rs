@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 const SHORTEST: u32 = 2;
 const PROBES: [u32; 4] = [64, 256, 1024, 4096];
 /// A mutex is crowded if it is taken at least once in this many steps.
-const CROWDED: u32 = 4;
+const CROWDED: u32 = 3;
 const MOST_COLLISIONS_BETWEEN_PROBES: u8 = 63;
 
 #[derive(PartialEq)]
