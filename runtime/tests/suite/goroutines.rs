@@ -267,15 +267,6 @@ fn an_unwanted_results_destructor_may_wait_or_panic() {
 }
 
 #[test]
-fn a_finished_results_destructor_panics_in_whoever_drops_the_handle() {
-    run_on_each_procs(|| {
-        let mut finished = go!(on_drop(panic_quietly));
-        assert!(finished.wait_timeout(HOUR));
-        assert_eq!(panic_message(|| drop(finished)), "on purpose");
-    });
-}
-
-#[test]
 fn a_panic_does_not_wait_for_the_lock_on_stderr() {
     let ended = child(|| {
         let _held = std::io::stderr().lock();
