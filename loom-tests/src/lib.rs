@@ -16,10 +16,11 @@ mod context {
     pub use cause::Cause;
 }
 #[allow(dead_code)]
-mod dormancy;
+mod fiber;
 #[allow(dead_code)]
 mod net;
 #[allow(dead_code, unused_imports)]
+#[path = "../../runtime/src/sched/mod.rs"]
 mod sched;
 #[allow(dead_code)]
 #[path = "../../runtime/src/scope"]
@@ -41,6 +42,7 @@ mod guard_set;
 #[path = "../../runtime/src/fiber/resume_point.rs"]
 mod resume_point;
 
+mod goroutines;
 mod model;
 mod models;
 

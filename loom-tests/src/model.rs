@@ -1,11 +1,16 @@
 //! Running a model, and what models check with.
 
-use crate::sched::running;
+use crate::sched::shared::seams::{Chore, Driver};
+use crate::sched::{Scheduler, Settings};
 use crate::sys::sync::UnsafeCell;
-use crate::sys::{atomic, barrier, clock};
-use std::cell::Cell;
+use crate::sys::{self, atomic};
+use crate::{fiber, goroutines};
+use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
+use std::rc::Rc;
+use std::task::Waker;
 
 pub use loom::thread::spawn;
 
@@ -16,11 +21,46 @@ pub fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = builder.max_branches.max(5000);
     builder.check(move || {
-        barrier::reset();
-        clock::prepare();
-        running::prepare();
+        free_last_run();
+        sys::reset();
         model();
     });
+    free_last_run();
+}
+
+thread_local! {
+    static KEPT: RefCell<Vec<Rc<dyn Any>>> = const { RefCell::new(Vec::new()) };
+}
+
+fn free_last_run() {
+    KEPT.take();
+    goroutines::reset();
+    fiber::reset();
+}
+
+/// Keeps a value until the run is over. Its destructor must take no step.
+pub fn keep<T: 'static>(value: T) -> &'static T {
+    let value = Rc::new(value);
+    KEPT.with_borrow_mut(|kept| kept.push(value.clone()));
+    // SAFETY: no thread of the model is left when the value is freed.
+    unsafe { &*Rc::as_ptr(&value) }
+}
+
+/// The same as `spawn`, with a stack that is deep enough for the scheduler.
+pub fn spawn_deep<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> loom::thread::JoinHandle<T> {
+    loom::thread::Builder::new().stack_size(0x4000).spawn(work).unwrap()
+}
+
+pub fn scheduler(
+    procs: usize,
+    max_threads: usize,
+    monitor: Waker,
+    driver: Option<Box<dyn Driver>>,
+    chores: Vec<Box<dyn Chore>>,
+) -> &'static Scheduler {
+    let (name, max_goroutines, stack_size, stack_limit, hooks) = Default::default();
+    let settings = Settings { name, procs, max_threads, max_goroutines, stack_size, stack_limit, hooks };
+    &**keep(Scheduler::new(settings, monitor, driver, chores).unwrap())
 }
 
 /// Plain memory. Two accesses of which neither happens before the other fail the model.

@@ -1,22 +1,58 @@
 //! What the included files use of the runtime's `task`. Only a kill fails a goroutine, and no model joins a handle.
 
-pub use crate::sched::{spawn_later, try_with_scheduler};
+#[path = "../../runtime/src/task/later.rs"]
+mod later;
 
-use crate::sched::{Record, Scheduler, Shared};
-use std::fmt;
+pub use later::spawn_later;
+pub use runtime::Handle;
+pub use spawn::spawn;
+
+use crate::goroutines::default_scheduler;
+use crate::sched::{Scheduler, Task, TaskRef};
 use std::marker::PhantomData;
+use std::{fmt, io};
 
-pub struct Handle(pub Scheduler);
+mod runtime {
+    pub struct Handle(pub &'static super::Scheduler);
 
-pub struct JoinHandle<T>(Shared, PhantomData<T>);
+    impl Handle {
+        pub fn current() -> Self {
+            Self(super::default_scheduler())
+        }
+    }
+}
 
-impl<T> JoinHandle<T> {
-    pub unsafe fn new(record: Shared) -> Self {
-        Self(record, PhantomData)
+mod join {
+    pub use super::JoinHandle;
+}
+
+mod spawn {
+    use super::JoinHandle;
+
+    pub fn spawn<T>(_: impl FnOnce() -> T) -> JoinHandle<T> {
+        unimplemented!()
     }
 
-    pub fn goroutine(&self) -> &Record {
-        &self.0
+    pub fn unless_over_cap<T>(launched: Result<JoinHandle<T>, JoinHandle<T>>) -> JoinHandle<T> {
+        launched.unwrap_or_else(|refused| refused)
+    }
+}
+
+pub fn try_with_scheduler<R>(access: impl FnOnce(&Scheduler) -> io::Result<R>) -> io::Result<R> {
+    access(default_scheduler())
+}
+
+/// It keeps its reference for the whole run.
+pub struct JoinHandle<T>(&'static Task, PhantomData<T>);
+
+impl<T> JoinHandle<T> {
+    pub unsafe fn new(task: TaskRef) -> Self {
+        // SAFETY: the arena keeps its values for the whole run.
+        Self(unsafe { task.into_raw().as_ref() }, PhantomData)
+    }
+
+    pub fn goroutine(&self) -> &Task {
+        self.0
     }
 
     pub fn join(self) -> Result<T, JoinError> {
@@ -44,21 +80,25 @@ impl fmt::Display for JoinError {
 
 pub mod body {
     use super::JoinError;
-    use crate::sched::{Record, Refusal, catch_kill};
+    use crate::goroutines::catch_kill;
+    use crate::sched::{RunResult, SpawnError, Task};
 
-    pub fn conclude<F: FnOnce() -> T, T>(
-        _: &Record,
-        refusal: Option<Refusal>,
-        closure: impl FnOnce() -> F,
-    ) -> Result<T, JoinError> {
-        refusal.is_none().then(|| catch_kill(closure())).flatten().ok_or(JoinError)
+    pub unsafe fn body<F: FnOnce() -> T, T>(task: &Task, error: Option<SpawnError>) -> RunResult {
+        // SAFETY: the payload holds an `F`, which is the caller's to take.
+        let closure = unsafe { task.payload.take::<F>() };
+        drop(conclude(task, error, || closure));
+        RunResult::End
     }
 
-    pub unsafe fn deliver<T>(_: &Record, _result: Result<T, JoinError>) {}
-}
+    pub fn conclude<F: FnOnce() -> T, T>(
+        _: &Task,
+        error: Option<SpawnError>,
+        closure: impl FnOnce() -> F,
+    ) -> Result<T, JoinError> {
+        error.is_none().then(|| catch_kill(closure())).flatten().ok_or(JoinError)
+    }
 
-pub fn spawn<T>(_: impl FnOnce() -> T) -> JoinHandle<T> {
-    unimplemented!()
+    pub unsafe fn deliver<T>(_: &Task, _result: Result<T, JoinError>) {}
 }
 
 /// No model holds a `KillGuard`.

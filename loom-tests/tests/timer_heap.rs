@@ -1,23 +1,9 @@
 //! The timer heap against a sorted set. This is no loom model, so it has the runtime's own `sys`.
 
 #[allow(dead_code, unused_imports)]
-#[path = "../../runtime/src/sys"]
-mod sys {
-    pub mod clock;
-    pub mod spin_lock;
-    pub mod sync;
-    pub mod time;
-
-    /// This test never forks.
-    pub mod fork {
-        pub fn is_child() -> bool {
-            false
-        }
-
-        pub fn expect_other_thread() {}
-    }
-}
-#[path = "../../runtime/src/sched/timers.rs"]
+#[path = "../../runtime/src/sys/mod.rs"]
+mod sys;
+#[path = "../../runtime/src/sched/queue/timers.rs"]
 mod timers;
 
 use std::collections::BTreeSet;

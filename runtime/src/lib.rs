@@ -39,7 +39,7 @@
 
 #![warn(missing_docs)]
 
-// Each room uses only those above it. docs/architecture.md is the map.
+// Each module uses only those above it. docs/architecture.md is the map.
 mod sys;
 
 mod fiber;
@@ -69,6 +69,9 @@ mod sliced;
 pub mod net;
 
 pub mod sim;
+
+#[cfg(test)]
+mod tests;
 
 pub use context::{Cancel, Cause, Context, OnCancel};
 pub use fiber::Backend;

@@ -1,6 +1,8 @@
-//! Tasks that work in slices, and hold no stack between them. `sched/slicing.rs` has the protocol.
+//! Tasks that work in slices, and hold no stack between them. `sched/goroutine/slicing.rs` has the protocol.
 
-use crate::sched::{Birth, Outcome, Priority, Reason, Record, Refusal, Sequel, Start, Turn, contain};
+use crate::sched::{
+    Outcome, Placement, Priority, Reason, RunResult, SpawnError, SpawnOptions, Task, Turn, catch_and_report,
+};
 use crate::sync::Mutex;
 use crate::sys::{self, time::Time};
 use crate::task::{self, Goroutine, Handle, JoinError, JoinHandle, abort, body};
@@ -56,9 +58,11 @@ pub enum Step {
 /// assert_eq!(total.recv(), Ok(5050));
 /// ```
 pub struct Sliced(
-    /// Each clone is a copy of the one handle, which the last drops. The record counts them.
+    /// Each clone is a copy of the one handle, which the last drops. The task counts them.
     ManuallyDrop<JoinHandle<()>>,
 );
+
+const _: () = assert!(size_of::<Task>() <= 128);
 
 impl Sliced {
     /// An idle task in the caller's runtime, or from a plain thread in the default one.
@@ -73,9 +77,15 @@ impl Sliced {
     /// The same as [`new`](Self::new), with a priority. [`Builder::sliced`](crate::Builder::sliced) has more settings.
     #[track_caller]
     pub fn with_priority<F: FnMut() -> Step + Send + 'static>(priority: Priority, slice: F) -> Self {
-        let birth = Birth { priority, start: Start::Resting, ..Birth::new(Location::caller(), run::<F>, None) };
+        let options = SpawnOptions {
+            priority,
+            placement: Placement::Resting,
+            ..SpawnOptions::new(Location::caller(), run::<F>, None)
+        };
         // SAFETY: the body is for an `F`, leaves a `Result<(), JoinError>`, and borrows nothing.
-        Self::own(task::unless_over_cap(task::with_current_scheduler(|own| unsafe { task::launch(own, birth, slice) })))
+        Self::own(task::unless_over_cap(task::with_current_scheduler(|own| unsafe {
+            task::launch(own, options, slice)
+        })))
     }
 
     fn own(handle: JoinHandle<()>) -> Self {
@@ -83,7 +93,7 @@ impl Sliced {
         Self(ManuallyDrop::new(handle))
     }
 
-    fn record(&self) -> &Record {
+    fn task(&self) -> &Task {
         &self.goroutine().0
     }
 
@@ -93,7 +103,7 @@ impl Sliced {
     #[track_caller]
     pub fn wake(&self) {
         wait::announce("wakes a sliced task");
-        self.record().wake(false);
+        self.task().wake_sliced();
     }
 
     /// Waits until the task has ended and its closure is dropped. Any number may wait, any number of times.
@@ -104,11 +114,11 @@ impl Sliced {
     pub fn join(&self) -> Result<(), JoinError> {
         wait::unwind_if_killed();
         if !self.is_finished() {
-            let turn = Turns::of(std::ptr::from_ref(self.record()).addr());
+            let turn = Turns::of(std::ptr::from_ref(self.task()).addr());
             let _mine = turn.lock.lock();
             wait::enter(Reason::Join);
             // SAFETY: the turn makes the handle the caller's alone.
-            if unsafe { wait::join(self.record(), Time::NEVER) } == Outcome::KILLED {
+            if unsafe { wait::join(self.task(), Time::NEVER) } == Outcome::KILLED {
                 wait::unwind();
             }
         }
@@ -145,13 +155,13 @@ impl task::Builder {
             return Err(sys::invalid("a sliced task cannot be pinned".into()));
         }
         // SAFETY: as in `with_priority`.
-        unsafe { self.launch(&runtime.0, Location::caller(), run::<F>, Start::Resting, slice) }.map(Sliced::own)
+        unsafe { self.launch(&runtime.0, Location::caller(), run::<F>, Placement::Resting, slice) }.map(Sliced::own)
     }
 }
 
 impl Clone for Sliced {
     fn clone(&self) -> Self {
-        if self.record().handles.fetch_add(1, Relaxed) > u32::MAX / 2 {
+        if self.task().handles.fetch_add(1, Relaxed) > u32::MAX / 2 {
             sys::fatal(format_args!("a sliced task has over two billion handles"));
         }
         // SAFETY: the copies use the handle only by shared reference, and one of them drops it.
@@ -161,8 +171,8 @@ impl Clone for Sliced {
 
 impl Drop for Sliced {
     fn drop(&mut self) {
-        if self.record().handles.fetch_sub(1, AcqRel) == 1 {
-            self.record().wake(true);
+        if self.task().handles.fetch_sub(1, AcqRel) == 1 {
+            self.task().abandon_sliced();
             // SAFETY: this is the last copy.
             unsafe { ManuallyDrop::drop(&mut self.0) }
         }
@@ -176,34 +186,34 @@ impl fmt::Debug for Sliced {
 }
 
 /// # Safety
-/// The record's payload holds an `F`, which is the caller's to use.
-unsafe fn run<F: FnMut() -> Step>(record: &Record, refusal: Option<Refusal>) -> Sequel {
+/// The task's payload holds an `F`, which is the caller's to use.
+unsafe fn run<F: FnMut() -> Step>(task: &Task, refusal: Option<SpawnError>) -> RunResult {
     // SAFETY: the caller's promise. A slice runs on the task itself, and its unwinding is delivered below.
     let slice = AssertUnwindSafe(|| unsafe {
-        let slice = record.payload.get_mut::<F>();
-        if abort::is_policy() { abort::unless_joinable(record, slice) } else { slice() }
+        let slice = task.payload.get_mut::<F>();
+        if abort::is_policy() { abort::unless_joinable(task, slice) } else { slice() }
     });
     let result = match refusal {
-        Some(refusal) => Err(JoinError::refused(record, refusal)),
-        None => match record.slicing.begin(&record.waiter) {
-            Turn::Rest => return Sequel::Rest,
+        Some(refusal) => Err(JoinError::refused(task, refusal)),
+        None => match task.begin_turn() {
+            Turn::Rest => return RunResult::Rest,
             Turn::End => Ok(()),
             Turn::Slice => match catch_unwind(slice) {
-                Ok(Step::Again) => return Sequel::Requeue,
-                Ok(Step::Idle) => return Sequel::Rest,
+                Ok(Step::Again) => return RunResult::Requeue,
+                Ok(Step::Idle) => return RunResult::Rest,
                 Ok(Step::Done) => Ok(()),
-                Err(payload) => Err(JoinError::unwound(record, payload)),
+                Err(payload) => Err(JoinError::unwound(task, payload)),
             },
         },
     };
     // SAFETY: the caller's promise, and the task ends here.
     unsafe {
-        contain(|| drop(record.payload.take::<F>()));
-        body::deliver(record, result)
+        catch_and_report(|| drop(task.payload.take::<F>()));
+        body::deliver(task, result)
     }
 }
 
-/// A record has room for one joiner, so those of one task take turns. It is apart so that idle tasks do not pay.
+/// A task has room for one joiner, so those of one task take turns. It is apart so that idle tasks do not pay.
 struct Turns {
     task: usize,
     lock: Mutex<()>,

@@ -4,7 +4,7 @@
 //! for costs nothing but its memory, and belongs to no runtime.
 
 use crate::chan::{self, Receiver};
-use crate::sched::{Dormant, Reason, refuse_in_simulation};
+use crate::sched::{Deferred, Reason, refuse_in_simulation};
 use crate::sys::clock;
 use crate::{task, wait};
 use std::fmt;
@@ -139,7 +139,7 @@ pub fn after_func<T>(duration: Duration, f: impl FnOnce() -> T + Send + 'static)
 /// See [`after_func`]. Dropping it does not stop the call.
 #[derive(Clone)]
 pub struct AfterFunc {
-    call: Dormant,
+    call: Deferred,
     is_simulated: bool,
 }
 

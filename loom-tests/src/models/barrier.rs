@@ -1,8 +1,9 @@
 //! The real `Barrier`. All of it is under one lock, but a waiter who is killed takes that twice.
 
 use super::message::go_with;
+use crate::goroutines::catch_kill;
 use crate::model::{Plain, check};
-use crate::sched::{catch_kill, current};
+use crate::sched::current;
 use crate::sync::barrier::Barrier;
 use std::rc::Rc;
 
@@ -27,11 +28,11 @@ fn a_party_who_is_killed_counts_in_its_own_round_or_in_none() {
     check(2, || {
         let barrier = Rc::new(Barrier::new(2));
         let victim = go_with(&barrier, |barrier| barrier.wait().is_leader());
-        let record = victim.record.clone();
-        let other = go_with(&barrier, move |barrier| (record.kill(), barrier.wait().is_leader()).1);
+        let task = victim.task;
+        let other = go_with(&barrier, move |barrier| (task.kill(), barrier.wait().is_leader()).1);
         let victim_leads = victim.finish();
         // It has no partner if the victim left first.
-        other.record.kill();
+        other.task.kill();
         let other_leads = other.finish();
         assert!(victim_leads.is_none() || victim_leads != other_leads);
         let last = go_with(&barrier, |barrier| {

@@ -2,8 +2,9 @@
 
 use super::message::{LEAVINGS, Message, Pipe, check_each, go_with, soon, sorted};
 use crate::chan;
+use crate::goroutines::{Start, driven, fire_timers, go};
 use crate::model::{Plain, check};
-use crate::sched::{Enlistment, current, go};
+use crate::sched::{JoinWaker, current};
 use crate::sys::clock::{self, DISTANT, SOON};
 use crate::sys::spin_lock;
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed};
@@ -58,17 +59,17 @@ fn a_future_that_joins_sees_the_result_and_each_waker_is_dropped_once() {
     check_each(4, &[false, true], |gives_up| {
         let (result, first) = (Rc::new(Plain::<usize>::default()), Arc::new(Counted));
         let goroutine = go_with(&result, Plain::add_one);
-        let (life, mut enlistment) = (&goroutine.record.life, Enlistment::default());
+        let (task, mut registered) = (goroutine.task, JoinWaker::default());
         // SAFETY: nobody else joins it.
         unsafe {
-            enlistment.renew(life, &first.clone().into());
+            registered.register(task, &first.clone().into());
             if !gives_up {
                 block_on(poll_fn(
-                    |cx| if enlistment.renew(life, cx.waker()) { Poll::Pending } else { Poll::Ready(()) },
+                    |cx| if registered.register(task, cx.waker()) { Poll::Pending } else { Poll::Ready(()) },
                 ));
                 assert_eq!(result.get(), 1);
             }
-            enlistment.withdraw(life);
+            registered.withdraw(task);
         }
         goroutine.finish().unwrap();
         assert_eq!(Arc::strong_count(&first), 1);
@@ -107,7 +108,7 @@ fn a_sending_future_meets_a_receive_and_a_receive_arm_and_is_woken_where_user_co
 
     impl Wake for Strict {
         fn wake(self: Arc<Self>) {
-            if spin_lock::is_any_held() || current::me().waiter.is_armed() {
+            if spin_lock::is_any_held() || current::me().wait_state.is_waiting() {
                 IS_MISPLACED.set(true);
             }
             self.0.wake_by_ref();
@@ -185,8 +186,16 @@ fn a_close_reaches_a_future_behind_one_that_is_never_polled_again() {
 fn an_alarm_follows_a_timer_that_is_brought_forward() {
     check(3, || {
         let timer = Rc::new(chan::at(clock::to_instant(DISTANT)));
+        let scheduler = driven(Start::AtOnce);
         let receiver = go_with(&timer, |timer| block_on(timer.recv_async()));
         timer.reschedule(Some(SOON - Time(0)), None);
+        clock::sleep_until(SOON);
+        while !receiver.task.has_ended() {
+            if scheduler.processor(0).timers.earliest() == SOON {
+                fire_timers(SOON);
+            }
+            loom::thread::yield_now();
+        }
         assert_eq!(receiver.finish(), Some(Ok(soon())));
     });
 }

@@ -2,8 +2,8 @@
 
 use super::message::{LEAVINGS, Message, Pipe, UNBOUNDED, check_each, ends, go_with, soon, sorted};
 use crate::chan::{self, RecvTimeoutError, Sender};
+use crate::goroutines::go;
 use crate::model::check;
-use crate::sched::{go, running};
 use crate::sys::atomic::checking_drops;
 use crate::sys::clock::{self, DISTANT, SOON};
 use crate::sys::spin_lock;
@@ -45,7 +45,7 @@ fn each_place_that_a_batch_frees_goes_to_a_sender() {
 #[test]
 fn a_receiver_is_woken_only_once_it_has_its_message() {
     check_each(4, &[0, 1], |capacity| {
-        running::WAKERS_YIELD.set(true);
+        crate::sys::parker::WAKERS_YIELD.set(true);
         let pipe = Rc::new(Pipe::new(capacity));
         let receiver = go_with(&pipe, |pipe| [(); 2].map(|()| pipe.receive()));
         pipe.send(1);
@@ -119,7 +119,7 @@ fn the_last_sender_to_go_ends_a_receive_and_the_channel_is_freed_once() {
                 checking_drops(|| drop(tx));
             })
         });
-        let _records = senders.each_ref().map(|sender| sender.record.clone());
+        let _records = senders.each_ref().map(|sender| sender.task);
         assert_eq!(rx.iter().map(Message::open).collect::<Vec<_>>(), [1]);
         checking_drops(|| drop(rx));
         assert_eq!(senders.map(|sender| sender.finish()), [Some(()); 2]);

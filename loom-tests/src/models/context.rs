@@ -4,14 +4,16 @@ use super::message::soon;
 use crate::chan::TryRecvError;
 use crate::context::Cause;
 use crate::context::tree::{Branch, Dependent, Registration};
+use crate::goroutines::{Start, driven};
 use crate::model::{Ghost, check, spawn};
-use crate::sched::spawn_later;
 use crate::sys::clock::{self, SOON};
+use crate::task::spawn_later;
 use loom::thread::JoinHandle;
 use std::sync::Arc;
 
 /// A root, its child, and so on.
 fn lineage<const N: usize>() -> [Arc<Branch>; N] {
+    driven(Start::AtOnce);
     let mut last = None;
     [(); N].map(|()| {
         let branch = Branch::new(last.as_ref(), None);
@@ -95,7 +97,7 @@ fn a_cancel_and_a_deadline_settle_on_one_cause_for_parent_and_child() {
         let root = Branch::new(None, Some(soon()));
         let child = Branch::new(Some(&root), None);
         let asker = spawn_with(&child, |child| {
-            clock::park_until(SOON);
+            clock::sleep_until(SOON);
             child.cause().cloned()
         });
         cancel(&root);

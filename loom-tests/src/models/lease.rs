@@ -1,5 +1,5 @@
 use crate::model::{Plain, check, spawn};
-use crate::sched::lease::{LET_GO, LOOK_AROUND, Lease, PREEMPT};
+use crate::sched::shared::lease::{Lease, PREEMPT, RELEASE, REVIEW};
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed};
 use loom::thread::JoinHandle;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ struct Machine {
     lease: Lease,
     /// Each P's own state.
     processors: [Plain<usize>; 2],
-    /// As its berth says.
+    /// As its pinned queue says.
     is_wanted: AtomicBool,
 }
 
@@ -22,13 +22,13 @@ impl Machine {
         machine
     }
 
-    fn claim(&self) -> bool {
+    fn enter(&self) -> bool {
         self.lease.enter() || self.lease.answer().is_some()
     }
 
     /// Returns whether it still had the P.
     fn visit(&self, processor: usize) -> bool {
-        let has_processor = self.claim();
+        let has_processor = self.enter();
         if has_processor {
             self.processors[processor].add_one();
             self.lease.lower_preempt();
@@ -45,15 +45,15 @@ impl Machine {
         has_retaken
     }
 
-    fn summon(&self) {
+    fn pin(&self) {
         self.is_wanted.store(true, Relaxed);
-        self.lease.ask_to_let_go();
+        self.lease.ask_to_release();
     }
 
     /// Enters and leaves. Returns whether it has given P 0 up.
-    fn heed(&self) -> bool {
+    fn answer(&self) -> bool {
         let requests = if self.lease.enter() { Some(0) } else { self.lease.answer() };
-        let lets_go = requests.is_some_and(|requests| requests & LET_GO != 0 && self.is_wanted.load(Relaxed));
+        let lets_go = requests.is_some_and(|requests| requests & RELEASE != 0 && self.is_wanted.load(Relaxed));
         if lets_go {
             self.processors[0].add_one();
             self.lease.end();
@@ -99,14 +99,14 @@ fn a_retake_does_not_reach_into_the_next_lease() {
         check(4, move || {
             let machine = Machine::new();
             let monitor = machine.monitor(|machine| machine.retake(0));
-            if machine.claim() {
+            if machine.enter() {
                 machine.lease.end();
                 machine.lease.leave();
                 machine.lease.begin(next);
                 machine.processors[next].add_one();
                 machine.lease.leave();
                 let has_retaken = monitor.join().unwrap();
-                assert_ne!(machine.lease.holds(next), has_retaken);
+                assert_ne!(machine.lease.processor() == Some(next), has_retaken);
                 assert!(next == 0 || !has_retaken);
             }
         });
@@ -117,33 +117,33 @@ fn a_retake_does_not_reach_into_the_next_lease() {
 fn a_request_is_answered_once_and_preemption_stays_up() {
     check(4, || {
         let machine = Machine::new();
-        let monitor = machine.monitor(|machine| [LOOK_AROUND, PREEMPT].map(|flag| machine.lease.request(0, flag)));
-        let looks_around = || {
+        let monitor = machine.monitor(|machine| [REVIEW, PREEMPT].map(|flag| machine.lease.request(0, flag)));
+        let reviews = || {
             let requests = if machine.lease.enter() { 0 } else { machine.lease.answer().unwrap() };
             machine.lease.leave();
-            requests & LOOK_AROUND != 0
+            requests & REVIEW != 0
         };
-        let early = looks_around();
+        let early = reviews();
         monitor.join().unwrap();
-        assert_ne!(looks_around(), early);
+        assert_ne!(reviews(), early);
         assert!(machine.lease.is_preempted());
     });
 }
 
 #[test]
-fn a_machine_that_is_summoned_as_it_takes_a_processor_lets_that_go() {
+fn a_machine_that_is_needed_for_a_pin_as_it_takes_a_processor_lets_that_go() {
     check(4, || {
         let machine = Machine::new();
         machine.lease.end();
-        let summoner = machine.monitor(Machine::summon);
+        let pinner = machine.monitor(Machine::pin);
         machine.lease.begin(0);
         if machine.is_wanted.load(Relaxed) {
-            machine.lease.ask_to_let_go();
+            machine.lease.ask_to_release();
         }
         machine.lease.leave();
-        let early = machine.heed();
-        summoner.join().unwrap();
-        assert_ne!(machine.heed(), early);
+        let early = machine.answer();
+        pinner.join().unwrap();
+        assert_ne!(machine.answer(), early);
     });
 }
 
@@ -151,10 +151,24 @@ fn a_machine_that_is_summoned_as_it_takes_a_processor_lets_that_go() {
 fn a_processor_that_is_both_asked_for_and_retaken_is_given_up_once() {
     check(3, || {
         let machine = Machine::new();
-        let (summoner, monitor) = (machine.monitor(Machine::summon), machine.monitor(|machine| machine.retake(0)));
-        let early = machine.heed();
-        summoner.join().unwrap();
+        let (pinner, monitor) = (machine.monitor(Machine::pin), machine.monitor(|machine| machine.retake(0)));
+        let early = machine.answer();
+        pinner.join().unwrap();
         let has_retaken = monitor.join().unwrap();
-        assert_eq!([early, has_retaken, machine.heed()].into_iter().filter(|&has| has).count(), 1);
+        assert_eq!([early, has_retaken, machine.answer()].into_iter().filter(|&has| has).count(), 1);
+    });
+}
+
+#[test]
+fn a_processor_that_is_given_back_has_one_owner_who_sees_what_the_borrower_did() {
+    check(4, || {
+        let machine = Machine::new();
+        assert!(machine.retake(0));
+        let borrower = machine.monitor(|machine| {
+            machine.processors[0].add_one();
+            machine.lease.give_back(0)
+        });
+        let has_processor = machine.visit(0);
+        assert_eq!(borrower.join().unwrap(), has_processor);
     });
 }

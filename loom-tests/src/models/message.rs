@@ -1,8 +1,8 @@
 //! What the models of channels and locks have in common.
 
 use crate::chan::{self, Receiver, Sender};
+use crate::goroutines::{Goroutine, go};
 use crate::model::{Plain, check, spawn};
-use crate::sched::{Goroutine, go};
 use crate::sys::clock::{self, SOON};
 use crate::sys::spin_lock;
 use crate::wait::Timeout;
@@ -117,15 +117,15 @@ impl Leaving {
 
     pub fn urge_now<T>(self, waiter: &Goroutine<T>) {
         if self == Self::Kill {
-            waiter.record.kill();
+            waiter.task.kill();
         }
     }
 
     /// A kill comes from a thread of its own, so that it can fall in the middle of a hand-over.
     pub fn urge<T>(self, waiter: &Goroutine<T>) {
         if self == Self::Kill {
-            let record = waiter.record.clone();
-            spawn(move || record.kill());
+            let task = waiter.task;
+            spawn(move || task.kill());
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The real mutex and condition variable. One unlock for which nobody waited is a quiet streak here.
 
 use super::message::{LEAVINGS, check_each, go_with};
+use crate::goroutines::catch_kill;
 use crate::model::{Ghost, Plain, check};
-use crate::sched::catch_kill;
-use crate::sched::current::Shield;
+use crate::sched::NoKillGuard;
 use crate::sync::condvar::Condvar;
 use crate::sync::mutex::{Mutex, MutexGuard};
 use crate::sync::raw_mutex::RawMutex;
@@ -77,9 +77,9 @@ impl Counter {
     /// Waits for the count to be other than zero, and returns whether it is.
     fn await_count(&self, deadline: Instant) -> bool {
         // A kill is to find it on the condition variable.
-        let shield = Shield::raise();
+        let no_kill = NoKillGuard::new();
         self.lock(Timeout::NEVER);
-        drop(shield);
+        drop(no_kill);
         let is_counted = self.count.get() > 0 || self.wait_until(deadline);
         self.unlock();
         is_counted

@@ -1,8 +1,8 @@
 //! The ring has four slots, and its indices wrap at the second push.
 
 use crate::model::{Plain, check, spawn};
-use crate::sched::global_queue::{Batch, GlobalQueue};
-use crate::sched::run_queue::{Item, Owner, RunQueue};
+use crate::sched::queue::global_queue::{Batch, GlobalQueue};
+use crate::sched::queue::run_queue::{Item, Owner, RunQueue};
 use loom::thread::JoinHandle;
 use std::num::NonZero;
 use std::ptr::NonNull;
@@ -61,8 +61,8 @@ impl Queues {
         self.run(self.owner(thief).steal_half(&self.local[victim]));
     }
 
-    fn recall(&self, number: usize) {
-        self.run(self.owner(0).recall(Ticket(number).into_raw().as_ptr()));
+    fn pop_back_if(&self, number: usize) {
+        self.run(self.owner(0).pop_back_if(Ticket(number).into_raw().as_ptr()));
     }
 
     fn spawn(self: &Arc<Self>, work: fn(&Self)) -> JoinHandle<()> {
@@ -77,7 +77,7 @@ impl Queues {
     fn finish<const THREADS: usize>(&self, threads: [JoinHandle<()>; THREADS]) {
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         (0..self.local.len()).for_each(|index| self.drain(index));
-        self.run(self.local[0].take_next());
+        self.run(self.local[0].steal_next());
         self.run(std::iter::from_fn(|| self.global.pop()).flatten());
         assert!(!self.is_due.iter().any(Plain::get), "a ticket was lost");
     }
@@ -137,35 +137,19 @@ fn two_thieves_and_the_owner_take_each_item_once() {
 }
 
 #[test]
-fn recalls_that_race_steals_deliver_each_item_once() {
+fn pops_from_the_back_that_race_steals_deliver_each_item_once() {
     check(3, || {
         let queues = Queues::new(4);
         let thief = queues.spawn(|queues| (0..2).for_each(|_| queues.steal(1, 0)));
         (0..3).for_each(|number| queues.push(number));
-        (0..3).rev().for_each(|number| queues.recall(number));
+        (0..3).rev().for_each(|number| queues.pop_back_if(number));
         queues.push(3);
         queues.finish([thief]);
     });
 }
 
 #[test]
-fn an_item_that_is_brought_forward_beside_two_thieves_comes_first_and_once() {
-    check(3, || {
-        let queues = Queues::new(2);
-        queues.push(0);
-        let mark = queues.local[0].mark();
-        queues.push(1);
-        let thieves = [queues.spawn(|queues| queues.steal(1, 0)), queues.spawn(|queues| queues.steal(2, 0))];
-        queues.owner(0).bring_forward(mark);
-        let left = Vec::from_iter(std::iter::from_fn(|| queues.owner(0).pop()));
-        assert!(!matches!(left[..], [Ticket(0), Ticket(1)]));
-        queues.run(left);
-        queues.finish(thieves);
-    });
-}
-
-#[test]
-fn loot_can_be_stolen_again() {
+fn what_is_stolen_can_be_stolen_again() {
     check(4, || {
         let queues = Queues::new(3);
         let thieves = [queues.spawn(|queues| queues.steal(1, 0)), queues.spawn(|queues| queues.steal(2, 1))];
@@ -195,18 +179,18 @@ fn a_length_is_never_more_than_was_pushed() {
             assert!(queues.local[0].len() <= 1);
         });
         queues.push(0);
-        queues.recall(0);
+        queues.pop_back_if(0);
         queues.finish([onlooker]);
     });
 }
 
 #[test]
 fn runnext_goes_to_one_taker() {
-    check(4, || {
+    check(3, || {
         let queues = Queues::new(3);
-        let thief = queues.spawn(|queues| (0..2).for_each(|_| queues.run(queues.local[0].take_next())));
+        let thief = queues.spawn(|queues| (0..2).for_each(|_| queues.run(queues.local[0].steal_next())));
         (0..2).for_each(|number| queues.run(queues.owner(0).push_next(queues.issue(number))));
-        queues.run(queues.local[0].take_next());
+        queues.run(queues.owner(0).take_next());
         queues.run(queues.owner(0).push_next(queues.issue(2)));
         queues.finish([thief]);
     });

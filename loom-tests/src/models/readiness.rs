@@ -2,11 +2,12 @@
 
 use super::message::{LEAVINGS, go_with};
 use crate::chan;
+use crate::goroutines::{Goroutine, Start, catch_kill, driven};
 use crate::model::{Ghost, check, spawn};
 use crate::net::cancel::with_context;
 use crate::net::source::{Direction, Source};
-use crate::sched::current::Shield;
-use crate::sched::{Goroutine, Listener, Poller, Wakeup, catch_kill, open_poller};
+use crate::sched::NoKillGuard;
+use crate::sched::{Listener, Poller, Wakeup};
 use crate::sys::clock::SOON;
 use crate::sys::poller::{Event, Kernel, take_kernel};
 use crate::sys::time::Time;
@@ -25,13 +26,14 @@ struct Socket {
 }
 
 fn wake_all(woken: Drain<Wakeup>) -> Option<()> {
-    woken.for_each(Wakeup::send);
+    woken.for_each(Wakeup::ready);
     None
 }
 
 impl Socket {
     fn new() -> Rc<Self> {
-        Rc::new(Self { source: Source::new(), poller: open_poller(), kernel: take_kernel(), readers: Ghost::default() })
+        let poller = driven(Start::AtOnce).poller().unwrap().clone();
+        Rc::new(Self { source: Source::new(), poller, kernel: take_kernel(), readers: Ghost::default() })
     }
 
     /// The descriptor is only a number here.
@@ -114,10 +116,10 @@ fn a_kill_fails_the_read_of_one_who_cannot_unwind() {
     check(4, || {
         let socket = Socket::new();
         let reader = socket.reader(|socket| {
-            let _in_a_destructor = Shield::raise();
+            let _in_a_destructor = NoKillGuard::new();
             assert_eq!(socket.read(Timeout::NEVER, 1).unwrap_err().kind(), io::ErrorKind::Other);
         });
-        reader.record.kill();
+        reader.task.kill();
         socket.serve();
     });
 }
@@ -195,7 +197,7 @@ impl Listener for Ear {
 #[test]
 fn an_event_in_flight_reaches_neither_a_closed_descriptor_nor_its_successor() {
     check(4, || {
-        let (poller, kernel) = (open_poller(), take_kernel());
+        let (poller, kernel) = (Arc::new(Poller::new().unwrap()), take_kernel());
         let watch = |ear: &Arc<Ear>| poller.watch(ear.clone(), |selector, token| selector.add(&mut (), token)).unwrap();
         let [first, second] = [true, false].map(|is_first| Arc::new(Ear { is_first, ..Ear::default() }));
         let (token, theirs) = (watch(&first), poller.clone());

@@ -1,6 +1,6 @@
 use crate::model::{Plain, check, spawn};
 use crate::resume_point::ResumePoint;
-use crate::sys::sync::{Arc, AtomicUsize, Ordering::*, Patience};
+use crate::sys::sync::{Arc, AtomicUsize, Backoff, Ordering::*};
 use std::num::NonZero;
 use std::ptr::NonNull;
 
@@ -14,7 +14,7 @@ struct Fiber {
 impl Fiber {
     fn run(&self, turn: usize) {
         while self.queued.load(Acquire) != turn {
-            Patience::default().wait();
+            Backoff::default().wait();
         }
         self.point.wait();
         assert_eq!(self.point.take().addr(), turn);

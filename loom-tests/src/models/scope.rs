@@ -1,7 +1,7 @@
 //! A scope's real members, against an owner who frees the scope as soon as its wait returns.
 
+use crate::goroutines::{Start, driven, go};
 use crate::model::{Freeable, Plain, check};
-use crate::sched::{Scheduler, go};
 use crate::scope::members::Members;
 use crate::sys::time::Time;
 use crate::task::Handle;
@@ -16,8 +16,8 @@ struct Scope {
 impl Scope {
     /// Its memory is kept, so that a late access can be reported.
     fn new() -> &'static Self {
-        let members = Freeable::new(Members::new(Handle(Scheduler)));
-        Box::leak(Box::new(Self { members, borrowed: Default::default() }))
+        let members = Freeable::new(Members::new(Handle(driven(Start::OnNewThread))));
+        crate::model::keep(Self { members, borrowed: Default::default() })
     }
 
     fn spawn(&'static self, body: impl FnOnce() + Send + 'static) {
@@ -55,7 +55,7 @@ fn an_owner_who_is_killed_kills_a_member_whether_or_not_it_has_started_and_waits
             scope.spawn(|| (scope.borrowed[0].add_one(), wait::sleep_until(Time::NEVER)).1);
             scope.end()
         });
-        owner.record.kill();
+        owner.task.kill();
         owner.finish().unwrap();
     });
 }

@@ -2,8 +2,8 @@
 
 use super::message::{LEAVINGS, Message, Pipe, check_each, go_with, sorted};
 use crate::chan::{Select, select};
-use crate::sched::catch_kill;
-use crate::sched::current::{self, Shield};
+use crate::goroutines::catch_kill;
+use crate::sched::{NoKillGuard, current};
 use crate::sys::clock::SOON;
 use crate::sys::time::Time;
 use crate::wait::Wait;
@@ -130,8 +130,8 @@ fn a_select_that_leaves_takes_no_message_and_is_in_no_queue() {
             select.recv(&busy.rx);
             select.send(&silent.tx);
             let chosen = catch_kill(|| select.select_deadline(leaving.deadline()).ok()).flatten();
-            // A node that was left behind would pass for a waiter once its record is armed again.
-            let (me, _shield) = (current::me(), Shield::raise());
+            // A node that was left behind would pass for a waiter once its task is armed again.
+            let (me, _no_kill) = (current::me(), NoKillGuard::new());
             let wait = Wait::begin(&me);
             assert!(receiving(silent).try_ready().is_err());
             wait.withdraw();

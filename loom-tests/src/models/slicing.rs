@@ -1,35 +1,34 @@
-//! The real `Slicing` and `Waiter`. Whoever wins a rest runs the task at once, so no queue adds any ordering.
+//! A real sliced task. Whoever ends its rest runs it at once, so no queue adds any ordering.
 
+use crate::goroutines::new_task;
 use crate::model::{Ghost, Plain, check, spawn};
-use crate::sched::Outcome;
-use crate::sched::slicing::{Slicing, Turn};
-use crate::sched::waiter::Waiter;
+use crate::sched::{self, EndedBy, Outcome, Turn, Wakeup};
 use crate::sys::sync::{AtomicUsize, Ordering::Relaxed};
 use std::rc::Rc;
 
-#[derive(Default)]
 struct Task {
-    waiter: Waiter,
-    slicing: Slicing,
+    real: &'static sched::Task,
     /// Each wake adds one first, and each slice notes how many it has seen.
     posted: AtomicUsize,
     seen: Plain<usize>,
     slices: Ghost<usize>,
     waits_in_slices: Ghost<bool>,
     ends: Ghost<usize>,
-    /// The tally's rests, less its rousings.
+    /// How often it has begun to rest, less how often it has stopped.
     resting: Ghost<isize>,
 }
 
 impl Task {
     fn new() -> Rc<Self> {
-        let task = Rc::<Self>::default();
-        assert!(task.lay_to_rest());
+        let (posted, seen, slices, waits_in_slices, ends, resting) = Default::default();
+        let task = Rc::new(Self { real: new_task(), posted, seen, slices, waits_in_slices, ends, resting });
+        assert!(task.rest());
         task
     }
 
-    fn lay_to_rest(&self) -> bool {
-        let rests = self.slicing.rest(&self.waiter);
+    fn rest(&self) -> bool {
+        // SAFETY: the caller is the one that runs the task, and the arena keeps its memory.
+        let rests = unsafe { self.real.rest() };
         self.resting.update(|resting| resting + isize::from(rests));
         rests
     }
@@ -37,17 +36,17 @@ impl Task {
     /// For the holder of its `Runnable`.
     fn run(&self) {
         loop {
-            if self.waiter.is_killed() {
-                let was_resting = self.slicing.refuse(&self.waiter);
+            if self.real.wait_state.is_killed() {
+                let was_resting = self.real.was_killed_at_rest();
                 self.resting.update(|resting| resting - isize::from(was_resting));
                 break;
             }
-            match self.slicing.begin(&self.waiter) {
+            match self.real.begin_turn() {
                 Turn::Slice => self.slice(),
                 Turn::Rest => {}
                 Turn::End => break,
             }
-            if self.lay_to_rest() {
+            if self.rest() {
                 return;
             }
         }
@@ -59,13 +58,14 @@ impl Task {
         self.slices.update(|slices| slices + 1);
         self.seen.replace(self.posted.load(Relaxed));
         if self.waits_in_slices.get() {
-            self.waiter.arm(true, false);
-            assert!(self.waiter.claim(Outcome::WITHDRAWN), "a wait inside a slice has been ended");
+            // SAFETY: the caller runs the task, and ends the wait itself.
+            unsafe { self.real.wait_state.prepare_to_park(EndedBy { kill: true, unpark: false }) };
+            assert!(self.real.wait_state.try_wake(Outcome::WITHDRAWN), "a wait inside a slice has been ended");
         }
     }
 
-    fn rouse(&self, is_abandoned: bool) {
-        if self.waiter.wake(is_abandoned) {
+    fn resume(&self, wakeup: Option<Wakeup>) {
+        if wakeup.is_some() {
             self.resting.update(|resting| resting - 1);
             self.run();
         }
@@ -73,11 +73,11 @@ impl Task {
 
     fn wake(&self) {
         self.posted.fetch_add(1, Relaxed);
-        self.rouse(false);
+        self.resume(self.real.request_slice());
     }
 
     fn kill(&self) {
-        if self.waiter.kill() {
+        if self.real.wake_for_kill().is_some() {
             self.run();
         }
     }
@@ -91,7 +91,7 @@ impl Task {
 
     fn assert_rests_after(&self, wakes: usize) {
         assert_eq!((self.seen.get(), self.ends.get(), self.resting.get()), (wakes, 0, 1));
-        assert!(self.slices.get() <= wakes && self.waiter.is_armed_for_wake());
+        assert!(self.slices.get() <= wakes && self.real.is_resting());
     }
 }
 
@@ -129,12 +129,12 @@ fn an_abandoned_task_answers_its_last_wake_and_ends() {
         let task = Task::new();
         // The first wake's handle is gone before its slice runs, as when that is on another thread.
         task.posted.fetch_add(1, Relaxed);
-        assert!(task.waiter.wake(false));
+        assert!(task.real.request_slice().is_some());
         task.resting.set(0);
         task.race(Task::run, |task| {
             task.wake();
             task.wake();
-            task.rouse(true);
+            task.resume(task.real.abandon());
         });
         assert_eq!((task.seen.get(), task.ends.get(), task.resting.get()), (3, 1, 0));
     });

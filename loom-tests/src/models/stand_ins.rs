@@ -2,7 +2,8 @@
 
 use crate::model::{check, spawn};
 use crate::sys::barrier::{heavy, light};
-use crate::sys::sync::{Arc, AtomicBool, AtomicU8, Injector, Ordering::*, current_thread, fence};
+use crate::sys::parker::Parker;
+use crate::sys::sync::{Arc, AtomicBool, AtomicU8, Injector, Ordering::*, fence};
 use std::sync::atomic;
 
 fn is_possible(model: impl Fn() -> bool + Send + Sync + 'static) -> bool {
@@ -49,7 +50,7 @@ fn a_write_that_follows_a_load_is_tried_ahead_of_other_loads() {
 #[test]
 fn neither_an_unpark_nor_a_push_orders_a_thread_that_does_not_take_it() {
     assert!(is_possible(|| {
-        let (shared, me) = (Arc::new((AtomicBool::new(false), Injector::new())), current_thread());
+        let (shared, me) = (Arc::new((AtomicBool::new(false), Injector::new())), Parker::default());
         let theirs = shared.clone();
         spawn(move || {
             theirs.0.store(true, Relaxed);

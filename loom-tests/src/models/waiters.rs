@@ -1,9 +1,9 @@
 //! The real mutex and permits, with waiters of different classes, one of which may be unable to run.
 
 use super::message::{LEAVINGS, check_each, go_with};
+use crate::goroutines::{Goroutine, after_wake, run_as};
 use crate::model::{Ghost, Plain};
 use crate::sched::Priority::{self, High, Low, Normal};
-use crate::sched::{Goroutine, current, running};
 use crate::sync::permits::Permits;
 use crate::sync::raw_mutex::RawMutex;
 use crate::sys::clock;
@@ -59,7 +59,7 @@ impl Lock {
 
     fn user(self: &Rc<Self>, runner: usize, priority: Priority, limit: Timeout) -> Goroutine<()> {
         go_with(self, move |lock| {
-            current::run_as(runner, priority);
+            run_as(runner, priority);
             if lock.take(limit) {
                 lock.release();
             }
@@ -70,8 +70,8 @@ impl Lock {
     fn stalling_user(self: &Rc<Self>, runner: usize, priority: Priority, wakes: usize) -> Goroutine<()> {
         let shared = self.clone();
         go_with(self, move |lock| {
-            current::run_as(runner, priority);
-            running::after_wake(wakes, move || drop(shared.stall.lock()));
+            run_as(runner, priority);
+            after_wake(wakes, move || drop(shared.stall.lock()));
             lock.take(Timeout::NEVER);
             lock.release();
         })
@@ -85,7 +85,7 @@ impl Lock {
 
 /// Returns once the goroutine has blocked, or has given up.
 fn asleep<T>(user: Goroutine<T>) -> Goroutine<T> {
-    while !user.record.is_asleep.get() && !user.record.life.is_done() {
+    while !user.is_asleep.get() && !user.task.has_ended() {
         loom::thread::yield_now();
     }
     user
@@ -163,7 +163,7 @@ fn the_waiter_of_higher_priority_is_served_first() {
         let lock = Lock::held(kind);
         let [low, high] = [Low, High].map(|priority| {
             let user = go_with(&lock, move |lock| {
-                current::run_as(1, priority);
+                run_as(1, priority);
                 lock.take(Timeout::NEVER);
                 let place = lock.count.get();
                 lock.release();

@@ -17,6 +17,8 @@ pub mod wait_group;
 #[path = "../../../runtime/src/sync/waiters.rs"]
 mod waiters;
 
+use crate::goroutines::runner;
+
 /// As much of a mutex as a `Once` sees. It orders as the real one does, which has its own models.
 #[derive(Debug, Default)]
 struct Mutex<T>(loom::sync::Mutex<T>);

@@ -3,6 +3,18 @@
 use super::spin_lock::{SpinGuard, SpinLock};
 use std::time::Duration;
 
+#[derive(Default)]
+pub struct BiasOwner;
+
+#[derive(Default)]
+pub struct OwnerHandle(());
+
+impl OwnerHandle {
+    pub fn get(&self) -> &'static BiasOwner {
+        &BiasOwner
+    }
+}
+
 pub struct BiasedLock<T>(SpinLock<T>);
 
 impl<T> BiasedLock<T> {
@@ -12,7 +24,7 @@ impl<T> BiasedLock<T> {
 
     /// # Safety
     /// Nothing is required here.
-    pub unsafe fn lock(&self, _seat: Option<()>, _note: fn(Duration)) -> SpinGuard<'_, T> {
+    pub unsafe fn lock(&self, _seat: Option<&BiasOwner>, _note: fn(Duration)) -> SpinGuard<'_, T> {
         self.0.lock()
     }
 
@@ -24,13 +36,13 @@ impl<T> BiasedLock<T> {
 
     /// # Safety
     /// Nor here.
-    pub unsafe fn by_bias(&self, _seat: Option<()>) -> Option<SpinGuard<'_, T>> {
+    pub unsafe fn by_bias(&self, _seat: Option<&BiasOwner>) -> Option<SpinGuard<'_, T>> {
         None
     }
 
     /// # Safety
     /// Nor here.
-    pub unsafe fn try_lock(&self, _seat: Option<()>) -> Option<SpinGuard<'_, T>> {
+    pub unsafe fn try_lock(&self, _seat: Option<&BiasOwner>) -> Option<SpinGuard<'_, T>> {
         self.0.try_lock()
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! A deadline beyond the horizon never comes, so that a distant timeout cannot make up for a lost wake-up.
 
-use super::thread;
 use super::time::Time;
 use std::cell::Cell;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 /// A deadline that comes.
@@ -17,11 +17,15 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 thread_local! {
     static STRIDE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static PAUSE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static SLEEPS_YIELD: Cell<bool> = const { Cell::new(false) };
     static NOW: Cell<Time> = const { Cell::new(Time(0)) };
     static HORIZON: Cell<Time> = const { Cell::new(DISTANT) };
 }
 
-pub fn prepare() {
+pub fn reset() {
+    PAUSE.set(Duration::ZERO);
+    SLEEPS_YIELD.set(false);
     STRIDE.set(Duration::ZERO);
     NOW.set(Time(0));
     lower_horizon();
@@ -66,38 +70,45 @@ pub fn will_come(deadline: Time) -> bool {
     deadline < HORIZON.get()
 }
 
-pub fn park_until(deadline: Time) -> bool {
-    if !will_come(deadline) {
-        thread::park();
-        return true;
-    }
-    if deadline > now() {
+/// For a deadline that will come.
+pub fn sleep_until(deadline: Time) {
+    if SLEEPS_YIELD.get() {
+        loom::thread::yield_now();
+    } else if deadline > now() {
         perhaps_yield();
-        NOW.set(now().max(deadline));
     }
-    false
+    advance_to(deadline);
 }
 
-pub type Unparker = thread::Thread;
+pub fn advance_to(time: Time) {
+    NOW.set(NOW.get().max(time));
+}
 
-pub struct Parker(thread::Thread);
+/// For a model with a thread that sleeps in a loop until others have moved.
+pub fn let_sleeps_yield() {
+    SLEEPS_YIELD.set(true);
+}
 
-impl Parker {
-    pub fn for_this_thread() -> Self {
-        Self(super::sync::current_thread())
-    }
+/// For a model whose Ms spin: one pause then lasts until their next look.
+pub fn let_pauses_take_time() {
+    PAUSE.set(Duration::from_micros(50));
+    pause();
+}
 
-    pub fn poll(&self, done: impl Fn() -> bool) -> bool {
-        done()
-    }
+pub fn pause() {
+    NOW.set(NOW.get() + PAUSE.get());
+}
 
-    pub fn unparker(&self) -> Unparker {
-        self.0.clone()
-    }
+pub use now as real_now;
 
-    pub fn park_until(&self, deadline: Time) -> bool {
-        park_until(deadline)
-    }
+pub fn virtual_now() -> Option<Time> {
+    None
+}
+
+pub unsafe fn follow(_: Option<&AtomicU64>) {}
+
+pub fn follows(_: &AtomicU64) -> bool {
+    false
 }
 
 /// Has loom try both an early and a late timeout without spending a preemption: it tries this wait as a real one,

@@ -113,7 +113,7 @@ impl Inbox {
     pub fn wait(&mut self, deadline: Time) -> impl Iterator<Item = (usize, Event)> {
         let will_come = clock::will_come(deadline);
         if will_come {
-            clock::park_until(deadline);
+            clock::sleep_until(deadline);
         }
         let mut state = self.0.state.lock();
         while !will_come && !state.is_interrupted && state.event().is_none() {

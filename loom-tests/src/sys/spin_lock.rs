@@ -1,8 +1,9 @@
 //! A lock that blocks orders just as one that spins, in far fewer interleavings. The real one has its own model.
 
-use super::sync::{Mutex, MutexGuard};
+use loom::sync::{Mutex, MutexGuard};
 use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
+use std::sync::PoisonError;
 
 thread_local! {
     static DROPPED: Cell<usize> = const { Cell::new(0) };
@@ -40,11 +41,12 @@ impl<T> SpinLock<T> {
     }
 
     pub fn lock(&self) -> SpinGuard<'_, T> {
-        self.hold(self.lock.get_or_init(Mutex::default).lock())
+        crate::goroutines::before_lock();
+        self.hold(self.lock.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
-        Some(self.hold(self.lock.get_or_init(Mutex::default).try_lock()?))
+        Some(self.hold(self.lock.get_or_init(Mutex::default).try_lock().ok()?))
     }
 
     fn hold<'a>(&'a self, _guard: MutexGuard<'a, ()>) -> SpinGuard<'a, T> {

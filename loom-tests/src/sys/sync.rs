@@ -2,18 +2,20 @@
 
 pub use super::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 pub use super::injector::{Injector, Steal};
-pub use super::thread::{Thread, current_thread, park};
+pub(crate) use super::locals::fiber_local;
 pub use crossbeam_utils::CachePadded;
 pub use loom::cell::UnsafeCell;
 pub use loom::sync::MutexGuard;
 pub use loom::sync::atomic::{Ordering, fence};
 pub use std::sync::Arc;
 
+use crate::model::Ghost;
 use std::cell::OnceCell;
 use std::sync::PoisonError;
 
 pub const RING_SLOTS: usize = 4;
 pub const QUIET_STREAK: u32 = 1;
+pub const LOCKS_SPIN: bool = false;
 
 macro_rules! const_fn {
     ($function:item) => {
@@ -22,23 +24,37 @@ macro_rules! const_fn {
 }
 pub(crate) use const_fn;
 
+/// Loom has a `try_lock` wait if another thread takes the lock just before it, and the holder may be asleep in the
+/// poller. So here the two never overlap.
 #[derive(Default)]
-pub struct Mutex<T>(loom::sync::Mutex<T>);
+pub struct Mutex<T> {
+    lock: loom::sync::Mutex<T>,
+    lockers: Ghost<usize>,
+    triers: Ghost<usize>,
+}
 
 impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
-        Self(loom::sync::Mutex::new(value))
+        Self { lock: loom::sync::Mutex::new(value), lockers: Ghost::default(), triers: Ghost::default() }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        while self.triers.get() > 0 {
+            loom::thread::yield_now();
+        }
+        counted(&self.lockers, || self.lock.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Loom has this wait for the lock if another thread takes it just before. So no model may need the caller to go on
-    /// while that one holds it.
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.0.try_lock().ok()
+        (self.lockers.get() == 0).then(|| counted(&self.triers, || self.lock.try_lock().ok()))?
     }
+}
+
+fn counted<R>(count: &Ghost<usize>, step: impl FnOnce() -> R) -> R {
+    count.update(|count| count + 1);
+    let result = step();
+    count.update(|count| count - 1);
+    result
 }
 
 /// Setting it releases, and finding it set acquires. Finding it empty orders nothing, and may be stale.
@@ -67,14 +83,16 @@ impl<T> OnceLock<T> {
 }
 
 #[derive(Default)]
-pub struct Patience(());
+pub struct Backoff(());
 
-impl Patience {
+impl Backoff {
     pub fn wait(&mut self) {
         loom::thread::yield_now();
     }
 }
 
-pub fn pause(_count: u32) {}
+pub fn pause(_count: u32) {
+    super::clock::pause();
+}
 
 pub fn back_off(_longest: u32) {}

@@ -1,13 +1,13 @@
 //! What tells futures that a channel's schedule is due, since they have no deadline of their own to wait with.
 //!
-//! It is one dormant goroutine for the channel, however many futures wait. Only a `poll` sets it. Whenever it is not
+//! It is one deferred goroutine for the channel, however many futures wait. Only a `poll` sets it. Whenever it is not
 //! set for the schedule's time, because it has rung, its runtime has shut down or the schedule has changed, the oldest
 //! future is notified, and either takes the message or sets it anew.
 
 use super::Receiver;
 use super::channel::publish;
 use super::state::State;
-use crate::sched::{Dormant, current};
+use crate::sched::{Deferred, current};
 use crate::sys::time::Time;
 use crate::task::spawn_later;
 use crate::wait::queue::Lock;
@@ -17,7 +17,7 @@ pub struct Alarm {
     due: Option<Time>,
     /// Tells the goroutine of this setting from those of earlier ones.
     setting: u64,
-    goroutine: Option<Dormant>,
+    goroutine: Option<Deferred>,
 }
 
 impl Alarm {
@@ -26,20 +26,20 @@ impl Alarm {
     }
 
     /// Returns the earlier goroutine, to be cancelled once the lock is released.
-    pub fn reset(&mut self, due: Option<Time>) -> Option<Dormant> {
+    pub fn reset(&mut self, due: Option<Time>) -> Option<Deferred> {
         (self.due, self.setting) = (due, self.setting + 1);
         self.goroutine.take()
     }
 }
 
 /// Makes the goroutine for a setting. A schedule keeps this, since only its maker knows that `T` can go to one.
-pub type Spawn<T> = fn(&Receiver<T>, u64) -> Dormant;
+pub type Spawn<T> = fn(&Receiver<T>, u64) -> Deferred;
 
-pub fn spawn<T: Send + 'static>(receiver: &Receiver<T>, setting: u64) -> Dormant {
+pub fn spawn<T: Send + 'static>(receiver: &Receiver<T>, setting: u64) -> Deferred {
     let ring = Ring(receiver.clone(), setting);
     let spawn = || spawn_later(|| drop(ring));
     // A runtime that is killing its goroutines would have it ring at once, over and over.
-    let is_killing = current::with_scheduler(|own| own.is_some_and(|own| own.is_killing()));
+    let is_killing = current::with_scheduler(|own| own.is_some_and(|own| own.phase.is_killing()));
     if is_killing { current::as_plain_thread(spawn) } else { spawn() }
 }
 
@@ -67,7 +67,7 @@ pub struct Setting<T> {
     number: u64,
     due: Time,
     spawn: Spawn<T>,
-    earlier: Option<Dormant>,
+    earlier: Option<Deferred>,
 }
 
 impl<T> Setting<T> {
@@ -93,7 +93,7 @@ impl<T> Setting<T> {
     }
 }
 
-pub fn cancel(goroutine: Option<Dormant>) {
+pub fn cancel(goroutine: Option<Deferred>) {
     if let Some(goroutine) = goroutine {
         goroutine.cancel();
     }

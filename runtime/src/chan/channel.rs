@@ -6,8 +6,8 @@
 
 use super::state::{Failure, Room, State, fill};
 use super::waiter::{ChanWaiter, SendPermit, Side};
-use crate::sched::current::{self, Shield};
-use crate::sched::{Outcome, running};
+use crate::sched::{NoKillGuard, current};
+use crate::sched::{Outcome, worker};
 use crate::sys::biased_lock::BiasedLock;
 use crate::sys::spin_lock::SpinGuard;
 use crate::sys::time::Time;
@@ -26,7 +26,7 @@ impl<T> Lock for Channel<T> {
     #[inline(always)]
     fn lock(&self) -> Guard<'_, T> {
         // SAFETY: this owner belongs to the M that is running the caller, so no other thread locks with it.
-        unsafe { self.0.lock(current::seat(), running::note_contention) }
+        unsafe { self.0.lock(current::bias_owner(), worker::note_contention) }
     }
 }
 
@@ -224,7 +224,7 @@ impl<T> Channel<T> {
     unsafe fn wait_for_future(&self, mut state: Guard<T>, node: &Node<ChanWaiter>, deadline: Time) -> Outcome {
         let proxy = ProxyWaiter::begin();
         // SAFETY: the node and the proxy stay here, and nothing unwinds, until the node is out of the queue.
-        unsafe { state.queue(&node.data).push(End::Back, &proxy.record, node) };
+        unsafe { state.queue(&node.data).push(End::Back, &proxy.task, node) };
         publish(state, ());
         let outcome = proxy.end(Some(deadline));
         // SAFETY: the node has been in no other queue.
@@ -255,7 +255,7 @@ impl<T> Channel<T> {
 unsafe fn meet<T>(arm: WakeGuard<ChanWaiter>) -> Option<T> {
     let mut slot = None;
     let (me, node, mut queue) = (current::me(), Node::new(ChanWaiter::typed(Side::Receive, &mut slot)), Queue::new());
-    let _shield = Shield::raise();
+    let _no_kill = NoKillGuard::new();
     let wait = Wait::begin(&me);
     // SAFETY: nothing else can end this wait, so the node is popped at once, and the wait lasts until it is woken.
     unsafe {

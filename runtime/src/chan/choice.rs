@@ -13,7 +13,7 @@
 use super::channel::Channel;
 use super::selectable::{Misses, Selectable};
 use super::waiter::{ChanWaiter, SendPermit, Side};
-use crate::sched::{Outcome, Record, current};
+use crate::sched::{Outcome, Task, current};
 use crate::sys::{self, time::Time};
 use crate::wait::queue::Node;
 use crate::wait::{ProxyWaiter, Timeout, Wait};
@@ -154,7 +154,7 @@ fn wait_until_chosen(arms: &[Arm], mut timeout: Timeout, order: Order) -> Option
         });
         if choice.is_none() && has_withdrawn && arms.iter().any(needs_proxy) {
             let proxy = ProxyWaiter::begin();
-            choice = wait_as(&proxy.record, arms, &mut timeout, |deadline| proxy.end(deadline));
+            choice = wait_as(&proxy.task, arms, &mut timeout, |deadline| proxy.end(deadline));
         }
         if choice.is_none() && timeout.is_expired() {
             return poll(arms, order);
@@ -168,12 +168,7 @@ fn wait_until_chosen(arms: &[Arm], mut timeout: Timeout, order: Order) -> Option
 /// Waits once, and returns the arm that was served, if any. The caller has begun a wait as `me`. `end` blocks until a
 /// deadline, or withdraws if it is given none.
 #[inline(always)]
-fn wait_as(
-    me: &Record,
-    arms: &[Arm],
-    timeout: &mut Timeout,
-    end: impl FnOnce(Option<Time>) -> Outcome,
-) -> Option<usize> {
+fn wait_as(me: &Task, arms: &[Arm], timeout: &mut Timeout, end: impl FnOnce(Option<Time>) -> Outcome) -> Option<usize> {
     // The order is that of the attempt which has just failed, since of two arms in one queue the first is served.
     let shuffled = || arms.iter().enumerate().map(|(step, arm)| step.wrapping_add_signed(arm.offset.get()));
     let live = || shuffled().filter_map(|position| Some((position, arms[position].channel?, &arms[position].node)));

@@ -7,7 +7,7 @@ use super::pending::Ticket;
 use super::state::{Attempt, Failure, Room, State};
 use super::waiter::{ChanWaiter, Side};
 use super::{Receiver, Sender};
-use crate::sched::{contain, running};
+use crate::sched::{catch_and_report, worker};
 use crate::wait::queue::{Lock, WakeGuard};
 use crate::wait::unwind_if_killed;
 use std::pin::Pin;
@@ -142,7 +142,7 @@ impl<'a, T> Place<'a, T> {
         mut attempt: impl FnMut(&mut State<T>) -> Attempt,
         settle: impl FnOnce(Guard<'a, T>, bool),
     ) -> Poll<()> {
-        running::heed_monitor();
+        worker::check_preempt();
         unwind_if_killed();
         let (side, mut clone) = (self.side, None);
         loop {
@@ -199,7 +199,7 @@ impl<T> Drop for Place<'_, T> {
 /// Drops a waker. A panic in its destructor would lose a message that has been taken, so it is contained.
 fn discard(waker: Option<Waker>) {
     if let Some(waker) = waker {
-        contain(|| drop(waker));
+        catch_and_report(|| drop(waker));
     }
 }
 

@@ -17,7 +17,7 @@
 
 use super::alarm::Alarm;
 use super::waiter::Side;
-use crate::sched::contain;
+use crate::sched::catch_and_report;
 use std::collections::BTreeMap;
 use std::task::Waker;
 
@@ -89,7 +89,7 @@ impl Notified {
 
     /// The caller holds no lock, owes no wake-up, and has not begun a wait other than through a proxy.
     pub fn wake(self) {
-        let wake = |waker: Waker| contain(|| waker.wake());
+        let wake = |waker: Waker| catch_and_report(|| waker.wake());
         match self {
             Self::Oldest(wakers) => wakers.into_iter().flatten().for_each(wake),
             Self::All(wakers) => wakers.into_iter().flat_map(BTreeMap::into_values).for_each(wake),

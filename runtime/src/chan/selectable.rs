@@ -3,7 +3,7 @@
 use super::channel::{Channel, invite, publish, publish_to_watchers};
 use super::state::Room;
 use super::waiter::{ChanWaiter, ErasedSlot, SendPermit, Side};
-use crate::sched::Record;
+use crate::sched::Task;
 use crate::sys::time::Time;
 use crate::wait::queue::{End, Lock, Node};
 
@@ -28,7 +28,7 @@ pub trait Selectable {
     ///
     /// # Safety
     /// As for `attempt` and for [`Queue::push`](crate::wait::queue::Queue::push).
-    unsafe fn register(&self, me: &Record, node: &Node<ChanWaiter>) -> Option<Time>;
+    unsafe fn register(&self, me: &Task, node: &Node<ChanWaiter>) -> Option<Time>;
 
     /// Unlinks the node, and returns whether it has been served.
     ///
@@ -96,21 +96,21 @@ impl<T> Selectable for Channel<T> {
         false
     }
 
-    unsafe fn register(&self, me: &Record, node: &Node<ChanWaiter>) -> Option<Time> {
+    unsafe fn register(&self, me: &Task, node: &Node<ChanWaiter>) -> Option<Time> {
         let (mut state, waiter) = (self.lock(), &node.data);
         let faces_future = state.faces_future(waiter.side) && !waiter.is_watcher();
         let is_ready = match waiter.is_watcher() {
             true => state.looks_ready(waiter.side, Some(me)),
             false => state.is_ready(waiter.side, Some(me)),
         };
-        if is_ready || faces_future && !me.is_relay() {
+        if is_ready || faces_future && !me.is_proxy() {
             return None;
         }
         let (end, wakes_at) = match state.timer().filter(|_| !waiter.is_watcher()) {
             Some(timer) => timer.assign_turn(waiter),
             None => (End::Back, state.due()),
         };
-        // SAFETY: the caller keeps the node and the record in place until it has called `unregister`.
+        // SAFETY: the caller keeps the node and the task in place until it has called `unregister`.
         unsafe { state.queue(waiter).push(end, me, node) };
         if waiter.is_watcher() {
             state.has_watchers = true;

@@ -16,7 +16,7 @@ use super::pending::{Notified, Pending};
 use super::schedule::Schedule;
 use super::timer::Setting;
 use super::waiter::{ChanWaiter, SendPermit, Side};
-use crate::sched::Record;
+use crate::sched::Task;
 use crate::sys::time::Time;
 use crate::wait::queue::{Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
@@ -177,8 +177,8 @@ impl<T> State<T> {
         }
     }
 
-    /// Whether a select or a future would not have to wait. A select that is in the queues gives its record as `me`.
-    pub fn is_ready(&mut self, side: Side, me: Option<&Record>) -> bool {
+    /// Whether a select or a future would not have to wait. A select that is in the queues gives its task as `me`.
+    pub fn is_ready(&mut self, side: Side, me: Option<&Task>) -> bool {
         let can_proceed = match side {
             Side::Send => self.has_room(Room::Lent) || self.receivers.has_waiter(me),
             Side::Receive => self.len() > 0 || self.senders.has_waiter(me),
@@ -187,7 +187,7 @@ impl<T> State<T> {
     }
 
     /// The same for a watcher, to which a sending future counts as a sender that waits.
-    pub fn looks_ready(&mut self, side: Side, me: Option<&Record>) -> bool {
+    pub fn looks_ready(&mut self, side: Side, me: Option<&Task>) -> bool {
         self.is_ready(side, me) || side == Side::Receive && self.faces_future(side)
     }
 

@@ -131,7 +131,7 @@ pub struct ErasedSlot {
 
 impl ErasedSlot {
     pub fn new() -> Self {
-        Self { payload: Payload::empty(), is_full: Cell::new(false) }
+        Self { payload: Payload::default(), is_full: Cell::new(false) }
     }
 
     fn put<T>(&self, message: &mut Option<T>) {

@@ -4,7 +4,7 @@ use super::Receiver;
 use super::channel::Channel;
 use super::selectable::Selectable;
 use super::waiter::{ChanWaiter, Side, Slot};
-use crate::sched::Record;
+use crate::sched::Task;
 use crate::sys::time::Time;
 use crate::wait::queue::Node;
 
@@ -22,7 +22,7 @@ impl<'a> Watch<'a> {
     ///
     /// # Safety
     /// `me` has begun a wait, and calls `unregister` before the watch moves or is registered again.
-    pub unsafe fn register(&self, me: &Record) -> Option<Time> {
+    pub unsafe fn register(&self, me: &Task) -> Option<Time> {
         // SAFETY: the caller keeps the node in place, and a watcher has no slot.
         self.channel.map_or(Some(Time::NEVER), |channel| unsafe { channel.register(me, &self.node) })
     }

@@ -8,7 +8,7 @@ mod values;
 pub use cause::Cause;
 
 use crate::chan::{self, Receiver};
-use crate::sched::Dormant;
+use crate::sched::Deferred;
 use crate::sys::clock;
 use crate::task;
 use status::Status;
@@ -159,7 +159,7 @@ impl Context {
             call.start_at(clock::from_instant(deadline));
         }
         _ = place.set(branch.register(Dependent::Call(call.clone())));
-        OnCancel(Callback::Dormant(call, branch.status.clone()))
+        OnCancel(Callback::Deferred(call, branch.status.clone()))
     }
 }
 
@@ -212,7 +212,7 @@ impl fmt::Debug for Cancel {
 pub struct OnCancel(Callback);
 
 enum Callback {
-    Dormant(Dormant, Arc<Status>),
+    Deferred(Deferred, Arc<Status>),
     /// The context cannot be cancelled, so all that is kept is whether it is still to be stopped.
     Never(AtomicBool),
 }
@@ -224,7 +224,7 @@ impl OnCancel {
     pub fn stop(&self) -> bool {
         crate::wait::announce("stops a context's callback");
         match &self.0 {
-            Callback::Dormant(call, status) => {
+            Callback::Deferred(call, status) => {
                 // The canceller, or the deadline's timer, may not have got to the call yet.
                 if status.cause().is_some() {
                     call.start();

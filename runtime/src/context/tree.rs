@@ -10,7 +10,7 @@
 use super::Cause;
 use super::status::Status;
 use crate::chan::{self, Receiver};
-use crate::sched::Dormant;
+use crate::sched::Deferred;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{Arc, OnceLock};
 use slab::Slab;
@@ -32,7 +32,7 @@ struct Links {
 
 pub enum Dependent {
     Child(Arc<Branch>),
-    Call(Dormant),
+    Call(Deferred),
 }
 
 /// A place among a branch's dependents, which is given up when this is dropped.

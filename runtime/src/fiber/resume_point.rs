@@ -10,7 +10,7 @@
 //! the point empty and leaves the fiber alone, or the resumer finds the flag and waits.
 
 use crate::sys::barrier;
-use crate::sys::sync::{AtomicBool, AtomicPtr, Ordering::*, Patience};
+use crate::sys::sync::{AtomicBool, AtomicPtr, Backoff, Ordering::*};
 use std::ptr::{NonNull, null_mut};
 
 pub struct ResumePoint {
@@ -42,9 +42,9 @@ impl ResumePoint {
     }
 
     pub fn wait(&self) {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         while !self.is_set() {
-            patience.wait();
+            backoff.wait();
         }
     }
 
@@ -64,9 +64,9 @@ impl ResumePoint {
 
     #[cold]
     fn wait_for_holder(&self) {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         while self.is_held.load(Acquire) {
-            patience.wait();
+            backoff.wait();
         }
     }
 

@@ -6,6 +6,12 @@ use std::{fmt, io};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StackSize(u8);
 
+impl Default for StackSize {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
 impl StackSize {
     const LEAST: Self = Self(14);
     /// What smaller sizes are raised to. A panic that prints a backtrace would overflow them.

@@ -2,13 +2,13 @@
 
 use super::{Carrier, Entry, Kind, SignalStack, StackSize, native, overflow, segment};
 use crate::sys::bare_thread::BareThread;
+use crate::sys::kernel::{Condvar, Mutex};
 use crate::sys::os_thread::OsThread;
-use crate::sys::sync::Mutex;
 use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, PoisonError};
 
 pub struct Fiber(Arc<Baton>);
 
@@ -29,7 +29,10 @@ impl Baton {
     }
 
     fn receive(&self) {
-        *self.passed.wait_while(self.held.lock(), |held| !*held).unwrap_or_else(PoisonError::into_inner) = false;
+        let mut held = self.held.lock();
+        while !std::mem::take(&mut *held) {
+            held = self.passed.wait(held);
+        }
     }
 }
 

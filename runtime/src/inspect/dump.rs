@@ -2,7 +2,7 @@
 
 use super::stacks::{Frame, Stack, Stacks};
 use crate::fiber::Backend;
-use crate::sched::roll::{self, Listing, Member, Seen};
+use crate::sched::snapshot::{self, Listing, Member, TaskSnapshot};
 use crate::sched::{Reason, Scheduler, State};
 use crate::sys::clock;
 use std::fmt;
@@ -24,8 +24,8 @@ pub struct Dump {
 
 impl Dump {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
-        let (roll, now) = (scheduler.roll(), clock::now());
-        let entries = roll.map(|seen| Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, seen });
+        let (snapshot, now) = (scheduler.snapshot(), clock::now());
+        let entries = snapshot.map(|seen| Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, seen });
         Self { runtime: scheduler.name.clone(), entries: entries.collect(), lacks_stacks: false }
     }
 
@@ -34,7 +34,7 @@ impl Dump {
         dump.lacks_stacks = scheduler.backend == Backend::Threads;
         for entry in dump.entries.iter_mut().filter(|entry| entry.state() == State::Waiting && !dump.lacks_stacks) {
             // It may be in another wait by now, and its line must go with its stack.
-            if let Some((stack, wait)) = stacks.take(&entry.seen.record) {
+            if let Some((stack, wait)) = stacks.take(&entry.seen.task) {
                 (entry.seen.wait, entry.stack) = (wait, Some(stack));
                 entry.waited = wait.map(|wait| clock::now() - wait.since);
             }
@@ -49,7 +49,7 @@ impl Dump {
 
     /// The same goroutines, with those that are alike together, in the order of each group's lowest id.
     pub fn groups(&self) -> Vec<Group<'_>> {
-        roll::group(&self.entries).into_iter().map(Group).collect()
+        snapshot::group(&self.entries).into_iter().map(Group).collect()
     }
 }
 
@@ -85,7 +85,7 @@ impl<'a> Group<'a> {
 /// One goroutine in a [`Dump`].
 #[derive(Clone)]
 pub struct Entry {
-    pub(crate) seen: Seen,
+    pub(crate) seen: TaskSnapshot,
     waited: Option<Duration>,
     stack: Option<Arc<Stack>>,
 }
@@ -96,23 +96,23 @@ impl RefUnwindSafe for Entry {}
 impl Entry {
     /// See [`Goroutine::id`](crate::Goroutine::id).
     pub fn id(&self) -> u64 {
-        self.seen.record.id()
+        self.seen.task.id()
     }
 
     /// See [`Goroutine::name`](crate::Goroutine::name).
     pub fn name(&self) -> Option<&str> {
-        self.seen.record.name()
+        self.seen.task.name()
     }
 
     /// Where in the source it was spawned.
     pub fn spawn_site(&self) -> &'static Location<'static> {
         // The main goroutine of a simulation has none, so that a replay's report is the same.
-        self.seen.record.site().unwrap_or(Location::caller())
+        self.seen.task.site().unwrap_or(Location::caller())
     }
 
     /// The id of the goroutine that spawned it, unless a plain thread did.
     pub fn parent(&self) -> Option<u64> {
-        self.seen.record.label().parent()
+        self.seen.task.label().parent()
     }
 
     /// What it was doing. Never [`State::Dead`].
@@ -145,7 +145,7 @@ impl Entry {
 }
 
 impl Member for Entry {
-    fn seen(&self) -> &Seen {
+    fn seen(&self) -> &TaskSnapshot {
         &self.seen
     }
 

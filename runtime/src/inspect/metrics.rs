@@ -1,7 +1,9 @@
 //! A runtime in numbers.
 
+use crate::sched::shared::Processor;
 use crate::sched::{Scheduler, State};
 use std::fmt;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// See [`Handle::metrics`](crate::Handle::metrics). Its text is one line of `name=value`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,22 +40,22 @@ pub struct Metrics {
 
 impl Metrics {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
-        let (stacks, stack_bytes) = scheduler.stacks();
+        let queued_on = |processor: &Processor| processor.queue.len() + usize::from(processor.queue.has_next());
         // Read first, and counted last, so that it is never the greater.
-        let retakes = scheduler.retakes();
+        let retakes = scheduler.stats.retakes.load(Acquire);
         Self {
             goroutines: scheduler.goroutines(),
-            threads: scheduler.threads(),
-            idle_procs: scheduler.idle_procs(),
-            queues: scheduler.queue_lengths(),
-            global_queue: scheduler.shared_queue_length(),
+            threads: scheduler.idle.threads(),
+            idle_procs: scheduler.idle.state().idle_processors(),
+            queues: scheduler.processors().take(scheduler.procs()).map(queued_on).collect(),
+            global_queue: scheduler.queues.len(),
             spawned: scheduler.spawned(),
-            steals: scheduler.steals(),
-            handoffs: scheduler.handoffs(),
+            steals: scheduler.sum(|processor| processor.steals.get()),
+            handoffs: scheduler.stats.handoffs.load(Relaxed),
             retakes,
-            parks: scheduler.parks(),
-            stacks,
-            stack_bytes,
+            parks: scheduler.sum(|processor| processor.parks.get()),
+            stacks: scheduler.fibers.count(),
+            stack_bytes: scheduler.fibers.bytes(),
         }
     }
 }
@@ -87,8 +89,8 @@ pub struct States {
 impl States {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
         let mut states = Self::default();
-        for record in scheduler.live() {
-            match record.state() {
+        for task in scheduler.live() {
+            match task.state() {
                 State::Idle => states.idle += 1,
                 State::Runnable => states.runnable += 1,
                 State::Running => states.running += 1,

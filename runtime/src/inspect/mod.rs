@@ -3,6 +3,7 @@
 
 mod dump;
 mod metrics;
+mod recorder;
 pub(crate) mod reporters;
 mod stacks;
 mod trace;

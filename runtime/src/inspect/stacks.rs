@@ -1,6 +1,6 @@
 //! Call stacks of parked goroutines, as their authors would recognise them.
 
-use crate::sched::{LastWait, Record};
+use crate::sched::{LastWait, Task};
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -86,7 +86,7 @@ impl Stacks {
     }
 
     /// The stack and the wait that it is in, if the goroutine is parked.
-    pub fn take(&mut self, goroutine: &Record) -> Option<(Arc<Stack>, Option<LastWait>)> {
+    pub fn take(&mut self, goroutine: &Task) -> Option<(Arc<Stack>, Option<LastWait>)> {
         self.addresses.clear();
         let wait = goroutine.walk(&mut self.addresses)?;
         if !self.known.contains_key(&self.addresses) {

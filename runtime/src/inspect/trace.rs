@@ -1,6 +1,6 @@
 //! A trace, from its start to its file.
 
-use super::trace_file;
+use super::{recorder, trace_file};
 use crate::sched::Scheduler;
 use crate::sys::time::Time;
 use crate::sys::{self, clock, invalid};
@@ -46,11 +46,11 @@ impl Trace {
             return Err(invalid("max_events is 0; it must be at least 1".into()));
         }
         let start = clock::now();
-        if !scheduler.start_trace(max_events) {
+        if !recorder::start(scheduler, max_events) {
             let message = format!("the runtime {:?} is being traced already", scheduler.name);
             return Err(io::Error::new(io::ErrorKind::ResourceBusy, message));
         }
-        let out = open().inspect_err(|_| _ = scheduler.stop_trace())?;
+        let out = open().inspect_err(|_| _ = recorder::stop(scheduler))?;
         Ok(Self { scheduler: scheduler.share(), start, out: Some(Box::new(out)) })
     }
 
@@ -69,7 +69,7 @@ impl Trace {
 
     fn finish(&mut self) -> Option<io::Result<Recorded>> {
         let mut out = BufWriter::new(self.out.take()?);
-        let (events, dropped) = self.scheduler.stop_trace();
+        let (events, dropped) = recorder::stop(&self.scheduler);
         let recorded = Recorded { events: events.len(), dropped };
         let written = crate::sched::blocking(|| {
             trace_file::write(&mut out, &self.scheduler, self.start, events, dropped).and_then(|()| out.flush())

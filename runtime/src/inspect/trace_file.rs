@@ -1,7 +1,7 @@
 //! A trace in Chrome's JSON format, which Perfetto opens. The runtime is a process there, and each track a thread.
 
+use super::recorder::{Event, Kind, Track};
 use crate::sched::Scheduler;
-use crate::sched::trace::{Event, Kind, Track};
 use crate::sys::time::Time;
 use json_escape::escape_str;
 use std::collections::BTreeSet;

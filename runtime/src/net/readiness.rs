@@ -102,7 +102,7 @@ impl Readiness {
 
 /// The waiter stays linked until it unlinks itself, and is passed over meanwhile.
 fn win_first(waiters: &Queue<()>) -> Option<Wakeup> {
-    waiters.records().find_map(|record| record.claim(Outcome::WOKEN))
+    waiters.tasks().find_map(|task| task.try_wake(Outcome::WOKEN))
 }
 
 impl Listener for Readiness {
@@ -132,7 +132,7 @@ impl Drop for Baton<'_> {
     fn drop(&mut self) {
         let next = win_first(&self.0.waiters.lock());
         if let Some(next) = next {
-            next.send();
+            next.ready();
         }
     }
 }

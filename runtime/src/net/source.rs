@@ -171,7 +171,7 @@ impl Source {
 }
 
 fn is_killed() -> bool {
-    current::goroutine().is_some_and(|me| me.waiter.is_killed())
+    current::goroutine().is_some_and(|me| me.wait_state.is_killed())
 }
 
 /// For a call that would wait. A goroutine that has been killed unwinds. One that cannot, because it is in a

@@ -2,7 +2,7 @@
 
 use super::members::Members;
 use crate::chan::{self, Receiver, Sender};
-use crate::sched::current::Shield;
+use crate::sched::NoKillGuard;
 use crate::task::{self, Goroutine, JoinError, JoinHandle};
 use slab::Slab;
 use std::fmt;
@@ -35,7 +35,7 @@ struct Notice(Sender<usize>, usize);
 impl Drop for Notice {
     fn drop(&mut self) {
         // A goroutine that returns with a kill pending must still send this.
-        let _shield = Shield::raise();
+        let _no_kill = NoKillGuard::new();
         _ = self.0.try_send(self.1);
     }
 }

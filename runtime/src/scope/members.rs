@@ -4,8 +4,8 @@
 //! nobody holds a handle to, and of its goroutine-locals. Its last access to the scope is to release the lock, and
 //! the owner takes that lock, or is woken afterwards, before it frees the scope.
 
-use crate::sched::current::{self, Shield};
-use crate::sched::{Birth, Outcome, Reason, Record, Refusal, Sequel, Shared, contain, promote};
+use crate::sched::{NoKillGuard, current};
+use crate::sched::{Outcome, Reason, RunResult, SpawnError, SpawnOptions, Task, TaskRef, catch_and_report, run_next};
 use crate::sys::spin_lock::SpinLock;
 use crate::task::body::{conclude, deliver};
 use crate::task::{Handle, JoinError, JoinHandle};
@@ -20,7 +20,7 @@ pub struct Members {
     runtime: Handle,
     roll: SpinLock<Roll>,
     /// The last to be spawned. Only a hint for the scheduler.
-    newest: AtomicPtr<Record>,
+    newest: AtomicPtr<Task>,
 }
 
 struct Roll {
@@ -34,7 +34,7 @@ struct Roll {
 
 /// Not a reference, because the scope may be freed while the member is still in the function that uses this. The
 /// address is that of the member before it.
-struct Membership(NonNull<Members>, *const Record);
+struct Membership(NonNull<Members>, *const Task);
 
 // SAFETY: `Members` is `Sync`, and the address is only compared.
 unsafe impl Send for Membership {}
@@ -50,13 +50,13 @@ impl Members {
     /// `wait` is called afterwards, and `self` and whatever `F` and `T` borrow last until it returns.
     pub unsafe fn spawn<F: FnOnce() -> T + Send, T: Send>(&self, site: &'static Location, f: F) -> JoinHandle<T> {
         self.roll.lock().count += 1;
-        let birth = Birth::new(site, body::<F, T>, None);
+        let options = SpawnOptions::new(site, body::<F, T>, None);
         // SAFETY: the body is for this pair, and is done with what is borrowed before it leaves.
         unsafe {
             let membership = Membership(self.into(), self.newest.load(Relaxed));
-            let (Ok(record) | Err(record)) = self.runtime.0.spawn(birth, (f, membership));
-            self.newest.store(std::ptr::from_ref::<Record>(&record).cast_mut(), Relaxed);
-            JoinHandle::new(record)
+            let (Ok(task) | Err(task)) = self.runtime.0.spawn(options, (f, membership));
+            self.newest.store(std::ptr::from_ref::<Task>(&task).cast_mut(), Relaxed);
+            JoinHandle::new(task)
         }
     }
 
@@ -70,8 +70,8 @@ impl Members {
     /// `on_kill` is then called. It may run destructors, whose panics must not end the wait.
     #[track_caller]
     pub fn wait(&self, on_kill: impl Fn()) {
-        let mut _shield = None;
-        promote(self.newest.load(Relaxed), 1);
+        let mut _no_kill = None;
+        run_next(self.newest.load(Relaxed), 1);
         loop {
             current::note_wait(Reason::Scope, Location::caller());
             let roll = self.roll.lock();
@@ -80,9 +80,9 @@ impl Members {
             }
             let entry = WaitEntry { lock: &self.roll, queue: |roll| &mut roll.owner };
             if entry.wait(roll, (), Timeout::NEVER) == Outcome::KILLED {
-                _shield = Some(Shield::raise());
+                _no_kill = Some(NoKillGuard::new());
                 self.kill();
-                contain(&on_kill);
+                catch_and_report(&on_kill);
             }
         }
     }
@@ -91,9 +91,9 @@ impl Members {
         let mut roll = self.roll.lock();
         roll.is_killed = true;
         // SAFETY: a listed goroutine holds a reference.
-        let running: Vec<_> = roll.running.records().map(|record| unsafe { Shared::acquire(record) }).collect();
+        let running: Vec<_> = roll.running.tasks().map(|task| unsafe { TaskRef::acquire(task) }).collect();
         drop(roll);
-        Record::kill_each(&running);
+        Task::kill_each(&running);
     }
 
     pub fn unseen_failure(&self) -> Option<String> {
@@ -102,29 +102,29 @@ impl Members {
 }
 
 /// # Safety
-/// The record's payload holds an `(F, Membership)`, which the caller may take.
-unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal>) -> Sequel {
+/// The task's payload holds an `(F, Membership)`, which the caller may take.
+unsafe fn body<F: FnOnce() -> T, T>(task: &Task, mut refusal: Option<SpawnError>) -> RunResult {
     // SAFETY: the caller's promise. The scope lasts until the count falls, and the node is unlinked before that.
     unsafe {
-        let (f, Membership(members, elder)) = record.payload.take::<(F, Membership)>();
+        let (f, Membership(members, elder)) = task.payload.take::<(F, Membership)>();
         let (lock, node) = (&members.as_ref().roll, Node::new(()));
         let mut roll = lock.lock();
-        roll.running.push(End::Back, record, &node);
+        roll.running.push(End::Back, task, &node);
         if roll.is_killed {
-            refusal = refusal.or(Some(Refusal::Killed));
+            refusal = refusal.or(Some(SpawnError::Killed));
         }
         drop(roll);
 
-        let result = conclude(record, refusal, || f);
+        let result = conclude(task, refusal, || f);
         if let Some(error) = result.as_ref().err().filter(|error| !error.is_killed()) {
             let failure = error.to_string();
             drop(error.take_policy());
-            lock.lock().failures.insert(record.id(), failure);
+            lock.lock().failures.insert(task.id(), failure);
         }
-        deliver(record, result);
+        deliver(task, result);
         // A body that is refused may be running on someone else's stack.
-        if current::goroutine().is_some_and(|me| std::ptr::eq(&*me, record)) {
-            current::perform_last_act();
+        if current::goroutine().is_some_and(|me| std::ptr::eq(&*me, task)) {
+            current::run_exit_hook();
         }
 
         let mut roll = lock.lock();
@@ -136,8 +136,8 @@ unsafe fn body<F: FnOnce() -> T, T>(record: &Record, mut refusal: Option<Refusal
         drop(owner);
         // The owner waits for that one too. A ring that holds only members keeps its order.
         if awaited > 0 {
-            promote(elder, awaited + 1);
+            run_next(elder, awaited + 1);
         }
     }
-    Sequel::End
+    RunResult::End
 }

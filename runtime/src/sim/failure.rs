@@ -1,7 +1,7 @@
 //! The report of a run that has failed.
 
 use crate::inspect::Dump;
-use crate::sched::roll::Listing;
+use crate::sched::snapshot::Listing;
 use crate::sched::{Act, Scheduler, Step};
 use crate::sys::time::Time;
 use std::fmt;
@@ -43,7 +43,7 @@ pub enum FailureKind {
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, message: String, seed: u64, start: Time, scheduler: &Scheduler) -> Self {
-        let simulation = scheduler.simulation.as_ref().expect("it is simulated");
+        let simulation = scheduler.simulation().expect("it is simulated");
         // Without the dump's own heading, since the runtime's name differs each time.
         let dump = match simulation.on_its_clock(|| Dump::of(scheduler)).goroutines() {
             [] => " none is left".into(),

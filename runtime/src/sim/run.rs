@@ -5,7 +5,7 @@ use super::failure::{Failure, FailureKind};
 use super::strategy::Strategy;
 use super::turn::Turn;
 use crate::fiber::StackSize;
-use crate::sched::{Birth, Candidate, Fault, Record, Scheduler, Shared, Stage};
+use crate::sched::{Candidate, Director, Fault, Scheduler, SpawnOptions, Task, TaskRef};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -37,7 +37,7 @@ pub struct Job {
 pub struct Progress {
     /// It is borrowed. Once it has been taken from here, only `main` can still be using it.
     pub program: Option<Program>,
-    pub main: Option<Shared>,
+    pub main: Option<TaskRef>,
     seed: u64,
     start: Time,
     pub failure: Option<Failure>,
@@ -50,11 +50,11 @@ impl Progress {
 }
 
 impl Job {
-    pub fn explore(&self, stage: &Stage, runs: u64) {
+    pub fn explore(&self, director: &Director, runs: u64) {
         for seed in (0..runs).map(|run| self.settings.first_seed.wrapping_add(run)) {
             self.await_turn();
-            let Some(main) = self.begin(stage, seed) else { return };
-            if let Err((kind, message)) = self.play(stage, main, Strategy::new(seed)) {
+            let Some(main) = self.begin(director, seed) else { return };
+            if let Err((kind, message)) = self.play(director, main, Strategy::new(seed)) {
                 return self.fail(kind, message);
             }
         }
@@ -73,56 +73,65 @@ impl Job {
         self.turn.lock().take();
     }
 
-    fn begin(&self, stage: &Stage, seed: u64) -> Option<JoinHandle<()>> {
+    fn begin(&self, director: &Director, seed: u64) -> Option<JoinHandle<()>> {
         let mut progress = self.progress.lock();
         let program = progress.program?;
         clock::begin_simulated_run();
-        (progress.seed, progress.start) = (seed, stage.reset());
+        (progress.seed, progress.start) = (seed, director.reset());
         // It has no site, so that a replay's report is the same to the letter.
-        let birth = Birth::new(Location::caller(), body::<Program, ()>, Some("main".into()));
+        let options = SpawnOptions::new(Location::caller(), body::<Program, ()>, Some("main".into()));
         // SAFETY: the body is for a `Program`, and the supervisor lends that until `progress.main` has ended.
         let (Ok(main) | Err(main)) = unsafe {
-            task::launch(stage.scheduler, Birth { site: None, stack_size: Some(StackSize::MAIN), ..birth }, program)
+            task::launch(
+                director.scheduler,
+                SpawnOptions { site: None, stack_size: Some(StackSize::MAIN), ..options },
+                program,
+            )
         };
         progress.main = Some(main.goroutine().0.clone());
         Some(main)
     }
 
-    fn play(&self, stage: &Stage, main: JoinHandle<()>, mut strategy: Strategy) -> Result<(), (FailureKind, String)> {
-        let check = || stage.simulation.fault().map_or(Ok(()), |fault| Err(describe(fault)));
+    fn play(
+        &self,
+        director: &Director,
+        main: JoinHandle<()>,
+        mut strategy: Strategy,
+    ) -> Result<(), (FailureKind, String)> {
+        let check = || director.simulation.fault().map_or(Ok(()), |fault| Err(describe(fault)));
         let limit = self.settings.step_limit;
         let (mut steps, mut second_half) = (0, None);
-        while self.step(stage, |ready| {
+        while self.step(director, |ready| {
             let (position, seed) = strategy.pick(ready);
             steps += 1;
             if steps > limit / 2 {
-                let (_, movers) = second_half.get_or_insert_with(|| (stage.simulation.now(), BTreeSet::new()));
+                let (_, movers) = second_half.get_or_insert_with(|| (director.simulation.now(), BTreeSet::new()));
                 movers.insert(ready[position].id());
             }
             (position, seed)
-        }) || stage.scheduler.unfinished() == 0 && end_idle_tasks(stage)
+        }) || director.scheduler.unfinished() == 0 && end_idle_tasks(director)
         {
             check()?;
             if let Some((since, movers)) = second_half.as_ref().filter(|_| steps > limit) {
                 let after = if main.is_finished() { ", though main has returned" } else { "" };
-                let standstill = describe_standstill(stage, *since, movers);
+                let standstill = describe_standstill(director, *since, movers);
                 return Err((
                     FailureKind::StepLimit,
                     format!("the run goes on after {limit} steps{after}{standstill}"),
                 ));
             }
         }
-        if stage.scheduler.is_killing() {
+        if director.scheduler.phase.is_killing() {
             // Later runs would pass without having started.
             return Err(describe(Fault::Uncontrolled("`Handle::stop`, which ends the runtime for good".into())));
-        } else if stage.scheduler.goroutines() == 0 {
+        } else if director.scheduler.goroutines() == 0 {
             // Only a shortage of memory or threads is left to keep it from starting.
             let refusal = main.join().err().filter(|error| !error.is_killed());
             return refusal.map_or(Ok(()), |error| Err((FailureKind::Panic, error.to_string())));
         }
         // In this order, since one that has ended since may have woken a goroutine.
-        if stage.has_outside_thread() {
-            stage.simulation.fail(Fault::Uncontrolled("an outside thread, which a goroutine has started".into()));
+        if director.has_outside_thread() {
+            director.simulation.fail(Fault::Uncontrolled("an outside thread, which a goroutine has started".into()));
         }
         check()?;
         Err(match main.is_finished() {
@@ -137,8 +146,8 @@ impl Job {
         })
     }
 
-    fn step(&self, stage: &Stage, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
-        stage.step(|ready| (pick(ready), self.steps.fetch_add(1, Relaxed)).0) || stage.pass_time()
+    fn step(&self, director: &Director, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
+        director.step(|ready| (pick(ready), self.steps.fetch_add(1, Relaxed)).0) || director.pass_time()
     }
 
     /// The first failure stays, and no run begins after it.
@@ -146,42 +155,45 @@ impl Job {
         let mut progress = self.progress.lock();
         if progress.program.take().is_some() {
             let failure = Failure::new(kind, message, progress.seed, progress.start, &self.scheduler);
-            self.scheduler.simulation.iter().for_each(|simulation| simulation.set_epitaph(failure.to_string()));
+            self.scheduler
+                .simulation()
+                .iter()
+                .for_each(|simulation| simulation.set_failure_report(failure.to_string()));
             progress.failure = Some(failure);
         }
     }
 
     /// Kills all goroutines, and takes steps until there are none or the job has taken `end` in all.
-    pub fn wind_up(&self, stage: &Stage, has_stalled: bool, end: u64) {
+    pub fn wind_up(&self, director: &Director, has_stalled: bool, end: u64) {
         let mut strategy = Strategy::new(0);
         let mut play_on = || {
             let end = end.min(self.steps.load(Relaxed) + ROUND);
-            (self.steps.load(Relaxed)..end).all(|_| self.step(stage, |ready| strategy.pick(ready)))
+            (self.steps.load(Relaxed)..end).all(|_| self.step(director, |ready| strategy.pick(ready)))
         };
         if has_stalled {
             // The one that is stuck may be waiting for a result, which a killed goroutine would never give.
             play_on();
         }
-        stage.scheduler.kill_all(|_| ());
+        director.scheduler.kill_all(|_| ());
         while play_on() && self.steps.load(Relaxed) < end {
             // Some may be polling, perhaps for a deadline, and never wait where a kill could reach them.
-            stage.insist(wait::unwind_if_killed);
-            stage.pass_time_until(stage.simulation.now() + Duration::from_secs(7 * 24 * 3600));
+            director.insist(wait::unwind_if_killed);
+            director.pass_time_until(director.simulation.now() + Duration::from_secs(7 * 24 * 3600));
         }
     }
 }
 
 /// Sliced tasks that are left idle are no leak, as at a shutdown. Returns whether there were any.
-fn end_idle_tasks(stage: &Stage) -> bool {
-    let idle = if stage.scheduler.goroutines() > 0 { stage.scheduler.live() } else { Vec::new() };
-    idle.iter().filter(|task| Record::kill(task)).count() > 0
+fn end_idle_tasks(director: &Director) -> bool {
+    let idle = if director.scheduler.goroutines() > 0 { director.scheduler.live() } else { Vec::new() };
+    idle.iter().filter(|task| Task::kill(task)).count() > 0
 }
 
 /// What has not moved in the second half of a run that is too long. While others go on, no deadlock is certain.
-fn describe_standstill(stage: &Stage, since: Time, movers: &BTreeSet<u64>) -> String {
+fn describe_standstill(director: &Director, since: Time, movers: &BTreeSet<u64>) -> String {
     const MOST_NAMED: usize = 8;
     let mut text = String::new();
-    let waiters = stage.scheduler.roll().filter(|seen| seen.wait.is_some()).map(|seen| seen.record.id());
+    let waiters = director.scheduler.snapshot().filter(|seen| seen.wait.is_some()).map(|seen| seen.task.id());
     let stuck = Vec::from_iter(waiters.filter(|id| !movers.contains(id)));
     if !stuck.is_empty() {
         let ids = Vec::from_iter(stuck.iter().take(MOST_NAMED).map(u64::to_string)).join(", ");
@@ -189,7 +201,7 @@ fn describe_standstill(stage: &Stage, since: Time, movers: &BTreeSet<u64>) -> St
             (if stuck.len() > 1 { "s" } else { "" }, if stuck.len() > MOST_NAMED { " and more" } else { "" });
         text += &format!("\nwaiting for half of those or longer, perhaps in a deadlock: goroutine{s} {ids}{more}");
     }
-    if since == stage.simulation.now() {
+    if since == director.simulation.now() {
         text += "\nthe clock stands still: it moves only when all wait, and a goroutine that polls never does";
     }
     text
@@ -205,7 +217,7 @@ pub fn describe(fault: Fault) -> (FailureKind, String) {
 /// No director is left, and the supervisor has closed the scheduler, so no goroutine is added.
 impl Drop for Job {
     fn drop(&mut self) {
-        _ = self.scheduler.direct(|stage| stage.strike());
+        _ = self.scheduler.direct(|director| director.dismantle());
         if self.scheduler.goroutines() > 0 {
             // They never run again, and still point to it.
             std::mem::forget(self.scheduler.clone());

@@ -5,7 +5,7 @@ use super::Explorer;
 use super::failure::Failure;
 use super::run::{Job, Progress, describe};
 use crate::fiber::StackSize;
-use crate::sched::{Fault, Scheduler, Stage};
+use crate::sched::{Director, Fault, Scheduler};
 use crate::sys::{self, sync::Mutex};
 use crate::task::panic_hook;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -31,7 +31,8 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
     let program = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(f) };
     let progress = Mutex::new(Progress::with(program));
     let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress, turn: Mutex::default() });
-    let first = direct(&job, move |job, stage| job.explore(stage, runs)).unwrap_or_else(|error| cannot_start(error));
+    let first =
+        direct(&job, move |job, director| job.explore(director, runs)).unwrap_or_else(|error| cannot_start(error));
     let oversee = || {
         let has_stalled = watch(&job, &first);
         let (failure, main) = {
@@ -41,7 +42,7 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
         };
         let Some(failure) = failure else { return Ok(()) };
         let mut directors = vec![first];
-        let has_ended = || main.as_ref().is_none_or(|main| main.life.is_done());
+        let has_ended = || main.as_ref().is_none_or(|main| main.has_ended());
         let (mut has_reported, mut attempts) = (false, 0);
         loop {
             clear_up(&job, &mut directors, has_stalled);
@@ -78,9 +79,11 @@ fn cannot_start(error: std::io::Error) -> ! {
 }
 
 /// The receiver disconnects when the director has finished.
-fn direct(job: &Arc<Job>, work: impl FnOnce(&Job, &Stage) + Send + 'static) -> std::io::Result<Receiver<()>> {
+fn direct(job: &Arc<Job>, work: impl FnOnce(&Job, &Director) + Send + 'static) -> std::io::Result<Receiver<()>> {
     let (own, (at_work, finished)) = (job.clone(), mpsc::channel::<()>());
-    job.scheduler.direct(move |stage| (without_unwinding(|| work(&own, &stage)), drop(at_work)).1).map(|()| finished)
+    job.scheduler
+        .direct(move |director| (without_unwinding(|| work(&own, &director)), drop(at_work)).1)
+        .map(|()| finished)
 }
 
 fn is_at_work(director: &Receiver<()>, after: Duration) -> bool {
@@ -103,7 +106,7 @@ fn watch(job: &Job, director: &Receiver<()>) -> bool {
         } else {
             continue;
         };
-        let simulation = job.scheduler.simulation.as_ref().expect("it is simulated");
+        let simulation = job.scheduler.simulation().expect("it is simulated");
         simulation.fail(Fault::Uncontrolled(what.into()));
         let (kind, message) = describe(simulation.fault().expect("just set"));
         job.fail(kind, message);
@@ -116,7 +119,7 @@ fn watch(job: &Job, director: &Receiver<()>) -> bool {
 fn clear_up(job: &Arc<Job>, directors: &mut Vec<Receiver<()>>, has_stalled: bool) {
     let (end, mut last) = (job.steps.load(Relaxed) + MOST_STEPS + STEPS_EACH * job.scheduler.goroutines() as u64, None);
     while job.scheduler.goroutines() > 0 && last.replace(job.steps.load(Relaxed)) != last {
-        directors.extend(direct(job, move |job, stage| job.wind_up(stage, has_stalled, end)));
+        directors.extend(direct(job, move |job, director| job.wind_up(director, has_stalled, end)));
         let mut steps = None;
         while steps.replace(job.steps.load(Relaxed)) != steps
             && directors.last().is_some_and(|newest| is_at_work(newest, LOOK))

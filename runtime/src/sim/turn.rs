@@ -3,8 +3,7 @@
 //! Tests that run in parallel may share a static mutex, channel or semaphore. If their runs overlapped, one would find
 //! the mutex held by a goroutine that it cannot schedule, and would report a deadlock in a correct test.
 
-use crate::sys::sync::Mutex;
-use std::sync::{Condvar, PoisonError};
+use crate::sys::kernel::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 /// For how long a simulation may go on starting runs before the next in line has its turn.
@@ -28,7 +27,9 @@ impl Turn {
         let mut tickets = TICKETS.lock();
         let own = tickets.issued;
         tickets.issued += 1;
-        drop(TURN_ENDED.wait_while(tickets, |tickets| tickets.serving != own).unwrap_or_else(PoisonError::into_inner));
+        while tickets.serving != own {
+            tickets = TURN_ENDED.wait(tickets);
+        }
         Self { start: Instant::now() }
     }
 

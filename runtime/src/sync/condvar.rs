@@ -1,7 +1,7 @@
 //! A condition variable.
 
 use super::mutex::MutexGuard;
-use crate::sched::current::Shield;
+use crate::sched::NoKillGuard;
 use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
 use crate::wait::queue::{End, Node, Queue, WaitEntry, WakeList};
@@ -109,9 +109,9 @@ impl Condvar {
                 wait.block(deadline)
             })
         };
-        let shield = Shield::raise();
+        let no_kill = NoKillGuard::new();
         mutex.lock(Timeout::NEVER);
-        drop(shield);
+        drop(no_kill);
         if outcome == Outcome::KILLED {
             wait::unwind();
         }

@@ -27,6 +27,7 @@ mod traffic;
 mod wait_group;
 mod waiters;
 
+use crate::sched::current::runner;
 pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use mutex::{Mutex, MutexGuard};

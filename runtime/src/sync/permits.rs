@@ -4,7 +4,7 @@
 //! the waiters' lock takes permits, and offers them to one waiter after another for as long as they suffice.
 
 use super::waiters::{Answer, Guard, Waiter, Waiters, Woken};
-use crate::sched::running;
+use crate::sched::worker;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicUsize, Ordering::*, back_off, const_fn, pause};
 use crate::wait::{self, Timeout};
@@ -58,7 +58,7 @@ impl Permits {
     /// Once one caller queues, all must, and each turn costs a wake-up. That is worth a short spin to avoid.
     fn spin(&self, count: usize) -> bool {
         let mut rounds = (0..6).take_while(|_| !self.is_queued());
-        running::is_spinning_worthwhile()
+        worker::is_spinning_worthwhile()
             && rounds.any(|round| {
                 pause(4 << round);
                 self.try_take(count)

@@ -20,7 +20,7 @@
 
 use super::traffic::{Pause, Traffic};
 use super::waiters::{Answer, Waiter, Waiters, Woken};
-use crate::sched::{current, running};
+use crate::sched::{current, worker};
 use crate::sys::biased_lock::BiasedLock;
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use crate::sys::sync::{AtomicBool, AtomicU8, Ordering::*, QUIET_STREAK, const_fn, fence};
@@ -83,7 +83,7 @@ impl RawMutex {
     #[inline]
     pub fn try_lock(&self) -> bool {
         // SAFETY: an M's seat goes with the M, and nothing switches or takes another biased lock under this one.
-        match unsafe { self.gate.by_bias(current::seat()) } {
+        match unsafe { self.gate.by_bias(current::bias_owner()) } {
             Some(gate) => self.take(gate),
             None => self.try_lock_without_bias(),
         }
@@ -92,7 +92,7 @@ impl RawMutex {
     #[inline(never)]
     fn try_lock_without_bias(&self) -> bool {
         // SAFETY: as in `try_lock`.
-        let Some(gate) = (unsafe { self.gate.try_lock(current::seat()) }) else { return false };
+        let Some(gate) = (unsafe { self.gate.try_lock(current::bias_owner()) }) else { return false };
         self.traffic.count();
         self.take(gate)
     }
@@ -100,7 +100,7 @@ impl RawMutex {
     /// Unlike `try_lock`, this fails only if the lock is held.
     fn lock_if_free(&self) -> bool {
         // SAFETY: as in `try_lock`.
-        self.take(unsafe { self.gate.lock(current::seat(), |_| ()) })
+        self.take(unsafe { self.gate.lock(current::bias_owner(), |_| ()) })
     }
 
     pub fn is_locked(&self) -> bool {
@@ -179,7 +179,7 @@ impl RawMutex {
     /// Waits a moment for the lock without parking. Unlike Go, it does so even when the P has other work: that is often
     /// another waiter, and joining the queue costs the holder more cache misses than a spin does.
     fn spin(&self) -> bool {
-        running::others_may_run()
+        worker::others_may_run()
             && (0..SPINS).take_while(|_| self.flags.load(Relaxed) & STARVING == 0).any(|round| {
                 if self.traffic.pause(round, || self.gate.is_biased()) == Pause::LongTurn {
                     // So long a turn has paid for revoking its bias.

@@ -138,7 +138,7 @@ impl<D> Woken<D> {
 impl<D> Drop for Woken<D> {
     fn drop(&mut self) {
         while let Some(watcher) = self.watchers.pop() {
-            watcher.send();
+            watcher.ready();
         }
     }
 }
@@ -285,7 +285,7 @@ pub struct Waiter<'a, D> {
 
 impl<'a, D> Waiter<'a, D> {
     pub fn new(lock: &'a SpinLock<Waiters<D>>, data: D, limit: Timeout) -> Self {
-        let class = Class { runner: current::runner(), priority: current::priority() };
+        let class = Class { runner: super::runner(), priority: current::priority() };
         let (arrival, passes, losses, is_watching, offer) = Default::default();
         Self { lock, node: Node::new(Request { data, class, arrival, passes, losses, is_watching, offer }), limit }
     }

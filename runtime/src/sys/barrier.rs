@@ -8,6 +8,7 @@
 //! A `light` and a `heavy` order as two `SeqCst` fences do. A `light` orders nothing against any other fence.
 //! Where `membarrier` is missing, both are `SeqCst` fences.
 
+use super::kernel;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence, fence};
 
@@ -16,7 +17,7 @@ static ASYMMETRIC: AtomicBool = AtomicBool::new(false);
 
 pub fn prepare() {
     static REGISTER: Once = Once::new();
-    REGISTER.call_once(|| ASYMMETRIC.store(membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed));
+    REGISTER.call_once(|| ASYMMETRIC.store(kernel::register_membarrier().is_ok(), Relaxed));
 }
 
 #[inline(always)]
@@ -40,26 +41,11 @@ pub fn heavy() {
     fence(SeqCst);
     if ASYMMETRIC.load(Relaxed) {
         // The kernel allocates a mask of processors for the call, which can fail for a moment.
-        while !membarrier(PRIVATE_EXPEDITED) {
-            let error = std::io::Error::last_os_error();
+        while let Err(error) = kernel::membarrier() {
             if error.kind() != std::io::ErrorKind::OutOfMemory {
                 super::fatal(format_args!("membarrier worked at start-up and now fails: {error}"));
             }
         }
         fence(SeqCst);
     }
-}
-
-const PRIVATE_EXPEDITED: i32 = 1 << 3;
-const REGISTER_PRIVATE_EXPEDITED: i32 = 1 << 4;
-
-#[cfg(target_os = "linux")]
-fn membarrier(command: i32) -> bool {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn membarrier(_: i32) -> bool {
-    false
 }

@@ -19,8 +19,8 @@
 //! therefore sound, but it can deadlock, and a debug build panics at it.
 
 use super::spin_lock::{SpinGuard, SpinLock};
-use crate::sys::barrier;
-use crate::sys::sync::{AtomicBool, AtomicPtr, CachePadded, Ordering::*, Patience, QUIET_STREAK, UnsafeCell, const_fn};
+use crate::sys::sync::{AtomicBool, AtomicPtr, Backoff, CachePadded, Ordering::*, QUIET_STREAK, UnsafeCell, const_fn};
+use crate::sys::{barrier, kernel};
 use std::ptr::{self, null_mut};
 use std::time::Duration;
 
@@ -34,6 +34,31 @@ pub struct BiasOwner {
     /// Whether it holds a lock, with or without the bias.
     #[cfg(debug_assertions)]
     is_inside: std::sync::atomic::AtomicBool,
+}
+
+/// Owners whose handles have been dropped.
+static UNUSED_OWNERS: kernel::Mutex<Vec<&'static BiasOwner>> = kernel::Mutex::new(Vec::new());
+
+/// Keeps an owner from being given to anyone else.
+pub struct OwnerHandle(&'static BiasOwner);
+
+impl OwnerHandle {
+    #[inline(always)]
+    pub fn get(&self) -> &'static BiasOwner {
+        self.0
+    }
+}
+
+impl Default for OwnerHandle {
+    fn default() -> Self {
+        Self(UNUSED_OWNERS.lock().pop().unwrap_or_else(|| Box::leak(Box::default())))
+    }
+}
+
+impl Drop for OwnerHandle {
+    fn drop(&mut self) {
+        UNUSED_OWNERS.lock().push(self.0);
+    }
 }
 
 #[repr(C)]
@@ -141,9 +166,9 @@ impl<T> BiasedLock<T> {
         if let Some(former) = unsafe { self.bias.load(Relaxed).as_ref() } {
             self.bias.store(null_mut(), Relaxed);
             barrier::heavy();
-            let mut patience = Patience::default();
+            let mut backoff = Backoff::default();
             while former.is_busy.load(Acquire) {
-                patience.wait();
+                backoff.wait();
             }
             streak.length = LONGEST_STREAK.min(2 * streak.length);
         } else if let Some(owner) = owner {

@@ -1,15 +1,12 @@
-//! The clock's seam: the scheduler and every wait read the time, and sleep on it, only here. A simulation's threads and
-//! fibers [`follow`] its clock in place of the real one.
+//! The clock's seam: the scheduler and every wait read the time only here. A simulation's threads and fibers
+//! [`follow`] its clock in place of the real one.
 
-use super::sync::pause;
 use super::time::Time;
 use std::cell::Cell;
 use std::ptr::null;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
-
-pub use crossbeam_utils::sync::Unparker;
+use std::time::Instant;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -66,76 +63,4 @@ pub fn real_now() -> Time {
 #[inline]
 pub fn from_instant(instant: Instant) -> Time {
     Time(0) + instant.saturating_duration_since(*START)
-}
-
-/// Blocks the thread until it is unparked or `deadline` comes, or for no reason. Returns `false`, without blocking,
-/// once the deadline has passed.
-pub fn park_until(deadline: Time) -> bool {
-    block_until(deadline, std::thread::park, std::thread::park_timeout)
-}
-
-fn block_until(deadline: Time, for_ever: impl FnOnce(), at_most: impl FnOnce(Duration)) -> bool {
-    if deadline == Time::NEVER {
-        for_ever();
-        return true;
-    }
-    let left = deadline - now();
-    if !left.is_zero() {
-        at_most(left);
-    }
-    !left.is_zero()
-}
-
-/// For threads that are not ours. Their own token is their code's to use, and std's handle to one is gone before the
-/// last of its destructors has run.
-pub struct Parker {
-    parker: crossbeam_utils::sync::Parker,
-    spin: Cell<Spin>,
-}
-
-impl Parker {
-    pub fn for_this_thread() -> Self {
-        Self { parker: crossbeam_utils::sync::Parker::new(), spin: Cell::default() }
-    }
-
-    pub fn unparker(&self) -> Unparker {
-        self.parker.unparker().clone()
-    }
-
-    /// Waits for `done` for a moment, without sleeping. Yielding lets the other side run if it shares this processor.
-    pub fn poll(&self, done: impl Fn() -> bool) -> bool {
-        if (0..64).any(|_| (pause(1), done()).1) {
-            return true;
-        }
-        let end = real_now() + self.spin.get().0;
-        std::iter::repeat_with(std::thread::yield_now).find(|()| done() || real_now() >= end);
-        done()
-    }
-
-    /// As [`park_until`].
-    pub fn park_until(&self, deadline: Time) -> bool {
-        let start = now();
-        let has_blocked = block_until(deadline, || self.parker.park(), |timeout| self.parker.park_timeout(timeout));
-        // A short timeout says nothing of how soon events come.
-        let slept = if now() < deadline { now() - start } else { Duration::MAX };
-        self.spin.set(self.spin.get().after(slept));
-        has_blocked
-    }
-}
-
-/// How long to spin before sleeping: up to about what a sleep and its wake-up cost. Two threads that wake each other
-/// and spin for less than that never get out of sleeping; one whose waits are long should not spin at all.
-#[derive(Clone, Copy)]
-pub struct Spin(pub Duration);
-
-impl Default for Spin {
-    fn default() -> Self {
-        Self(Duration::from_micros(64))
-    }
-}
-
-impl Spin {
-    pub fn after(self, slept: Duration) -> Self {
-        if slept < 2 * Self::default().0 { Self::default() } else { Self(Duration::from_micros(2).max(self.0 / 2)) }
-    }
 }

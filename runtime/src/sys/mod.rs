@@ -3,6 +3,7 @@
 //! A protocol reaches atomics, locks, threads, fences and the clock only through this room. The models compile the
 //! protocol's own source file against a `sys` that is built on loom.
 
+pub mod arena;
 pub mod bare_thread;
 pub mod barrier;
 pub mod biased_lock;
@@ -12,9 +13,12 @@ pub mod clock;
 pub mod env;
 mod fault;
 pub mod fork;
+pub mod kernel;
 pub mod late_local;
 pub mod library;
 pub mod os_thread;
+pub mod parker;
+pub mod parking;
 pub mod poller;
 mod random;
 pub mod slabs;

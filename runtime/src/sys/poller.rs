@@ -2,7 +2,7 @@
 
 use super::clock;
 use super::time::Time;
-use mio::{Events, Interest, Poll, Registry, Token, Waker};
+use mio::{Interest, Poll, Registry, Token, Waker};
 use std::io;
 use std::time::Duration;
 
@@ -25,13 +25,13 @@ pub struct Selector {
 /// The half that waits.
 pub struct Inbox {
     poll: Poll,
-    events: Events,
+    events: waiting::Events,
 }
 
 pub fn open() -> io::Result<(Selector, Inbox)> {
     let poll = Poll::new()?;
     let selector = Selector { registry: poll.registry().try_clone()?, waker: Waker::new(poll.registry(), INTERRUPT)? };
-    Ok((selector, Inbox { poll, events: Events::with_capacity(256) }))
+    Ok((selector, Inbox { poll, events: waiting::Events::with_capacity(256) }))
 }
 
 impl Selector {
@@ -65,39 +65,84 @@ impl Inbox {
         let timeout = match deadline {
             Time::NEVER => None,
             Time(0) => Some(Duration::ZERO),
-            _ => Some(self.approach(deadline - clock::now())),
+            _ => Some(deadline - clock::now()),
         };
-        match self.poll.poll(&mut self.events, timeout) {
+        match waiting::wait(&mut self.poll, &mut self.events, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                 super::fatal(format_args!("cannot poll (has the poller's descriptor been closed?): {error}"))
             }
-            _ => {}
+            _ => self.events.iter().map(waiting::decode).filter(|&(token, _)| Token(token) != INTERRUPT),
         }
-        self.events.iter().filter(|event| event.token() != INTERRUPT).map(|event| {
-            let is_irregular = event.is_read_closed() || event.is_error() || event.is_priority();
-            let is_writable = event.is_writable() || event.is_write_closed() || event.is_error();
-            (event.token().0, Event { is_readable: event.is_readable() || is_irregular, is_writable, is_irregular })
-        })
+    }
+}
+
+/// On Linux the wait goes straight to the kernel, as those of `kernel` do.
+#[cfg(target_os = "linux")]
+mod waiting {
+    use super::{Duration, Event, Poll, io};
+    use crate::sys::kernel;
+    use rustix::event::{PollFd, PollFlags, Timespec, epoll};
+    use std::os::fd::AsFd;
+
+    pub struct Events(Vec<epoll::Event>);
+
+    // SAFETY: an event's data may be a pointer in general, but here it is always a number.
+    unsafe impl Send for Events {}
+
+    impl Events {
+        pub fn with_capacity(capacity: usize) -> Self {
+            Self(Vec::with_capacity(capacity))
+        }
+
+        pub fn iter(&self) -> impl Iterator<Item = &epoll::Event> {
+            self.0.iter()
+        }
     }
 
     /// `epoll_wait` counts in milliseconds, and oversleeps by up to a two-hundredth. So it is asked to end early, and
     /// the last stretch is a `ppoll` of the poller itself.
-    #[cfg(target_os = "linux")]
-    fn approach(&self, left: Duration) -> Duration {
-        use std::os::fd::AsRawFd;
-        let whole = Duration::from_millis((left - left / 128).as_millis() as u64);
-        if left >= Duration::from_millis(2) {
-            return whole;
-        }
-        let mut own = libc::pollfd { fd: self.poll.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        let timeout = libc::timespec { tv_sec: 0, tv_nsec: left.subsec_nanos() as _ };
-        // SAFETY: both pointers are to locals, and there is one `pollfd`.
-        unsafe { libc::ppoll(&mut own, 1, &timeout, std::ptr::null()) };
-        Duration::ZERO
+    pub fn wait(poll: &mut Poll, Events(events): &mut Events, timeout: Option<Duration>) -> io::Result<()> {
+        const LONGEST: Duration = Duration::from_secs(24 * 3600);
+        let descriptor = poll.registry().as_fd();
+        let to_timespec = |duration: Duration| Timespec::try_from(duration).expect("it is a day at most");
+        events.clear();
+        let whole_milliseconds = match timeout.map(|left| left.min(LONGEST)) {
+            Some(left) if left >= Duration::from_millis(2) => {
+                Some(Duration::from_millis((left - left / 128).as_millis() as u64))
+            }
+            Some(left) if !left.is_zero() => {
+                let mut own = [PollFd::new(&descriptor, PollFlags::IN)];
+                _ = kernel::with_precise_timers(left, || rustix::event::poll(&mut own, Some(&to_timespec(left))));
+                Some(Duration::ZERO)
+            }
+            zero_or_none => zero_or_none,
+        };
+        epoll::wait(descriptor, rustix::buffer::spare_capacity(events), whole_milliseconds.map(to_timespec).as_ref())?;
+        Ok(())
     }
 
-    #[cfg(not(target_os = "linux"))]
-    fn approach(&self, left: Duration) -> Duration {
-        left
+    pub fn decode(event: &epoll::Event) -> (usize, Event) {
+        use epoll::EventFlags as Is;
+        let epoll::Event { flags, data, .. } = *event;
+        let is_irregular = flags.intersects(Is::HUP | Is::RDHUP | Is::ERR | Is::PRI);
+        let is_writable = flags.intersects(Is::OUT | Is::HUP | Is::ERR);
+        (data.u64() as usize, Event { is_readable: flags.contains(Is::IN) || is_irregular, is_writable, is_irregular })
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod waiting {
+    use super::{Duration, Event, Poll, io};
+
+    pub use mio::Events;
+
+    pub fn wait(poll: &mut Poll, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
+        poll.poll(events, timeout)
+    }
+
+    pub fn decode(event: &mio::event::Event) -> (usize, Event) {
+        let is_irregular = event.is_read_closed() || event.is_error() || event.is_priority();
+        let is_writable = event.is_writable() || event.is_write_closed() || event.is_error();
+        (event.token().0, Event { is_readable: event.is_readable() || is_irregular, is_writable, is_irregular })
     }
 }

@@ -2,7 +2,9 @@
 //! half the cost of a futex lock. Nothing that waits, and no user code, may run under it.
 
 use crate::sys::clock;
-use crate::sys::sync::{AtomicBool, Ordering::*, Patience, UnsafeCell, back_off, const_fn};
+#[cfg(debug_assertions)]
+use crate::sys::parking::{LOCK, NoPark};
+use crate::sys::sync::{AtomicBool, Backoff, Ordering::*, UnsafeCell, back_off, const_fn};
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
@@ -44,7 +46,7 @@ impl<T> SpinLock<T> {
 
     #[cold]
     fn contend(&self, note: fn(Duration)) -> SpinGuard<'_, T> {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         let start = clock::now();
         back_off(16);
         loop {
@@ -52,7 +54,7 @@ impl<T> SpinLock<T> {
                 note(clock::now() - start);
                 return guard;
             }
-            patience.wait();
+            backoff.wait();
         }
     }
 }
@@ -60,6 +62,8 @@ impl<T> SpinLock<T> {
 pub struct SpinGuard<'a, T> {
     held: &'a AtomicBool,
     value: &'a UnsafeCell<T>,
+    #[cfg(debug_assertions)]
+    no_park: NoPark<LOCK>,
     #[cfg(debug_assertions)]
     raised: Option<&'a std::sync::atomic::AtomicBool>,
 }
@@ -72,6 +76,8 @@ impl<'a, T> SpinGuard<'a, T> {
         Self {
             held,
             value,
+            #[cfg(debug_assertions)]
+            no_park: NoPark::new(),
             #[cfg(debug_assertions)]
             raised: None,
         }
@@ -87,7 +93,11 @@ impl<'a, T> SpinGuard<'a, T> {
     /// Keeps the lock, which clearing the flag will release.
     #[inline(always)]
     pub(super) fn into_flag(self) -> &'a AtomicBool {
-        std::mem::ManuallyDrop::new(self).held
+        let this = std::mem::ManuallyDrop::new(self);
+        #[cfg(debug_assertions)]
+        // SAFETY: the field is read once, and the guard is never dropped.
+        drop(unsafe { std::ptr::read(&this.no_park) });
+        this.held
     }
 }
 

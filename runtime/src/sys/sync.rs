@@ -5,14 +5,15 @@ pub use crossbeam_utils::CachePadded;
 pub use std::sync::atomic::Ordering;
 #[cfg(not(gmp_chaos))]
 pub use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
-pub use std::sync::{Arc, MutexGuard, OnceLock};
-pub use std::thread::{Thread, current as current_thread};
+pub use std::sync::{Arc, OnceLock};
+/// Declares a variable that each fiber and each thread has a copy of.
+pub use std::thread_local as fiber_local;
 
 #[cfg(gmp_chaos)]
 pub use super::chaos::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
-use super::{clock, time::Time};
+use super::parking::Locked;
+use super::{clock, fork, kernel, time::Time};
 use std::cell::Cell;
-use std::sync::{PoisonError, TryLockError};
 use std::time::Duration;
 
 /// Slots in a P's ring. A power of two.
@@ -20,6 +21,9 @@ pub const RING_SLOTS: usize = 256;
 
 /// How many uncontended unlocks of a mutex pay for one heavy barrier. A biased lock's streaks follow from it.
 pub const QUIET_STREAK: u32 = 8192;
+
+/// Whether a lock's waiter spins before it parks. On loom that would only repeat the attempt that came before.
+pub const LOCKS_SPIN: bool = true;
 
 /// Declares a constructor `const`, which it cannot be on loom's types.
 macro_rules! const_fn {
@@ -29,32 +33,31 @@ macro_rules! const_fn {
 }
 pub(crate) use const_fn;
 
-/// A mutex for the runtime's slow paths. No user code can leave its value half changed, so poison would mean nothing.
+/// A mutex for the runtime's slow paths. It blocks the thread, so its holder must not park.
 #[derive(Default)]
-pub struct Mutex<T>(std::sync::Mutex<T>);
+pub struct Mutex<T>(kernel::Mutex<T>);
 
 impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
-        Self(std::sync::Mutex::new(value))
+        Self(kernel::Mutex::new(value))
     }
 
     #[cfg_attr(gmp_chaos, track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         #[cfg(gmp_chaos)]
         super::chaos::race_point();
-        if super::fork::is_child() && matches!(self.0.try_lock(), Err(std::sync::TryLockError::WouldBlock)) {
-            super::fork::expect_other_thread();
-        }
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.try_lock().unwrap_or_else(|| {
+            fork::expect_other_thread();
+            MutexGuard::new(self.0.lock())
+        })
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            other => other.ok(),
-        }
+        self.0.try_lock().map(MutexGuard::new)
     }
 }
+
+pub type MutexGuard<'a, T> = Locked<kernel::MutexGuard<'a, T>>;
 
 /// An `UnsafeCell` whose accesses loom can see.
 #[derive(Default)]
@@ -76,9 +79,9 @@ impl<T> UnsafeCell<T> {
 /// That thread may have been descheduled, even in favour of this one, so spinning turns into yielding and then into
 /// sleeping, which lets a thread of any priority through.
 #[derive(Default)]
-pub struct Patience(u32);
+pub struct Backoff(u32);
 
-impl Patience {
+impl Backoff {
     const SPINS: u32 = 8;
     const YIELDS: u32 = Self::SPINS + 16;
 
@@ -86,8 +89,11 @@ impl Patience {
     pub fn wait(&mut self) {
         match self.0 {
             step @ ..Self::SPINS => pause(1 << step),
-            Self::SPINS..Self::YIELDS => std::thread::yield_now(),
-            _ => (super::fork::expect_other_thread(), std::thread::sleep(Duration::from_micros(50))).1,
+            Self::SPINS..Self::YIELDS => kernel::yield_now(),
+            _ => {
+                fork::expect_other_thread();
+                kernel::sleep(Duration::from_micros(50));
+            }
         }
         self.0 = self.0.saturating_add(1);
     }

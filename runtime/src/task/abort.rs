@@ -11,7 +11,7 @@
 use super::error::JoinError;
 use super::panic_policy::PanicPolicy;
 use super::uncaught::{self, Panic};
-use crate::sched::Record;
+use crate::sched::Task;
 use crate::sys::{self, sync::Mutex};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -35,16 +35,17 @@ pub fn is_policy() -> bool {
 /// Calls `f`, and aborts at once if a panic is about to leave it and the goroutine has no handle.
 ///
 /// # Safety
-/// `record` is the calling goroutine's. If `f` unwinds, the caller goes on to `deliver` an error.
-pub unsafe fn unless_joinable<T>(record: &Record, f: impl FnOnce() -> T) -> T {
+/// `task` is the calling goroutine's. If `f` unwinds, the caller goes on to `deliver` an error.
+pub unsafe fn unless_joinable<T>(task: &Task, f: impl FnOnce() -> T) -> T {
     let on_panic = |panic: Panic| {
         // A kill unwinds in the same way, and must run the destructors.
-        if record.waiter.is_killed() {
+        if task.wait_state.is_killed() {
             return;
         }
-        UNWINDING.lock().insert(record.id());
-        if !record.life.seal() {
-            panic.stop(|payload| abort(JoinError::unwound(record, payload)));
+        UNWINDING.lock().insert(task.id());
+        // SAFETY: the caller is the goroutine, which alone may seal.
+        if !unsafe { task.join_state() }.seal() {
+            panic.stop(|payload| abort(JoinError::unwound(task, payload)));
         }
     };
     let (mut f, mut value) = (Some(f), None);
@@ -54,17 +55,17 @@ pub unsafe fn unless_joinable<T>(record: &Record, f: impl FnOnce() -> T) -> T {
 
 /// The goroutine has stored its error.
 #[cold]
-pub(super) fn note_delivered(record: &Record) {
+pub(super) fn note_delivered(task: &Task) {
     if IS_IN_USE.load(Relaxed) {
-        UNWINDING.lock().remove(&record.id());
+        UNWINDING.lock().remove(&task.id());
     }
 }
 
 /// For the drop of a handle that has found the result sealed. If this returns, the result is stored.
 #[inline]
-pub(super) fn if_unwinding(record: &Record) {
-    if IS_IN_USE.load(Relaxed) && UNWINDING.lock().contains(&record.id()) {
-        abort(format_args!("{record} panicked"));
+pub(super) fn if_unwinding(task: &Task) {
+    if IS_IN_USE.load(Relaxed) && UNWINDING.lock().contains(&task.id()) {
+        abort(format_args!("{task} panicked"));
     }
 }
 

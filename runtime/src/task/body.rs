@@ -2,45 +2,45 @@
 
 use super::abort;
 use super::error::JoinError;
-use crate::sched::{Payload, Record, Refusal, Sequel, contain};
+use crate::sched::{Payload, RunResult, SpawnError, Task, catch_and_report};
 use std::mem::needs_drop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// # Safety
-/// The record's payload holds an `F`, which the caller may take.
-pub unsafe fn body<F: FnOnce() -> T, T>(record: &Record, refusal: Option<Refusal>) -> Sequel {
+/// The task's payload holds an `F`, which the caller may take.
+pub unsafe fn body<F: FnOnce() -> T, T>(task: &Task, refusal: Option<SpawnError>) -> RunResult {
     // SAFETY: the caller's promise. It is taken inside, so that a large one is not copied from frame to frame.
-    let closure = || unsafe { record.payload.take::<F>() };
+    let closure = || unsafe { task.payload.take::<F>() };
     if refusal.is_none() && abort::is_policy() {
-        // SAFETY: this is the record's body, and the closure empties the payload.
-        return unsafe { run_or_abort(record, closure) };
+        // SAFETY: this is the task's body, and the closure empties the payload.
+        return unsafe { run_or_abort(task, closure) };
     }
-    // SAFETY: this is the record's body, and `conclude` has emptied the payload.
-    unsafe { deliver(record, conclude(record, refusal, closure)) }
+    // SAFETY: this is the task's body, and `conclude` has emptied the payload.
+    unsafe { deliver(task, conclude(task, refusal, closure)) }
 }
 
 /// The rest of [`body`] under [`PanicPolicy::Abort`](crate::PanicPolicy::Abort).
 ///
 /// # Safety
-/// The caller is the record's body, on the goroutine itself, and `closure` empties the payload.
+/// The caller is the task's body, on the goroutine itself, and `closure` empties the payload.
 #[inline(never)]
-unsafe fn run_or_abort<F: FnOnce() -> T, T>(record: &Record, closure: impl FnOnce() -> F) -> Sequel {
+unsafe fn run_or_abort<F: FnOnce() -> T, T>(task: &Task, closure: impl FnOnce() -> F) -> RunResult {
     // SAFETY: the caller's promises, and `conclude` turns an unwinding into the error that is delivered.
-    unsafe { deliver(record, conclude(record, None, || || abort::unless_joinable(record, || closure()()))) }
+    unsafe { deliver(task, conclude(task, None, || || abort::unless_joinable(task, || closure()()))) }
 }
 
 /// Runs or drops the closure that `closure` gives.
 #[inline]
 pub fn conclude<F: FnOnce() -> T, T>(
-    record: &Record,
-    refusal: Option<Refusal>,
+    task: &Task,
+    refusal: Option<SpawnError>,
     closure: impl FnOnce() -> F,
 ) -> Result<T, JoinError> {
     match refusal {
-        None => catch_unwind(AssertUnwindSafe(|| closure()())).map_err(|payload| JoinError::unwound(record, payload)),
+        None => catch_unwind(AssertUnwindSafe(|| closure()())).map_err(|payload| JoinError::unwound(task, payload)),
         Some(refusal) => {
-            contain(|| drop(closure()));
-            Err(JoinError::refused(record, refusal))
+            catch_and_report(|| drop(closure()));
+            Err(JoinError::refused(task, refusal))
         }
     }
 }
@@ -48,20 +48,20 @@ pub fn conclude<F: FnOnce() -> T, T>(
 /// Leaves the result for the join handle, or drops it if there is none.
 ///
 /// # Safety
-/// The caller is the record's body, and has emptied the payload.
+/// The caller is the task's body, and has emptied the payload.
 #[inline]
-pub unsafe fn deliver<T>(record: &Record, result: Result<T, JoinError>) -> Sequel {
+pub unsafe fn deliver<T>(task: &Task, result: Result<T, JoinError>) -> RunResult {
     let is_ok = result.is_ok();
     let is_inert = is_ok && const { !needs_drop::<T>() && Payload::fits::<Result<T, JoinError>>() };
     // SAFETY: the handle does not touch the payload before it is sealed or the goroutine has ended.
     unsafe {
-        record.payload.put(Payload::pack(result));
+        task.payload.put(Payload::pack(result));
         if !is_ok {
-            abort::note_delivered(record);
+            abort::note_delivered(task);
         }
-        if !is_inert && !record.life.seal() {
-            contain(|| JoinError::discard::<T>(record.payload.take()));
+        if !is_inert && !task.join_state().seal() {
+            catch_and_report(|| JoinError::discard::<T>(task.payload.take()));
         }
     }
-    Sequel::End
+    RunResult::End
 }

@@ -5,7 +5,7 @@ use super::join::JoinHandle;
 use super::runtime::{self, Handle};
 use super::spawn::launch;
 use crate::fiber::StackSize;
-use crate::sched::{Birth, Body, Priority, Scheduler, Start};
+use crate::sched::{Body, Placement, Priority, Scheduler, SpawnOptions};
 use std::io;
 use std::panic::Location;
 
@@ -118,7 +118,7 @@ impl Builder {
         T: Send + 'static,
     {
         // SAFETY: the body is for an `F`, and nothing is borrowed.
-        unsafe { self.launch(scheduler, site, body::<F, T>, Start::Queued, f) }
+        unsafe { self.launch(scheduler, site, body::<F, T>, Placement::Queued, f) }
     }
 
     /// # Safety
@@ -128,15 +128,18 @@ impl Builder {
         scheduler: &Scheduler,
         site: &'static Location,
         body: Body,
-        start: Start,
+        placement: Placement,
         f: F,
     ) -> io::Result<JoinHandle<T>> {
         let stack_size = self.stack_size.map(StackSize::at_least).transpose()?;
-        stack_size.map_or(Ok(()), |size| scheduler.try_stack_size(size))?;
-        let reservation = self.worker.map(|worker| scheduler.reserve(worker)).transpose()?;
-        let start = reservation.as_ref().map_or(start, Start::Pinned);
-        let birth = Birth { stack_size, priority: self.priority, start, ..Birth::new(site, body, self.name) };
+        stack_size.map_or(Ok(()), |size| scheduler.fibers.try_size(size))?;
+        let reserve =
+            |worker| scheduler.refuse_if_simulated("a pinned goroutine").and_then(|()| scheduler.reserve(worker));
+        let reservation = self.worker.map(reserve).transpose()?;
+        let placement = reservation.as_ref().map_or(placement, |reservation| Placement::In(reservation));
+        let options =
+            SpawnOptions { stack_size, priority: self.priority, placement, ..SpawnOptions::new(site, body, self.name) };
         // SAFETY: the caller's promises.
-        unsafe { launch(scheduler, birth, f) }.map_err(|refused| refused.refusal().into_refusal())
+        unsafe { launch(scheduler, options, f) }.map_err(|refused| refused.refusal().into_refusal())
     }
 }

@@ -1,7 +1,7 @@
 //! The report of a deadlock.
 
 use super::goroutine::Goroutine;
-use crate::sched::roll::{Listing, Seen};
+use crate::sched::snapshot::{Listing, TaskSnapshot};
 use crate::sched::{DEADLOCK_HEADING, Reason};
 use std::fmt;
 use std::panic::Location;
@@ -9,7 +9,7 @@ use std::panic::Location;
 /// Every goroutine of a runtime waits, and nothing can wake any. See [`Handle::try_run`](crate::Handle::try_run).
 #[derive(Clone)]
 pub struct Deadlock {
-    stuck: Vec<Seen>,
+    stuck: Vec<TaskSnapshot>,
     waiting: Vec<Waiting>,
 }
 
@@ -26,9 +26,9 @@ pub struct Waiting {
 }
 
 impl Deadlock {
-    pub(super) fn new(stuck: Vec<Seen>) -> Self {
-        let waiting = |stuck: &Seen| {
-            stuck.call().map(|(reason, site)| Waiting { goroutine: Goroutine(stuck.record.clone()), reason, site })
+    pub(super) fn new(stuck: Vec<TaskSnapshot>) -> Self {
+        let waiting = |stuck: &TaskSnapshot| {
+            stuck.call().map(|(reason, site)| Waiting { goroutine: Goroutine(stuck.task.clone()), reason, site })
         };
         Self { waiting: stuck.iter().filter_map(waiting).collect(), stuck }
     }

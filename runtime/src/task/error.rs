@@ -3,7 +3,7 @@
 use super::deadlock::Deadlock;
 use super::panic_hook::Caught;
 use super::panic_policy::PanicPolicy;
-use crate::sched::{Fault, Identity, Record, Refusal, current, fail_simulation};
+use crate::sched::{Fault, Identity, SpawnError, Task, current, fail_simulation};
 use crate::sys::sync::Mutex;
 use crate::wait::Killed;
 use std::any::Any;
@@ -30,26 +30,26 @@ struct Panic {
 
 impl JoinError {
     #[cold]
-    pub(crate) fn unwound(record: &Record, payload: Box<dyn Any + Send>) -> Self {
+    pub(crate) fn unwound(task: &Task, payload: Box<dyn Any + Send>) -> Self {
         if payload.is::<Killed>() {
-            return Self::new(record, Cause::Killed);
+            return Self::new(task, Cause::Killed);
         }
         let panic = Panic { caught: Caught::new(payload), policy: PanicPolicy::current() };
-        let error = Self::new(record, Cause::Panic(Mutex::new(panic)));
+        let error = Self::new(task, Cause::Panic(Mutex::new(panic)));
         fail_simulation(|| Fault::Panic(error.to_string()));
         error
     }
 
     #[cold]
-    pub(crate) fn refused(record: &Record, refusal: Refusal) -> Self {
+    pub(crate) fn refused(task: &Task, refusal: SpawnError) -> Self {
         match refusal {
-            Refusal::Killed => Self::new(record, Cause::Killed),
-            Refusal::Failed(error) => Self::new(record, Cause::Refused(error)),
+            SpawnError::Killed => Self::new(task, Cause::Killed),
+            SpawnError::Failed(error) => Self::new(task, Cause::Refused(error)),
         }
     }
 
-    fn new(record: &Record, cause: Cause) -> Self {
-        Self(Box::new((record.identity().into_owned(), cause)))
+    fn new(task: &Task, cause: Cause) -> Self {
+        Self(Box::new((task.identity().into_owned(), cause)))
     }
 
     /// Drops a result that nobody has joined.

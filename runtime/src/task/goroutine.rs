@@ -1,7 +1,7 @@
 //! A handle to any goroutine, and what the running one can do with itself.
 
-use crate::sched::current::{self, Shield};
-use crate::sched::{Priority, Reason, Shared, State, running};
+use crate::sched::{NoKillGuard, current};
+use crate::sched::{Priority, Reason, State, TaskRef, worker};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 /// A handle to a goroutine, or to a plain thread that has called [`current`]. It stays valid after either has ended.
 #[derive(Clone)]
-pub struct Goroutine(pub(crate) Shared);
+pub struct Goroutine(pub(crate) TaskRef);
 
 impl UnwindSafe for Goroutine {}
 impl RefUnwindSafe for Goroutine {}
@@ -42,7 +42,7 @@ impl Goroutine {
 
     /// See [`Builder::priority`](crate::Builder::priority).
     pub fn priority(&self) -> Priority {
-        self.0.class.priority()
+        self.0.flags.priority()
     }
 
     /// What it was doing a moment ago.
@@ -84,7 +84,7 @@ impl Goroutine {
     #[track_caller]
     pub fn is_killed(&self) -> bool {
         wait::announce("looks at a goroutine");
-        self.0.waiter.is_killed()
+        self.0.wait_state.is_killed()
     }
 }
 
@@ -118,7 +118,7 @@ impl fmt::Debug for Goroutine {
 /// The calling goroutine. On a plain thread it stands for the thread, so that [`park`] works there too.
 pub fn current() -> Goroutine {
     // SAFETY: the caller's goroutine or thread holds a reference.
-    Goroutine(unsafe { Shared::acquire(&current::me()) })
+    Goroutine(unsafe { TaskRef::acquire(&current::me()) })
 }
 
 /// Waits until [`Goroutine::unpark`] is called, or returns at once if it has been since the last `park`.
@@ -162,7 +162,7 @@ pub fn sleep(duration: Duration) {
 /// Goes to the back of the queue, so that other goroutines can run. Unwinds if the goroutine has been killed.
 #[inline(never)]
 pub fn yield_now() {
-    running::yield_now();
+    worker::yield_now();
     wait::unwind_if_killed();
 }
 
@@ -178,7 +178,7 @@ pub fn yield_now() {
 /// ```
 #[inline]
 pub fn checkpoint() {
-    running::heed_monitor();
+    worker::check_preempt();
     wait::unwind_if_killed();
 }
 
@@ -213,7 +213,7 @@ pub fn defer_kill() -> KillGuard {
     if owner.is_some() {
         GUARDS.set((owner, guards_of(owner) + 1));
     }
-    KillGuard { owner, _shield: Shield::raise() }
+    KillGuard { owner, _no_kill: NoKillGuard::new() }
 }
 
 // The id of the goroutine that last made a `KillGuard` on this fiber, and how many it holds.
@@ -237,7 +237,7 @@ pub(crate) fn is_kill_deferred() -> bool {
 #[must_use = "kills are put off only while the guard lives"]
 pub struct KillGuard {
     owner: Option<u64>,
-    _shield: Shield,
+    _no_kill: NoKillGuard,
 }
 
 impl Drop for KillGuard {

@@ -110,6 +110,6 @@ impl Handle {
 impl Entry {
     /// A handle to the goroutine, as it is now.
     pub fn goroutine(&self) -> Goroutine {
-        Goroutine(self.seen.record.clone())
+        Goroutine(self.seen.task.clone())
     }
 }

@@ -3,8 +3,8 @@
 use super::abort;
 use super::error::JoinError;
 use super::goroutine::Goroutine;
-use crate::sched::current::Shield;
-use crate::sched::{Detached, Enlistment, Outcome, Reason, Record, Shared, contain};
+use crate::sched::NoKillGuard;
+use crate::sched::{Detached, JoinWaker, Outcome, Reason, TaskRef, catch_and_report};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -29,10 +29,10 @@ impl<T> Unpin for JoinHandle<T> {}
 
 impl<T> JoinHandle<T> {
     /// # Safety
-    /// `record` is the handle's reference, and its body leaves a `Result<T, JoinError>`.
+    /// `task` is the handle's reference, and its body leaves a `Result<T, JoinError>`.
     #[inline]
-    pub(crate) unsafe fn new(record: Shared) -> Self {
-        Self { goroutine: ManuallyDrop::new(Goroutine(record)), result: PhantomData }
+    pub(crate) unsafe fn new(task: TaskRef) -> Self {
+        Self { goroutine: ManuallyDrop::new(Goroutine(task)), result: PhantomData }
     }
 
     /// Waits until the goroutine has ended and its [goroutine-locals](crate::goroutine_local) are dropped.
@@ -68,10 +68,10 @@ impl<T> JoinHandle<T> {
     pub(super) fn join_lent(mut self, site: &'static Location) -> Result<T, JoinError> {
         if self.wait(Time::NEVER, site) == Outcome::KILLED {
             self.goroutine.kill();
-            let shield = Shield::raise();
+            let no_kill = NoKillGuard::new();
             self.wait(Time::NEVER, site);
-            contain(|| drop(self.into_result()));
-            drop(shield);
+            catch_and_report(|| drop(self.into_result()));
+            drop(no_kill);
             wait::unwind();
         }
         self.into_result()
@@ -133,22 +133,22 @@ impl<T> JoinHandle<T> {
 
     #[inline]
     fn has_ended(&self) -> bool {
-        self.goroutine.0.life.is_done()
+        self.goroutine.0.has_ended()
     }
 }
 
 impl<T> Drop for JoinHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the field is not used again, and `detach` says who drops the result and who frees the record.
+        // SAFETY: the field is not used again, and `detach` says who drops the result and who frees the task.
         unsafe {
-            let record = ManuallyDrop::take(&mut self.goroutine).0.into_raw();
-            match record.as_ref().life.detach() {
+            let task = ManuallyDrop::take(&mut self.goroutine).0.into_raw();
+            match task.as_ref().join_state().detach() {
                 Detached::Wholly { is_last: false } => {}
-                Detached::Wholly { is_last: true } => Record::free(record),
+                Detached::Wholly { is_last: true } => TaskRef::free_unguarded(task),
                 Detached::WithResult => {
-                    abort::if_unwinding(record.as_ref());
-                    contain(|| JoinError::discard::<T>(Shared::from_raw(record).payload.take()));
+                    abort::if_unwinding(task.as_ref());
+                    catch_and_report(|| JoinError::discard::<T>(TaskRef::from_raw(task).payload.take()));
                 }
             }
         }
@@ -172,7 +172,7 @@ impl<T> IntoFuture for JoinHandle<T> {
     type IntoFuture = JoinFuture<T>;
 
     fn into_future(self) -> JoinFuture<T> {
-        JoinFuture { handle: Some(self), enlistment: Enlistment::default() }
+        JoinFuture { handle: Some(self), waker: JoinWaker::default() }
     }
 }
 
@@ -181,17 +181,17 @@ impl<T> IntoFuture for JoinHandle<T> {
 pub struct JoinFuture<T> {
     /// `None` once it has given its result.
     handle: Option<JoinHandle<T>>,
-    enlistment: Enlistment,
+    waker: JoinWaker,
 }
 
 impl<T> Future for JoinFuture<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let Self { handle, enlistment } = self.get_mut();
-        let life = &handle.as_ref().expect("a `JoinFuture` was polled after it had finished").goroutine.0.life;
-        // SAFETY: the handle is used again only once nothing is enlisted.
-        if unsafe { enlistment.renew(life, context.waker()) } {
+        let Self { handle, waker } = self.get_mut();
+        let goroutine = &handle.as_ref().expect("a `JoinFuture` was polled after it had finished").goroutine.0;
+        // SAFETY: the handle is used again only once nothing is registered.
+        if unsafe { waker.register(goroutine, context.waker()) } {
             return Poll::Pending;
         }
         Poll::Ready(handle.take().expect("just checked").into_result())
@@ -202,7 +202,7 @@ impl<T> Drop for JoinFuture<T> {
     fn drop(&mut self) {
         if let Some(handle) = &self.handle {
             // SAFETY: it has only ever had this handle.
-            unsafe { self.enlistment.withdraw(&handle.goroutine.0.life) }
+            unsafe { self.waker.withdraw(&handle.goroutine.0) }
         }
     }
 }

@@ -4,28 +4,28 @@ use super::body::body;
 use super::join::JoinHandle;
 use super::runtime::Handle;
 use super::spawn::unless_over_cap;
-use crate::sched::{Birth, Dormant, Fuse, Scheduler};
+use crate::sched::{Deferred, Scheduler, SpawnOptions, StartGuard};
 use std::panic::Location;
 
 /// In the caller's runtime, or from a plain thread in the default one.
 #[track_caller]
-pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Dormant {
+pub fn spawn_later(f: impl FnOnce() + Send + 'static) -> Deferred {
     #[track_caller]
     fn launch<F: FnOnce() + Send>(
         own: &Scheduler,
         site: &'static Location,
-        closure: impl FnOnce(Fuse) -> F,
-    ) -> Dormant {
-        // SAFETY: the body is for an `F`, nothing is borrowed, and the fuse comes first in the closure below.
+        closure: impl FnOnce(StartGuard) -> F,
+    ) -> Deferred {
+        // SAFETY: the body is for an `F`, nothing is borrowed, and the guard comes first in the closure below.
         unsafe {
-            let (dormant, handle) = own.spawn_dormant(Birth::new(site, body::<F, ()>, None), closure);
+            let (deferred, handle) = own.spawn_deferred(SpawnOptions::new(site, body::<F, ()>, None), closure);
             let launched = handle.map(|own| JoinHandle::<()>::new(own)).map_err(|own| JoinHandle::new(own));
             drop(unless_over_cap(launched));
-            dormant
+            deferred
         }
     }
-    launch(&Handle::current().0, Location::caller(), |fuse| {
-        let both = (fuse, f);
+    launch(&Handle::current().0, Location::caller(), |guard| {
+        let both = (guard, f);
         move || {
             let both = both;
             drop(both.0);

@@ -1,8 +1,8 @@
 //! The report of what a shutdown had to kill.
 
 use super::goroutine::Goroutine;
-use crate::sched::roll::{Listing, Member, Seen};
-use crate::sched::{Shared, State, current};
+use crate::sched::snapshot::{Listing, Member, TaskSnapshot};
+use crate::sched::{State, TaskRef, current};
 use std::collections::HashSet;
 use std::fmt;
 use std::hash::Hash;
@@ -23,7 +23,7 @@ pub struct Leftover {
     pub goroutine: Goroutine,
     /// What it was doing at the limit.
     pub state: State,
-    seen: Seen,
+    seen: TaskSnapshot,
 }
 
 impl UnwindSafe for Leftover {}
@@ -47,10 +47,10 @@ impl Leftovers {
 }
 
 /// A leftover, and whether it has ended since.
-struct Fate<'a>(&'a Seen, bool);
+struct Fate<'a>(&'a TaskSnapshot, bool);
 
 impl Member for Fate<'_> {
-    fn seen(&self) -> &Seen {
+    fn seen(&self) -> &TaskSnapshot {
         self.0
     }
 
@@ -60,7 +60,7 @@ impl Member for Fate<'_> {
 
     fn write_line(&self, f: &mut fmt::Formatter, _: &[&Self]) -> fmt::Result {
         let fate = if self.1 { "has been killed" } else { "has not stopped" };
-        write!(f, "{} was {}, and {fate}", *self.0.record, self.0.state)?;
+        write!(f, "{} was {}, and {fate}", *self.0.task, self.0.state)?;
         self.0.call().map_or(Ok(()), |(reason, site)| write!(f, "; it waited {reason} at {site}"))
     }
 }
@@ -71,8 +71,7 @@ impl fmt::Display for Leftovers {
         if self.goroutines.is_empty() {
             return f.write_str("the shutdown gave up waiting for a thread-local's destructor or a worker's hook");
         }
-        let mut fates =
-            Vec::from_iter(self.goroutines.iter().map(|left| Fate(&left.seen, left.seen.record.life.is_done())));
+        let mut fates = Vec::from_iter(self.goroutines.iter().map(|left| Fate(&left.seen, left.seen.task.has_ended())));
         fates.sort_by_key(|fate| fate.1);
         let has_all_ended = fates.iter().all(|fate| fate.1);
         let plural = if fates.len() == 1 { "" } else { "s" };
@@ -93,11 +92,11 @@ impl fmt::Debug for Leftovers {
 impl std::error::Error for Leftovers {}
 
 /// A sliced task that is idle has no work to lose.
-pub(super) fn list_others(live: &[Shared]) -> Result<(), Leftovers> {
+pub(super) fn list_others(live: &[TaskRef]) -> Result<(), Leftovers> {
     let caller = current::goroutine().map(|me| me.id());
-    let others = live.iter().filter(|record| Some(record.id()) != caller && !record.is_resting());
-    let leftover = |seen: Seen| Leftover { goroutine: Goroutine(seen.record.clone()), state: seen.state, seen };
-    let left = Vec::from_iter(others.cloned().filter_map(Seen::of).map(leftover));
+    let others = live.iter().filter(|task| Some(task.id()) != caller && !task.is_resting());
+    let leftover = |seen: TaskSnapshot| Leftover { goroutine: Goroutine(seen.task.clone()), state: seen.state, seen };
+    let left = Vec::from_iter(others.cloned().filter_map(TaskSnapshot::of).map(leftover));
     Leftovers::of(left)
 }
 

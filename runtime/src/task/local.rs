@@ -1,6 +1,6 @@
 //! Goroutine-locals. Each is a thread-local, and so private to the fiber, that is emptied when the goroutine ends.
 
-use crate::sched::{contain, current};
+use crate::sched::{catch_and_report, current};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::{fmt, thread};
@@ -78,7 +78,7 @@ impl<T> LocalKey<T> {
         drop(self.slot.replace(Some(value.clone())));
         // Also if the caller counts as a plain thread: it may be on a fiber all the same, which others will use.
         if IN_USE.try_with(|keys| keys.borrow_mut().push(self)).is_ok() {
-            current::set_last_act(clear_all);
+            current::set_exit_hook(clear_all);
         }
         value
     }
@@ -123,7 +123,7 @@ fn clear_all() {
     let mut left = IN_USE.with_borrow(Vec::len) + MOST_REMADE;
     while let Some(key) = IN_USE.with_borrow_mut(Vec::pop) {
         left = left.saturating_sub(1);
-        contain(|| key.clear(left > 0));
+        catch_and_report(|| key.clear(left > 0));
     }
 }
 

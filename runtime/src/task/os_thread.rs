@@ -52,7 +52,7 @@ where
     // SAFETY: it does not unwind.
     let result = unsafe { visit::as_thread(caught) };
     if crate::sys::fork::is_child() {
-        current::forget_goroutine();
+        current::end_goroutine();
     }
     result.unwrap_or_else(|panic| panic.resume_from_os_thread())
 }

@@ -17,7 +17,7 @@ pub fn install() {
         HOOK.call_once(|| {
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
-                if let Some(report) = current::with_scheduler(|own| own?.simulation.as_ref()?.take_epitaph()) {
+                if let Some(report) = current::with_scheduler(|own| own?.simulation()?.take_failure_report()) {
                     sys::report(format_args!(
                         "{report}\nthe panic below came after that, as the goroutines were killed"
                     ));

@@ -1,7 +1,7 @@
 //! What becomes of a panic that nobody joins.
 
 use super::error::JoinError;
-use crate::sched::{contain, current};
+use crate::sched::{catch_and_report, current};
 use std::fmt;
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ impl PanicPolicy {
         match self {
             Self::Report => {}
             Self::Abort => super::abort::abort(error),
-            Self::Call(handler) => contain(|| handler(error)),
+            Self::Call(handler) => catch_and_report(|| handler(error)),
         }
     }
 }

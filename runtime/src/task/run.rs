@@ -7,7 +7,7 @@ use super::join::JoinHandle;
 use super::runtime;
 use super::spawn::launch;
 use crate::fiber::StackSize;
-use crate::sched::{Birth, Scheduler, Shift, Start, current};
+use crate::sched::{CallerGuard, Placement, Scheduler, SpawnOptions, current};
 use std::panic::Location;
 use std::time::Duration;
 
@@ -48,13 +48,14 @@ pub(super) fn try_run_on<F: FnOnce() -> T + Send, T: Send>(
     f: F,
 ) -> Result<Result<T, JoinError>, JoinError> {
     let (site, stack_size) = (Location::caller(), Some(StackSize::MAIN.max(scheduler.stack_size)));
-    let birth = Birth { stack_size, ..Birth::new(site, body::<F, T>, Some("main".into())) };
-    scheduler.with_shift(|shift| {
-        let birth = Birth { start: shift.map_or(Start::Queued, Start::OnShift), ..birth };
+    let options = SpawnOptions { stack_size, ..SpawnOptions::new(site, body::<F, T>, Some("main".into())) };
+    scheduler.with_caller_guard(|caller| {
+        let options =
+            SpawnOptions { placement: caller.map_or(Placement::Queued, |caller| Placement::In(caller)), ..options };
         // SAFETY: the body is for an `F`. Nothing returns or unwinds before `join_lent` has seen the goroutine end.
-        let mut main = unsafe { launch(scheduler, birth, f) }.map_err(JoinHandle::refusal)?;
+        let mut main = unsafe { launch(scheduler, options, f) }.map_err(JoinHandle::refusal)?;
         let outcome = scheduler.guard_against_deadlock(main.goroutine().0.clone(), || {
-            serve_until_finished(scheduler, shift, &mut main);
+            serve_until_finished(scheduler, caller, &mut main);
             main.join_lent(site)
         });
         Ok(match outcome {
@@ -66,11 +67,11 @@ pub(super) fn try_run_on<F: FnOnce() -> T + Send, T: Send>(
 
 /// Works as worker 0, if the runtime wants that. A thread that finds the place taken keeps asking, since the other
 /// may leave first.
-fn serve_until_finished<T>(scheduler: &Scheduler, shift: Option<&Shift>, main: &mut JoinHandle<T>) {
+fn serve_until_finished<T>(scheduler: &Scheduler, caller: Option<&CallerGuard>, main: &mut JoinHandle<T>) {
     // SAFETY: the handle is borrowed exclusively.
-    let serve = |shift: &Shift, main: &mut JoinHandle<T>| unsafe { shift.work_for(&main.goroutine().0) };
-    shift.into_iter().for_each(|shift| serve(shift, main));
+    let serve = |caller: &CallerGuard, main: &mut JoinHandle<T>| unsafe { caller.work_for(&main.goroutine().0) };
+    caller.into_iter().for_each(|caller| serve(caller, main));
     while scheduler.uses_caller() && current::goroutine().is_none() && !main.wait_timeout(Duration::from_millis(2)) {
-        scheduler.with_shift(|shift| shift.map(|shift| serve(shift, main)));
+        scheduler.with_caller_guard(|caller| caller.map(|caller| serve(caller, main)));
     }
 }

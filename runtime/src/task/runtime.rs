@@ -224,7 +224,7 @@ impl Handle {
     pub fn set_procs(&self, procs: usize) -> io::Result<()> {
         self.0.set_procs(check_procs(procs)?);
         // A worker's hook holds a P that cannot be taken from it, and may be the caller.
-        shutdown::poll_until(clock::now() + Duration::from_millis(250), || self.0.has_resized());
+        shutdown::poll_until(clock::now() + Duration::from_millis(250), || self.0.idle.has_resized());
         Ok(())
     }
 

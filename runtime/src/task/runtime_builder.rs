@@ -5,7 +5,7 @@ use super::panic_policy::PanicPolicy;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
 use crate::inspect::reporters::Reporters;
-use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Scheduler, Settings};
+use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Modes, Scheduler, Settings};
 use crate::sys::{env, invalid};
 use std::io;
 use std::sync::Arc;
@@ -51,8 +51,8 @@ impl RuntimeBuilder {
     /// How many worker threads there may be, blocked ones included, besides those that goroutines are pinned or
     /// locked to. The default is 10,000.
     ///
-    /// At the limit, work queues. If nothing has moved for a second, goroutines that have already started get
-    /// threads beyond it, since one of them may hold the lock that all the others are blocked on.
+    /// At the limit, work queues. If nothing has moved for a second, the runtime says so once and adds threads one at a
+    /// time, up to twice the limit, since all the others may be waiting for a goroutine that is queued.
     pub fn max_threads(mut self, threads: usize) -> Self {
         self.max_threads = Some(threads);
         self
@@ -156,8 +156,6 @@ impl RuntimeBuilder {
             max_threads: self.max_threads.unwrap_or(10_000),
             max_goroutines: self.max_goroutines,
             stack_limit: self.stack_limit.unwrap_or(DEFAULT_STACK_LIMIT),
-            is_sealed: self.is_sealed,
-            uses_caller: self.uses_caller,
             hooks: self.hooks,
         };
         for (setting, value) in [("max_threads", self.max_threads), ("max_goroutines", self.max_goroutines)] {
@@ -170,7 +168,8 @@ impl RuntimeBuilder {
         }
         let reporters = Reporters::new(self.dumps_on_sigquit)?;
         panic_hook::install();
-        let runtime = Runtime::own(Scheduler::start(settings)?);
+        let modes = Modes { uses_caller: self.uses_caller, is_sealed: self.is_sealed };
+        let runtime = Runtime::own(Scheduler::start(settings, modes)?);
         reporters.begin(&runtime.0).map(|()| runtime)
     }
 }

@@ -1,8 +1,8 @@
 //! Waiting for a runtime to end, within bounds.
 
 use super::leftovers::{Leftovers, list_others, merge, with_unfinished_destructors};
-use crate::sched::current::Shield;
-use crate::sched::{Scheduler, Shift};
+use crate::sched::NoKillGuard;
+use crate::sched::{CallerGuard, Scheduler};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -16,19 +16,20 @@ fn count_others(scheduler: &Scheduler) -> usize {
     scheduler.goroutines().saturating_sub(scheduler.runs_caller().into())
 }
 
-/// Waits for `is_done`, which must hold once all goroutines have finished, and works meanwhile if it has a shift.
-fn wait_until(shift: Option<&Shift>, deadline: Time, is_done: impl Fn() -> bool) -> bool {
-    if let Some(shift) = shift.filter(|_| !is_done() && clock::now() < deadline) {
-        shift.work_until(deadline);
+/// Waits for `is_done`, which must hold once all goroutines have finished, and works meanwhile if it has a caller.
+fn wait_until(caller: Option<&CallerGuard>, deadline: Time, is_done: impl Fn() -> bool) -> bool {
+    if let Some(caller) = caller.filter(|_| !is_done() && clock::now() < deadline) {
+        caller.work_until(deadline);
     }
     poll_until(deadline, is_done)
 }
 
 pub fn stop(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers> {
-    let (_shield, deadline) = (Shield::raise(), clock::now() + limit);
+    let (_no_kill, deadline) = (NoKillGuard::new(), clock::now() + limit);
     scheduler.kill_all(|_| ());
     scheduler.close();
-    let has_stopped = scheduler.with_shift(|shift| wait_until(shift, deadline, || count_others(scheduler) == 0));
+    let has_stopped =
+        scheduler.with_caller_guard(|caller| wait_until(caller, deadline, || count_others(scheduler) == 0));
     if has_stopped { Ok(()) } else { list_others(&scheduler.live()) }
 }
 
@@ -37,21 +38,21 @@ pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers
         // Its goroutines and threads are the parent's.
         return Ok(());
     }
-    let (_shield, is_inside, others) = (Shield::raise(), scheduler.runs_caller(), || count_others(scheduler));
+    let (_no_kill, is_inside, others) = (NoKillGuard::new(), scheduler.runs_caller(), || count_others(scheduler));
     scheduler.close();
     let deadline = clock::now() + limit;
     // Destructors get the rest of the limit, and beyond it a moment after each sign of progress.
-    let patience = || deadline.max(clock::now() + GRACE);
+    let backoff = || deadline.max(clock::now() + GRACE);
     let (mut outcome, mut count) = (Ok(()), 0);
-    scheduler.with_shift(|shift| {
-        wait_until(shift, deadline, || scheduler.unfinished() <= is_inside.into());
+    scheduler.with_caller_guard(|caller| {
+        wait_until(caller, deadline, || scheduler.unfinished() <= is_inside.into());
         if scheduler.goroutines() > 0 {
             // Once the killing has begun, a queued goroutine may be refused and gone before it can be listed.
             let before = list_others(&scheduler.live());
             scheduler.kill_all(|live| outcome = merge(before, list_others(live)));
         }
         count = others();
-        while count > 0 && wait_until(shift, patience(), || others() < count) {
+        while count > 0 && wait_until(caller, backoff(), || others() < count) {
             count = others();
         }
     });
@@ -62,11 +63,11 @@ pub fn shut_down(scheduler: &Scheduler, limit: Duration) -> Result<(), Leftovers
     if !is_inside {
         // What remains is the fibers' thread-locals, and the workers' hooks and thread-locals.
         let mut fibers = usize::MAX;
-        while !poll_until(patience(), || scheduler.is_dismantled()) {
-            if scheduler.fibers_left() >= fibers {
+        while !poll_until(backoff(), || scheduler.is_dismantled()) {
+            if scheduler.fibers.count() >= fibers {
                 return with_unfinished_destructors(outcome);
             }
-            fibers = scheduler.fibers_left();
+            fibers = scheduler.fibers.count();
         }
     }
     outcome

@@ -3,7 +3,7 @@
 use super::body::body;
 use super::join::JoinHandle;
 use super::runtime;
-use crate::sched::{Birth, Scheduler, current};
+use crate::sched::{Scheduler, SpawnOptions, current};
 use std::panic::Location;
 
 /// Starts a goroutine in the caller's runtime, or from a plain thread in the default one. [`go!`](crate::go) is the
@@ -33,9 +33,9 @@ where
 #[track_caller]
 #[inline]
 pub(crate) unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(f: F) -> Launched<T> {
-    let birth = Birth::new(Location::caller(), body::<F, T>, None);
+    let options = SpawnOptions::new(Location::caller(), body::<F, T>, None);
     // SAFETY: the caller's promise, and the body is for an `F`.
-    with_current_scheduler(|own| unsafe { launch(own, birth, f) })
+    with_current_scheduler(|own| unsafe { launch(own, options, f) })
 }
 
 /// The caller's, or else the default one.
@@ -51,7 +51,7 @@ where
     T: Send + 'static,
 {
     // SAFETY: nothing is borrowed.
-    unless_over_cap(unsafe { launch(scheduler, Birth::new(Location::caller(), body::<F, T>, None), f) })
+    unless_over_cap(unsafe { launch(scheduler, SpawnOptions::new(Location::caller(), body::<F, T>, None), f) })
 }
 
 /// The error is a goroutine that the scheduler has turned away, and that has ended unstarted.
@@ -80,7 +80,7 @@ pub(crate) fn holding<T>(f: impl FnOnce() -> T, guard: impl Sized) -> impl FnOnc
 /// # Safety
 /// The body expects an `F`, and leaves a `Result<T, JoinError>`. Whatever those borrow outlives the goroutine.
 #[inline]
-pub(crate) unsafe fn launch<F: Send, T: Send>(scheduler: &Scheduler, birth: Birth, f: F) -> Launched<T> {
+pub(crate) unsafe fn launch<F: Send, T: Send>(scheduler: &Scheduler, options: SpawnOptions, f: F) -> Launched<T> {
     // SAFETY: the caller's promises.
-    unsafe { scheduler.spawn(birth, f).map(|own| JoinHandle::new(own)).map_err(|own| JoinHandle::new(own)) }
+    unsafe { scheduler.spawn(options, f).map(|own| JoinHandle::new(own)).map_err(|own| JoinHandle::new(own)) }
 }

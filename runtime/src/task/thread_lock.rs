@@ -11,6 +11,9 @@ use std::marker::PhantomData;
 /// waits. Other goroutines go on, on other threads; only those that are [pinned](crate::Builder::pin_to) to this one
 /// wait. On a plain thread, and on the thread backend, all that holds anyway.
 ///
+/// If the goroutine ends with the lock held, because it has forgotten the guard, the thread is not used again. So the
+/// goroutine may change the thread's state for good.
+///
 /// ```
 /// gmp::run(|| {
 ///     let _locked = gmp::lock_os_thread();
@@ -32,7 +35,9 @@ pub struct ThreadGuard {
 
 impl Drop for ThreadGuard {
     fn drop(&mut self) {
-        self.holder.into_iter().for_each(sched::unlock_thread);
+        if let Some(holder) = self.holder {
+            sched::unlock_thread(holder);
+        }
     }
 }
 

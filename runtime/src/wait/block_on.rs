@@ -2,7 +2,7 @@
 
 use super::Timeout;
 use super::signal::Signal;
-use crate::sched::{Outcome, Reason, running};
+use crate::sched::{Outcome, Reason, worker};
 use crate::sys::time::Time;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -32,7 +32,7 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
         super::enter(Reason::Future);
         if signal.take() {
             // It may be waking itself, and would then never park.
-            running::yield_now();
+            worker::yield_now();
             super::unwind_if_killed();
         } else if signal.wait(Time::NEVER) == Outcome::KILLED {
             super::unwind();

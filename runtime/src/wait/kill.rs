@@ -1,6 +1,6 @@
 //! How a kill reaches the goroutine's own code: as an unwinding that no panic hook sees.
 
-use crate::sched::current::{self, Shield};
+use crate::sched::{NoKillGuard, current};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use std::time::Duration;
@@ -13,7 +13,7 @@ const STUBBORN: u32 = 1000;
 
 #[inline(always)]
 fn is_killed() -> bool {
-    current::goroutine().is_some_and(|me| me.waiter.is_killed())
+    current::goroutine().is_some_and(|me| me.wait_state.is_killed())
 }
 
 /// Whether the caller has been killed, and may unwind now.
@@ -39,7 +39,7 @@ pub fn unwind_if_killed() {
 /// Called after a wait for other goroutines. A shutdown may have killed those before it got to the caller, who
 /// must not take their work for done.
 pub fn catch_up_with_shutdown() {
-    if current::with_scheduler(|own| own.is_some_and(|own| own.is_killing())) {
+    if current::with_scheduler(|own| own.is_some_and(|own| own.phase.is_killing())) {
         current::me().kill();
         unwind_if_killed();
     }
@@ -48,13 +48,13 @@ pub fn catch_up_with_shutdown() {
 /// Unwinds for a kill. The caller has left every queue that it was in.
 #[cold]
 pub fn unwind() -> ! {
-    let shield = Shield::raise();
+    let no_kill = NoKillGuard::new();
     if cfg!(panic = "abort") {
         // Its frames may be lent out, so without unwinding it can only stay where it is.
         super::sleep_until(Time::NEVER);
     } else if current::count_unwind() >= STUBBORN {
         super::sleep_until(clock::now() + Duration::from_millis(10));
     }
-    drop(shield);
-    std::panic::resume_unwind(Box::new(Killed))
+    drop(no_kill);
+    crate::sys::os_thread::resume_unwind(Box::new(Killed))
 }

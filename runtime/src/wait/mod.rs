@@ -1,7 +1,7 @@
 //! The one way to park, for goroutines and plain threads alike.
 //!
 //! ```text
-//! let wait = Wait::begin();            from here on the wait can be won
+//! let wait = Wait::begin();            from here on the wait can be ended
 //! ...                                  tell the sources of events, and look once more at the condition
 //! let outcome = wait.block(deadline);
 //! ...                                  leave the sources of events
@@ -25,56 +25,79 @@ pub use proxy::ProxyWaiter;
 pub use timeout::Timeout;
 
 use crate::sched::current::{self, Me};
-use crate::sched::{Outcome, Reason, Record, promote, running, switch_point};
+use crate::sched::{EndedBy, Outcome, Reason, Task, run_next, switch_point, worker};
+use crate::sys::os_thread;
+use crate::sys::parking::{NoPark, WAIT};
 use crate::sys::time::Time;
+use std::mem::ManuallyDrop;
 use std::panic::Location;
 
+/// A wait that has begun, and that must be ended by `block` or `withdraw`. The caller cannot begin another meanwhile.
 #[must_use]
-pub struct Wait<'a>(&'a Record);
+pub struct Wait<'a>(&'a Task, ManuallyDrop<NoPark<WAIT>>);
 
 impl<'a> Wait<'a> {
     #[inline(always)]
     pub fn begin(me: &'a Me) -> Self {
-        Self::arm(me, false)
+        Self::new(me, EndedBy { kill: current::is_killable(), unpark: false })
     }
 
     /// Begins a wait that a kill ends even if the caller cannot unwind.
     pub fn begin_killable(me: &'a Me) -> Self {
-        me.waiter.arm(true, false);
-        Self(me)
+        Self::new(me, EndedBy { kill: true, unpark: false })
     }
 
     #[inline(always)]
-    fn arm(me: &'a Me, by_unpark: bool) -> Self {
-        me.waiter.arm(current::is_killable(), by_unpark);
-        Self(me)
+    fn new(me: &'a Me, by: EndedBy) -> Self {
+        let no_park = ManuallyDrop::new(NoPark::new());
+        // SAFETY: the task is the caller's, since a `Me` cannot be sent. It is in no other wait, or `NoPark` would have
+        // panicked, and it cannot switch away or end before this wait has been ended.
+        unsafe { me.wait_state.prepare_to_park(by) };
+        Self(me, no_park)
     }
 
     #[inline(always)]
     pub fn block(self, deadline: Time) -> Outcome {
-        let is_over = self.0.waiter.claim_if_killed();
-        self.finish(is_over, deadline)
+        let has_ended = self.0.wait_state.end_if_killed();
+        ManuallyDrop::new(self).finish((!has_ended).then_some(deadline))
     }
 
     /// Ends the wait, unless something else has.
     #[inline]
     pub fn withdraw(self) -> Outcome {
-        let is_over = self.0.waiter.claim(Outcome::WITHDRAWN);
-        self.finish(is_over, Time::NEVER)
+        ManuallyDrop::new(self).give_up()
     }
 
-    /// A waiter that has not claimed its own wait must take the winner's wake-up.
     #[inline(always)]
-    fn finish(self, has_claimed: bool, deadline: Time) -> Outcome {
-        if !has_claimed {
-            // SAFETY: the record is the caller's, since a `Me` cannot be sent, and it is armed.
-            unsafe { running::block(self.0, deadline) };
+    fn give_up(&mut self) -> Outcome {
+        let has_ended = self.0.wait_state.try_wake(Outcome::WITHDRAWN);
+        self.finish((!has_ended).then_some(Time::NEVER))
+    }
+
+    /// Called once. A waiter that has not ended its own wait must park, to take the wake-up from whoever does.
+    #[inline(always)]
+    fn finish(&mut self, park_until: Option<Time>) -> Outcome {
+        // SAFETY: the field is not used again. The task is the caller's, and has prepared to park.
+        unsafe {
+            ManuallyDrop::drop(&mut self.1);
+            if let Some(deadline) = park_until {
+                worker::park(self.0, deadline);
+            }
         }
-        self.0.waiter.outcome()
+        self.0.wait_state.outcome()
     }
 }
 
-/// Begins a public call that may wait: notes it for reports, and heeds the monitor, since a goroutine whose calls
+/// Otherwise a later kill would queue a goroutine that is running.
+impl Drop for Wait<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.give_up();
+        debug_assert!(os_thread::panicking(), "gmp has abandoned a wait");
+    }
+}
+
+/// Begins a public call that may wait: notes it for reports, and checks for preemption, since a goroutine whose calls
 /// never do have to wait would otherwise keep its P.
 #[track_caller]
 #[inline(always)]
@@ -85,7 +108,7 @@ pub fn enter(reason: Reason) {
 #[inline(always)]
 pub fn enter_at(reason: Reason, site: &'static Location<'static>) {
     current::note_wait(reason, site);
-    running::heed_monitor();
+    worker::check_preempt();
 }
 
 /// Begins a public call that never waits, and that others could notice. Only a simulation cares.
@@ -111,12 +134,13 @@ pub fn sleep_until(deadline: Time) {
 pub fn park_until(deadline: Time) -> bool {
     let me = current::me();
     unwind_if_killed();
-    while !me.waiter.take_token() {
-        let wait = Wait::arm(&me, true);
-        let outcome = if me.waiter.claim_if_unparked() { wait.finish(true, deadline) } else { wait.block(deadline) };
+    while !me.wait_state.take_token() {
+        let wait = Wait::new(&me, EndedBy { kill: current::is_killable(), unpark: true });
+        let has_ended = me.wait_state.end_if_unparked();
+        let outcome = if has_ended { ManuallyDrop::new(wait).finish(None) } else { wait.block(deadline) };
         match outcome {
             Outcome::KILLED => unwind(),
-            Outcome::TIMED_OUT => return me.waiter.take_token(),
+            Outcome::TIMED_OUT => return me.wait_state.take_token(),
             _ => {}
         }
     }
@@ -128,19 +152,21 @@ pub fn park_until(deadline: Time) -> bool {
 /// # Safety
 /// The caller has the goroutine's one join handle, exclusively.
 #[inline(always)]
-pub unsafe fn join(goroutine: &Record, deadline: Time) -> Outcome {
-    if goroutine.life.is_done() {
+pub unsafe fn join(goroutine: &Task, deadline: Time) -> Outcome {
+    if goroutine.has_ended() {
         return Outcome::WOKEN;
     }
-    promote(goroutine, 1);
+    run_next(goroutine, 1);
     let me = current::me();
     let wait = Wait::begin(&me);
-    if !goroutine.life.enlist(std::ptr::NonNull::from(&*me).cast()) {
-        // If a kill has won meanwhile, it stays pending.
+    // SAFETY: the join handle is the right to register, and the caller withdraws before it goes on.
+    let join_state = unsafe { goroutine.join_state() };
+    if !join_state.register(std::ptr::NonNull::from(&*me).cast()) {
+        // If a kill has ended the wait meanwhile, it stays pending.
         wait.withdraw();
         return Outcome::WOKEN;
     }
     let outcome = wait.block(deadline);
-    goroutine.life.withdraw();
+    join_state.withdraw();
     outcome
 }

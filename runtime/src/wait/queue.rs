@@ -1,7 +1,7 @@
 //! A queue of waiters, kept under its owner's spin lock. The nodes are on the waiters' stacks, so waiting allocates
 //! nothing.
 //!
-//! To *pop* a waiter is to unlink its node and win its wait (`sched::Record::claim`), which gives a [`WakeGuard`].
+//! To *pop* a waiter is to unlink its node and win its wait (`WaitState::try_wake`), which gives a [`WakeGuard`].
 //! A node is valid while it is linked, because its waiter takes the lock to unlink it before going on. It is also valid
 //! while its `WakeGuard` exists, because the waiter cannot go on before it is woken.
 //!
@@ -9,7 +9,7 @@
 //! So whatever is offered to the queue goes to a waiter that will take it.
 
 use super::{Timeout, Wait};
-use crate::sched::{Outcome, Record, Wakeup, current};
+use crate::sched::{Outcome, Task, Wakeup, current};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -19,7 +19,7 @@ use std::ptr::NonNull;
 type Link<D> = Option<NonNull<Node<D>>>;
 
 pub struct Node<D> {
-    record: Cell<NonNull<Record>>,
+    task: Cell<NonNull<Task>>,
     // The lock guards these four while the node is linked. After a pop they belong to the `WakeGuard`.
     previous: Cell<Link<D>>,
     next: Cell<Link<D>>,
@@ -34,7 +34,7 @@ impl<D> Node<D> {
     #[inline(always)]
     pub fn new(data: D) -> Self {
         Self {
-            record: Cell::new(NonNull::dangling()),
+            task: Cell::new(NonNull::dangling()),
             previous: Cell::new(None),
             next: Cell::new(None),
             is_linked: Cell::new(false),
@@ -52,9 +52,9 @@ impl<D> Node<D> {
 
     /// The waiter of a node that is linked.
     #[inline(always)]
-    fn record(&self) -> &Record {
-        // SAFETY: `push` set the pointer, and its caller keeps the record in place while the node is linked.
-        unsafe { self.record.get().as_ref() }
+    fn task(&self) -> &Task {
+        // SAFETY: `push` set the pointer, and its caller keeps the task in place while the node is linked.
+        unsafe { self.task.get().as_ref() }
     }
 }
 
@@ -83,12 +83,12 @@ impl<D> Queue<D> {
     }
 
     /// # Safety
-    /// The node is not linked. It and the record stay where they are until the node has been popped and its waiter
+    /// The node is not linked. It and the task stay where they are until the node has been popped and its waiter
     /// woken, or `remove` has been called.
     #[inline(always)]
-    pub unsafe fn push(&mut self, end: End, record: &Record, node: &Node<D>) {
+    pub unsafe fn push(&mut self, end: End, task: &Task, node: &Node<D>) {
         let (previous, next) = if end == End::Back { (self.last, None) } else { (None, self.first) };
-        node.record.set(record.into());
+        node.task.set(task.into());
         node.previous.set(previous);
         node.next.set(next);
         node.is_linked.set(true);
@@ -134,14 +134,14 @@ impl<D> Queue<D> {
         link.map(|node| unsafe { &node.as_ref().data })
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
-        self.nodes().map(Node::record)
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.nodes().map(Node::task)
     }
 
     /// Whether `pop` would find someone other than `me`, as things stand.
     #[inline]
-    pub fn has_waiter(&self, me: Option<&Record>) -> bool {
-        self.records().any(|record| record.waiter.is_armed() && me.is_none_or(|me| !std::ptr::eq(record, me)))
+    pub fn has_waiter(&self, me: Option<&Task>) -> bool {
+        self.tasks().any(|task| task.wait_state.is_waiting() && me.is_none_or(|me| !std::ptr::eq(task, me)))
     }
 
     /// Pops the first waiter that is still waiting.
@@ -172,13 +172,13 @@ impl<D> Queue<D> {
         // been woken, or has called `remove`.
         let node = unsafe { self.first?.as_ref() };
         let waiter = self.pop_node(node);
-        visit(&node.data, node.record().waiter.outcome());
+        visit(&node.data, node.task().wait_state.outcome());
         waiter
     }
 
     /// Wins the wait of the first waiter, and leaves it linked. The waiter must then call `remove` itself.
     pub fn interrupt_first(&self) -> Option<Wakeup> {
-        self.records().next()?.claim(Outcome::WITHDRAWN)
+        self.tasks().next()?.try_wake(Outcome::WITHDRAWN)
     }
 
     /// Pops every waiter that `wanted` accepts.
@@ -198,7 +198,7 @@ impl<D> Queue<D> {
     fn pop_node(&mut self, node: &Node<D>) -> Option<WakeGuard<D>> {
         // SAFETY: the callers found the node in this queue.
         unsafe { self.remove(node) };
-        let wakeup = node.record().claim(Outcome::WOKEN)?;
+        let wakeup = node.task().try_wake(Outcome::WOKEN)?;
         node.was_popped.set(true);
         Some(WakeGuard { node: node.into(), wakeup: Some(wakeup) })
     }
@@ -217,7 +217,7 @@ impl<D> WakeGuard<D> {
     #[inline(always)]
     pub fn wake(self) {
         if let Some(wakeup) = ManuallyDrop::new(self).wakeup.take() {
-            wakeup.send();
+            wakeup.ready();
         }
     }
 }
@@ -236,7 +236,7 @@ impl<D> Drop for WakeGuard<D> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(wakeup) = self.wakeup.take() {
-            wakeup.send();
+            wakeup.ready();
         }
     }
 }
@@ -257,7 +257,7 @@ impl<D> WakeList<D> {
         unsafe {
             let node = waiter.node.as_ref();
             node.wakeup.set(waiter.wakeup.take());
-            self.0.push(End::Back, node.record(), node);
+            self.0.push(End::Back, node.task(), node);
         }
     }
 

@@ -9,6 +9,9 @@ use std::io::Read;
 /// What `burst` has returned is dropped to end it. Three quarters of the growth must go, with the runtime still there.
 fn assert_falls_back<T>(burst: impl FnOnce() -> T + Send) {
     in_own_process(|| {
+        // What `malloc_trim` finds in a thread's fast bins goes to the top of that thread's heap, which it does not trim.
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::mallopt(libc::M_MXFAST, 0) };
         let runtime = runtime(2);
         let before = runtime.run(resident_bytes);
         let growth = runtime.run(|| (burst(), resident_bytes()).1) - before;

@@ -221,3 +221,18 @@ fn a_kill_that_races_with_an_unpark_and_a_timeout_resumes_the_goroutine_once() {
         assert_eq!(drops.count(), rounds);
     });
 }
+
+#[test]
+fn a_kill_guard_that_an_earlier_goroutine_left_behind_does_not_undo_a_later_ones() {
+    thread_local!(static GUARD: std::cell::Cell<Option<gmp::KillGuard>> = const { std::cell::Cell::new(None) });
+    with_procs(1, |runtime| {
+        let guarded = || {
+            let has_inherited = GUARD.replace(Some(gmp::defer_kill())).is_some();
+            gmp::current().kill();
+            gmp::sleep(ms(1));
+            has_inherited
+        };
+        // Sooner or later a goroutine gets a fiber that another has had.
+        runtime.run(|| while !gmp::spawn(guarded).join().expect("it was killed under its guard") {});
+    });
+}

@@ -28,6 +28,8 @@ mod scheduling;
 mod settings;
 mod shutdown;
 mod stacks;
+mod thread_limit;
 mod thread_locals;
+mod thread_state;
 mod waiting;
 mod wc;

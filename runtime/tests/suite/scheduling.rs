@@ -507,3 +507,80 @@ fn a_flood_of_spawns_gives_way_long_before_its_slice_is_spent() {
         assert!(most < 10_000, "{most} were queued at once");
     });
 }
+
+/// The processor time that a thread has used.
+fn cpu_time(thread: i32) -> Duration {
+    // SAFETY: all zeros are a `timespec`, which the call fills. The number is the kernel's for that thread's clock.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        assert_eq!(libc::clock_gettime((!thread << 3) | 6, &mut time), 0);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[test]
+fn a_timer_interrupts_a_job_that_calls_nothing_and_does_not_start_the_next() {
+    with_procs(1, |runtime| {
+        let trial = || {
+            let (is_over, start) = (&AtomicBool::new(false), &std::sync::OnceLock::new());
+            gmp::scope(|scope| {
+                let next = scope.spawn(|| {
+                    let &(thread, before) = start.get().expect("the job is the newest, and so runs first");
+                    let used = cpu_time(thread) - before;
+                    is_over.store(true, SeqCst);
+                    used
+                });
+                scope.spawn(|| {
+                    // SAFETY: the call takes no argument.
+                    let thread = unsafe { libc::gettid() };
+                    start.get_or_init(|| (thread, cpu_time(thread)));
+                    while !is_over.load(SeqCst) {}
+                });
+                while !is_over.load(SeqCst) {
+                    gmp::sleep(ms(1));
+                }
+                next.join().unwrap()
+            })
+        };
+        // An interruption that takes a whole millisecond ends the slice, as one may on a busy machine.
+        let used = (0..5).map(|_| runtime.run(trial)).max().unwrap();
+        assert!(used >= ms(10), "the next job started after {used:?} of this one's slice");
+    });
+}
+
+#[test]
+fn goroutines_that_spin_until_all_have_started_are_not_started_one_slice_at_a_time() {
+    in_own_process(|| {
+        let (runtime, started) = (runtime(2), &*Box::leak(Box::new(AtomicUsize::new(0))));
+        join_all(Vec::from_iter((0..100).map(|_| {
+            runtime.spawn(|| {
+                started.fetch_add(1, SeqCst);
+                while started.load(SeqCst) < 100 {
+                    std::thread::yield_now();
+                }
+            })
+        })));
+        assert!(runtime.metrics().retakes < 50, "{}", runtime.metrics());
+    });
+}
+
+#[test]
+fn a_goroutine_that_is_preempted_under_a_std_lock_does_not_queue_behind_those_that_would_block_on_it() {
+    with_procs(1, |runtime| {
+        let (lock, blockers) = (&std::sync::Mutex::new(()), &AtomicUsize::new(0));
+        let ahead = runtime.run(|| {
+            gmp::scope(|scope| {
+                let _held = lock.lock().unwrap();
+                for _ in 0..200 {
+                    scope.spawn(|| (blockers.fetch_add(1, SeqCst), drop(lock.lock())).1);
+                }
+                while blockers.load(SeqCst) == 0 {
+                    gmp::checkpoint();
+                }
+                blockers.load(SeqCst)
+            })
+        });
+        assert!(ahead <= 2, "{ahead} goroutines have blocked a thread each");
+    });
+}

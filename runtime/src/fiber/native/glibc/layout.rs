@@ -9,7 +9,7 @@
 use super::super::arch;
 use super::new_thread::{self, ThreadMaker};
 use super::thread_list::{Link, ThreadList};
-use crate::sys::sync::Patience;
+use crate::sys::sync::Backoff;
 use libc::{c_int, c_void};
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -375,9 +375,9 @@ fn prove_lock(threads: ThreadList, maker: ThreadMaker) -> Found<bool> {
     let mut is_proven = false;
     let hold = || is_proven = threads.prove_lock(|| is_held.store(true, Release), &got_through);
     maker.run_beside(hold, || {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         while !is_held.load(Acquire) {
-            patience.wait();
+            backoff.wait();
         }
         let made = maker.run(|| {});
         got_through.store(true, Relaxed);

@@ -3,7 +3,7 @@
 //! One of std's has already used its control block. So has one from a `pthread_create` that has been wrapped, as crash
 //! reporters do, and that one has another start routine too.
 
-use crate::sys::{no_thread, sync::Patience};
+use crate::sys::{no_thread, sync::Backoff};
 use libc::{c_int, c_void, pthread_attr_t, pthread_t};
 use std::io;
 use std::ptr::{null, null_mut};
@@ -38,9 +38,9 @@ impl ThreadMaker {
         }
         let result = meanwhile();
         // A join writes to the thread's block, which the action may be watching.
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         while !is_done.load(Relaxed) {
-            patience.wait();
+            backoff.wait();
         }
         // SAFETY: the thread is joinable.
         unsafe { (self.join)(thread, null_mut()) };

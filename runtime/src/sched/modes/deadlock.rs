@@ -1,0 +1,141 @@
+//! Finding out that no goroutine will ever run again, for the sake of those who wait in `run`.
+//!
+//! There must be no false alarm, so it takes certainty: nothing runs or is due to (`Idle::quiescence`), and no other
+//! thread could change that. That holds if the runtime is sealed, or if the process has no thread beyond the runtime's
+//! own and those that wait in its `run`. The monitor checks as it goes to sleep. A foreign thread may end at any time
+//! and tells nobody, so while only such threads stand in the way, it checks again at growing intervals.
+
+use super::snapshot::{Listing, TaskSnapshot};
+use crate::sched::goroutine::Task;
+use crate::sched::idle::{Quiescence, Work};
+use crate::sched::shared::seams::Chore;
+use crate::sched::shared::{Machine, Scheduler, TaskRef, current};
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::sys::{self, os_thread};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+pub const DEADLOCK_HEADING: &str = "deadlock: all goroutines are waiting, and nothing can wake them:";
+
+/// The first wait for foreign threads to end. Each later one is four times as long.
+const RECHECK: Duration = Duration::from_millis(100);
+
+static BYSTANDERS: AtomicUsize = AtomicUsize::new(0);
+
+/// A thread has been started that never wakes a goroutine, and never ends.
+pub fn count_bystander() {
+    BYSTANDERS.fetch_add(1, SeqCst);
+}
+
+pub struct DeadlockCheck {
+    is_sealed: bool,
+    callers: Mutex<Vec<Caller>>,
+}
+
+/// Someone outside the runtime who waits for a main goroutine.
+struct Caller {
+    main: TaskRef,
+    is_plain_thread: bool,
+    verdict: Option<Vec<TaskSnapshot>>,
+    has_been_printed: bool,
+}
+
+impl Caller {
+    /// A caller whose goroutine has ended is a thread like any other.
+    fn waits(&self) -> bool {
+        !self.main.has_ended()
+    }
+}
+
+impl Scheduler {
+    /// Calls `join`, which waits for `main`. If a deadlock is found meanwhile, `main` is killed, and this also returns
+    /// who was stuck.
+    pub fn guard_against_deadlock<T>(&self, main: TaskRef, join: impl FnOnce() -> T) -> (T, Option<Vec<TaskSnapshot>>) {
+        struct Listed<'a>(&'a DeadlockCheck, u64);
+
+        impl Listed<'_> {
+            fn take(&self) -> Option<Caller> {
+                let mut callers = self.0.callers.lock();
+                callers.iter().position(|caller| caller.main.id() == self.1).map(|index| callers.swap_remove(index))
+            }
+        }
+
+        impl Drop for Listed<'_> {
+            fn drop(&mut self) {
+                self.take();
+            }
+        }
+
+        let Some(check) = self.chore_as::<DeadlockCheck>().filter(|_| !self.runs_caller()) else {
+            return (join(), None);
+        };
+        let (listed, is_plain_thread) = (Listed(check, main.id()), current::goroutine().is_none());
+        check.callers.lock().push(Caller { main, is_plain_thread, verdict: None, has_been_printed: false });
+        if self.idle.is_monitor_asleep() {
+            self.wake_monitor();
+        }
+        (join(), listed.take().and_then(|caller| caller.verdict))
+    }
+
+    /// Whether a pinned goroutine is runnable whose thread is on its way, and does not count as an M yet. The caller's
+    /// thread may never come.
+    fn awaits_pinned_thread(&self) -> bool {
+        let is_awaited = |machine: &Machine| machine.pinned.needs_machine() && machine.pinned.is_ready();
+        self.machines().skip(self.uses_caller().into()).any(is_awaited)
+    }
+}
+
+impl Chore for DeadlockCheck {
+    fn before_sleep(&self, scheduler: &Scheduler, now: Time, idle_since: Time) -> Time {
+        let mut callers = self.callers.lock();
+        // Only the monitor starts extra threads, and each wakes the scheduler before it stops counting.
+        if callers.is_empty() || scheduler.stats.extra_threads.load(SeqCst) > 0 {
+            return Time::NEVER;
+        }
+        match scheduler.idle.quiescence(scheduler, |machines| self.is_alone(scheduler, &callers, machines)) {
+            Quiescence::Active => {}
+            Quiescence::UnlessOtherThreads => return now + RECHECK.max(3 * (now - idle_since)),
+            Quiescence::Certain => report(scheduler, &mut callers),
+        }
+        Time::NEVER
+    }
+}
+
+impl DeadlockCheck {
+    pub(super) fn new(is_sealed: bool) -> Self {
+        Self { is_sealed, callers: Mutex::default() }
+    }
+
+    /// Whether no thread could wake a goroutine, given that the `machines` do not.
+    fn is_alone(&self, scheduler: &Scheduler, callers: &[Caller], machines: usize) -> bool {
+        let waiting = callers.iter().filter(|caller| caller.is_plain_thread && caller.waits()).count();
+        if scheduler.awaits_pinned_thread() || waiting > 0 && scheduler.is_caller_due() {
+            return false;
+        }
+        let waiting = waiting.saturating_sub(scheduler.is_caller_at_work().into());
+        // Read before the threads are counted, so that it is never too many.
+        let bystanders = BYSTANDERS.load(SeqCst);
+        self.is_sealed || os_thread::count() == Some(machines + 1 + scheduler.fibers.threads() + waiting + bystanders)
+    }
+}
+
+fn report(scheduler: &Scheduler, callers: &mut [Caller]) {
+    let stuck = Vec::from_iter(scheduler.snapshot());
+    // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
+    if cfg!(panic = "abort") && callers.iter().any(Caller::waits) {
+        sys::fatal(format_args!("{DEADLOCK_HEADING}{}", Listing::short(&stuck)));
+    }
+    for caller in callers.iter_mut().filter(|caller| caller.waits()) {
+        let first = caller.verdict.get_or_insert_with(|| stuck.clone());
+        // It must not return before its goroutine, which may borrow from it. Only the others' end can free that.
+        if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
+            sys::report(format_args!(
+                "deadlock, and the main goroutine is putting off its kill, in a destructor or under `defer_kill`. \
+                 The others are killed too:{}",
+                Listing::short(first)
+            ));
+            Task::kill_each(&scheduler.live());
+        }
+    }
+}

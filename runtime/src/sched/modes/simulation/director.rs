@@ -1,0 +1,135 @@
+//! The director's side of a simulation: making its scheduler, taking steps, and moving the clock.
+
+use super::{Act, Candidate, IS_IN_USE, Simulation, check_crossing, refuse_in_simulation};
+use crate::fiber::StackSize;
+use crate::sched::shared::seams::{CROSSING_HOOK, Driver};
+use crate::sched::shared::{DEFAULT_STACK_LIMIT, Scheduler, Settings, TaskRef, Worker};
+use crate::sched::worker::threads;
+use crate::sys::clock;
+use crate::sys::os_thread::{self, OsThread};
+use crate::sys::time::Time;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::Waker;
+
+impl Scheduler {
+    pub fn simulated(stack_size: StackSize) -> io::Result<Arc<Self>> {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        IS_IN_USE.store(true, Relaxed);
+        CROSSING_HOOK.get_or_init(|| check_crossing);
+        refuse_in_simulation("another runtime")?;
+        let settings = Settings {
+            // The kernel keeps 15 bytes of a thread's name.
+            name: format!("sim{:x}", COUNT.fetch_add(1, Relaxed)),
+            procs: 1,
+            max_threads: 1,
+            max_goroutines: None,
+            stack_size,
+            stack_limit: DEFAULT_STACK_LIMIT,
+            hooks: Default::default(),
+        };
+        let scheduler = Self::new(settings, Waker::noop().clone(), Some(Box::new(Simulation::default())), Vec::new())?;
+        // With no P idle, nobody tries to wake an M; and none is ever started.
+        drop(scheduler.idle.acquire(&*scheduler));
+        scheduler.idle.close(&*scheduler);
+        Ok(scheduler)
+    }
+
+    /// Runs `director` on a new thread.
+    pub fn direct(&self, director: impl FnOnce(Director) + Send + 'static) -> io::Result<()> {
+        threads::start(self, |worker| {
+            let simulation = worker.scheduler().simulation().expect("only a simulation is directed");
+            // SAFETY: the thread owns the scheduler until it has stopped following the clock.
+            unsafe { simulation.lend_clock() };
+            director(Director { worker, scheduler: worker.scheduler(), simulation });
+            // SAFETY: there is no clock to outlive anything.
+            unsafe { clock::follow(None) };
+        })
+    }
+
+    /// The thread that runs the first director's goroutines now.
+    pub fn directed_thread(&self) -> OsThread {
+        self.machine(0).carrier.os_thread()
+    }
+}
+
+/// A director's hold on a simulation.
+pub struct Director<'a> {
+    worker: Worker<'a>,
+    pub scheduler: &'a Scheduler,
+    pub simulation: &'a Simulation,
+}
+
+impl Director<'_> {
+    /// For a new run, when no goroutine is left. Returns the time.
+    pub fn reset(&self) -> Time {
+        let mut state = self.simulation.state.lock();
+        state.history.clear();
+        state.last_id = 0;
+        self.set_time(clock::real_now())
+    }
+
+    fn set_time(&self, time: Time) -> Time {
+        self.simulation.now.store(time.0, Relaxed);
+        self.scheduler.set_coarse_clock(time);
+        time
+    }
+
+    /// Runs one goroutine up to its next operation, unless none is ready. `pick` returns its position, and the seed of
+    /// the step's own random choices.
+    pub fn step(&self, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
+        let mut state = self.simulation.state.lock();
+        if state.ready.is_empty() {
+            return false;
+        }
+        let (position, seed) = pick(&state.ready);
+        let runnable = state.ready.swap_remove(position).runnable;
+        state.seed = seed;
+        drop(state);
+        // SAFETY: a runnable goroutine holds a reference.
+        let task = unsafe { TaskRef::acquire(&runnable) };
+        if !runnable.has_started() {
+            self.simulation.note(task.id(), Act::Starts, task.site());
+        }
+        self.worker.run(None, runnable);
+        if task.has_ended() {
+            self.simulation.note(task.id(), Act::Does("ends"), None);
+        } else if let Some(wait) = task.wait_state.is_waiting().then(|| task.last_wait()).flatten() {
+            self.simulation.note(task.id(), Act::Blocks(wait.reason), Some(wait.site));
+        }
+        true
+    }
+
+    /// Moves the clock to the next timer, if there is one, and fires all that are then due.
+    pub fn pass_time(&self) -> bool {
+        let next = self.scheduler.processor(0).timers.earliest();
+        if next != Time::NEVER {
+            self.pass_time_until(next);
+        }
+        next != Time::NEVER
+    }
+
+    pub fn pass_time_until(&self, time: Time) {
+        let (now, timers) = (self.set_time(time.max(self.simulation.now())), &self.scheduler.processor(0).timers);
+        timers.time_out(now).filter_map(|wakeup| wakeup.into_runnable()).for_each(|task| self.simulation.enqueue(task));
+    }
+
+    /// From now on a kill takes effect at the start of each call that may wait, so that it reaches one who only polls.
+    pub fn insist(&self, unwind_if_killed: fn()) {
+        self.simulation.state.lock().unwind_if_killed = Some(unwind_if_killed);
+    }
+
+    /// Whether a goroutine has started a thread, which is still there. It cannot tell of one that has a name.
+    pub fn has_outside_thread(&self) -> bool {
+        let own_name = format!("{}-{}", self.scheduler.name, self.worker.index);
+        os_thread::count_named(&own_name) > 1 + self.scheduler.fibers.threads()
+    }
+
+    /// When no goroutine will ever run again. Destructors of thread-locals then see the real clock.
+    pub fn dismantle(&self) {
+        self.scheduler.close();
+        self.simulation.now.store(0, Relaxed);
+        self.scheduler.fibers.retire(self.scheduler.fibers.take_all());
+    }
+}

@@ -1,0 +1,304 @@
+//! A scheduler that decides nothing: someone else says which goroutine takes the next step, and when time passes.
+//!
+//! It has no monitor, and its M has no P. Every operation already asks whether its M has lost the P, and every
+//! goroutine that becomes runnable without one goes to the scheduler's `Driver`. So two cold paths are all that
+//! differs, and a real scheduler pays nothing for it. Operations that never wait do not ask, and have a
+//! [`switch_point`] instead.
+//!
+//! This file is the goroutines' side, and `director` the other.
+
+mod director;
+
+pub use director::Director;
+
+use crate::sched::goroutine::{Reason, Runnable, WaitInfo};
+use crate::sched::policy::Arrival;
+use crate::sched::shared::seams::{Crossing, Driver, YieldPoint};
+use crate::sched::shared::{Scheduler, current};
+use crate::sched::worker;
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::sys::{self, clock};
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io;
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// How many steps are remembered.
+const HISTORY: usize = 40;
+
+/// Whether this process has ever simulated.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Whose clock the caller follows, if it follows one. This holds inside `on_os_thread` too.
+    static LENDER: Cell<*const Simulation> = const { Cell::new(std::ptr::null()) };
+}
+
+#[derive(Default)]
+pub struct Simulation {
+    now: AtomicU64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    ready: Vec<Candidate>,
+    /// The [`Candidate::place`] of the goroutine which is about to queue itself.
+    place: u64,
+    last_id: u64,
+    /// For the random choices of the step that is under way.
+    seed: u64,
+    history: VecDeque<Step>,
+    fault: Option<Fault>,
+    failure_report: Option<String>,
+    /// See [`Director::insist`].
+    unwind_if_killed: Option<fn()>,
+}
+
+/// A goroutine that is ready for a step.
+pub struct Candidate {
+    runnable: Runnable,
+    /// Tells switch points apart, in the same way in every process. It is 0 for one that is new, or has been woken.
+    pub place: u64,
+}
+
+impl Candidate {
+    pub fn id(&self) -> u64 {
+        self.runnable.id()
+    }
+
+    /// Whether it is new, or has stopped where no line is known: mostly after a spawn, or in a guard's destructor.
+    pub fn is_minor(&self) -> bool {
+        self.runnable.fiber().is_none() || (1..1 << 32).contains(&self.place)
+    }
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub goroutine: u64,
+    pub time: Time,
+    pub act: Act,
+    pub site: Option<&'static Location<'static>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Act {
+    Starts,
+    /// An operation that may wait.
+    Tries(Reason),
+    Blocks(Reason),
+    Does(&'static str),
+}
+
+/// What ends a run before its time. The first stays.
+#[derive(Clone)]
+pub enum Fault {
+    Panic(String),
+    /// It has used this, which is beyond control.
+    Uncontrolled(String),
+}
+
+impl Simulation {
+    pub fn fail(&self, fault: Fault) {
+        self.state.lock().fault.get_or_insert(fault);
+    }
+
+    /// Fails, and returns the error for the call that has used `what`.
+    #[cold]
+    fn refuse(&self, what: &str) -> io::Error {
+        self.fail(Fault::Uncontrolled(what.into()));
+        forget_last_call();
+        io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}"))
+    }
+
+    /// The report of a failure, for while the goroutines are killed. A destructor that panics then aborts the process.
+    pub fn set_failure_report(&self, report: String) {
+        self.state.lock().failure_report = Some(report);
+    }
+
+    pub fn take_failure_report(&self) -> Option<String> {
+        self.state.lock().failure_report.take()
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        self.state.lock().fault.clone()
+    }
+
+    pub fn history(&self) -> Vec<Step> {
+        self.state.lock().history.iter().cloned().collect()
+    }
+
+    pub fn now(&self) -> Time {
+        Time(self.now.load(Relaxed))
+    }
+
+    /// For each fiber, and each director.
+    ///
+    /// # Safety
+    /// The scheduler outlives the caller's thread-locals, or their last use of the clock.
+    unsafe fn lend_clock(&self) {
+        LENDER.set(self);
+        // SAFETY: the caller's promise.
+        unsafe { clock::follow(Some(&self.now)) }
+    }
+
+    /// Calls `look`, which must not switch, with this as the caller's clock.
+    pub fn on_its_clock<R>(&self, look: impl FnOnce() -> R) -> R {
+        struct Loan;
+
+        impl Drop for Loan {
+            fn drop(&mut self) {
+                // SAFETY: there is no clock to outlive anything.
+                unsafe { clock::follow(None) }
+            }
+        }
+
+        // SAFETY: the loan ends within this call.
+        let _loan = (!clock::follows(&self.now)).then(|| unsafe { self.lend_clock() }).map(|()| Loan);
+        look()
+    }
+
+    fn note(&self, goroutine: u64, act: Act, site: Option<&'static Location<'static>>) {
+        let history = &mut self.state.lock().history;
+        if history.len() == HISTORY {
+            history.pop_front();
+        }
+        history.push_back(Step { goroutine, time: self.now(), act, site });
+    }
+
+    /// For the running goroutine: lets any go first, and then notes what it does, if that is worth telling.
+    fn pause(&self, act: Option<(Act, Option<&'static Location<'static>>)>) {
+        let me = current::me();
+        // These two note their waits without pausing, so at a later call the note is out of date.
+        let act = act.filter(|(act, _)| !matches!(act, Act::Tries(Reason::Sleep | Reason::Scope)));
+        self.state.lock().place = match act {
+            Some((_, Some(site))) => u64::from(site.line()) << 32 | u64::from(site.column()),
+            Some((Act::Does("yields"), None)) => 1 << 32,
+            Some((Act::Does(what), None)) => what.len() as u64,
+            _ => 1,
+        };
+        worker::requeue_and_switch(Arrival::Yielded);
+        let State { seed, unwind_if_killed, .. } = *self.state.lock();
+        sys::seed_random(seed);
+        let Some((act, site)) = act else { return };
+        self.note(me.id(), act, site);
+        // A join may be for a goroutine that borrows from this one.
+        if matches!(act, Act::Tries(reason) if reason != Reason::Join)
+            && let Some(unwind_if_killed) = unwind_if_killed
+        {
+            unwind_if_killed();
+        }
+    }
+}
+
+impl Driver for Simulation {
+    fn enqueue(&self, runnable: Runnable) {
+        if !clock::follows(&self.now) {
+            self.fail(Fault::Uncontrolled(format!("an outside thread, which has woken or spawned {}", *runnable)));
+        }
+        let mut state = self.state.lock();
+        let place = std::mem::take(&mut state.place);
+        state.ready.push(Candidate { runnable, place });
+    }
+
+    fn yield_point(&self, point: YieldPoint) {
+        self.pause(match point {
+            YieldPoint::Yield => Some((Act::Does("yields"), None)),
+            YieldPoint::Call => {
+                current::with_wait_info(WaitInfo::take_new).map(|call| (Act::Tries(call.reason), Some(call.site)))
+            }
+        });
+    }
+
+    /// So that a seed gives the same ids too.
+    fn new_id(&self) -> u64 {
+        forget_last_call();
+        let mut state = self.state.lock();
+        state.last_id += 1;
+        state.last_id
+    }
+
+    unsafe fn start_fiber(&self) {
+        // SAFETY: the scheduler outlives the fiber, and so its thread-locals.
+        unsafe { self.lend_clock() }
+    }
+}
+
+impl Scheduler {
+    pub fn simulation(&self) -> Option<&Simulation> {
+        self.driver_as()
+    }
+
+    /// For what a simulation cannot control, whether the caller is in one or has only its handle.
+    pub fn refuse_if_simulated(&self, what: &str) -> io::Result<()> {
+        refuse_in_simulation(what)?;
+        self.simulation().map_or(Ok(()), |simulation| Err(simulation.refuse(what)))
+    }
+}
+
+/// A spawn pauses too. If that pause were taken for one of an earlier call, it might unwind the caller while the new
+/// goroutine borrows from it.
+fn forget_last_call() {
+    current::with_wait_info(WaitInfo::take_new);
+}
+
+/// Before an operation that others could notice, and that never waits. The caller holds no lock of the runtime's.
+#[inline(always)]
+pub fn switch_point(what: &'static str, site: Option<&'static Location<'static>>) {
+    #[cold]
+    fn pause(what: &'static str, site: Option<&'static Location<'static>>) {
+        current::with_scheduler(|own| {
+            if let Some(simulation) = own.and_then(Scheduler::simulation).filter(|_| !std::thread::panicking()) {
+                simulation.pause(Some((Act::Does(what), site)));
+            }
+        });
+    }
+    if IS_IN_USE.load(Relaxed) {
+        pause(what, site);
+    }
+}
+
+/// Fails the caller's simulation, if it is in one.
+#[inline]
+pub fn fail_simulation(fault: impl FnOnce() -> Fault) -> bool {
+    IS_IN_USE.load(Relaxed)
+        && current::with_scheduler(|own| own?.simulation().map(|simulation| simulation.fail(fault()))).is_some()
+}
+
+/// Gives `access` the simulation whose clock the caller follows: that of a goroutine, even inside `on_os_thread`, or of
+/// a director.
+#[inline]
+fn with_lender<R>(access: impl FnOnce(&Simulation) -> R) -> Option<R> {
+    // SAFETY: only `lend_clock` has the caller follow a clock, and that clock is still there.
+    clock::virtual_now().map(|_| access(unsafe { &*LENDER.get() }))
+}
+
+/// For what a simulation cannot control.
+#[inline]
+pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
+    if IS_IN_USE.load(Relaxed) {
+        with_lender(|simulation| Err(simulation.refuse(what))).unwrap_or(Ok(()))
+    } else {
+        Ok(())
+    }
+}
+
+/// Fails the caller's simulation, if it is in one and reaches beyond it.
+fn check_crossing(crossing: Crossing) {
+    with_lender(|simulation| match crossing {
+        // The caller may be inside its own simulation's `on_os_thread`.
+        Crossing::Into(other) if other.simulation().is_some_and(|other| std::ptr::eq(other, simulation)) => {}
+        Crossing::Into(_) => _ = simulation.refuse("a goroutine of another runtime"),
+        Crossing::WakeThread => _ = simulation.refuse("an outside thread"),
+        // Nobody could run meanwhile, nor move the clock. So the deadline comes at once.
+        Crossing::BlockThread { deadline } => {
+            simulation
+                .fail(Fault::Uncontrolled("a wait that blocks the thread, as one inside on_os_thread does".into()));
+            if deadline != Time::NEVER {
+                simulation.now.fetch_max(deadline.0, Relaxed);
+            }
+        }
+    });
+}

@@ -1,0 +1,322 @@
+//! The one rule by which a P picks its next goroutine.
+//!
+//! **Goroutines of normal priority come from three sources, and the source that has had least of the P's time goes
+//! next.** A source gains nothing by being empty. Within a source the oldest goes first.
+//!
+//! | Source | Holds goroutines that |
+//! |---|---|
+//! | woken | a timer, a socket or a plain thread has woken |
+//! | preempted | have lost their P or their time slice in mid-run |
+//! | local | other goroutines have spawned or woken, or that have yielded: `runnext`, the ring, the global queue |
+//!
+//! The local source has an order of its own, which keeps data in the cache: `runnext`, then the ring, then the global
+//! queue. Two limits keep that fair. Goroutines that wake each other through `runnext` share one [`SLICE`], after which
+//! the ring goes on. And the global queue is passed over for a [`SHORT_SLICE`] at most.
+//!
+//! While goroutines of high or low priority wait, `Aging` first chooses the level.
+//!
+//! A goroutine that does not switch by itself is asked to by the monitor, once it has had a slice. That is a short one
+//! while the work that waits is [urgent](Demand). If the goroutine ignores that request, the monitor takes the P as a
+//! *loan*: the P runs only the urgent work, and is then given back. Otherwise each timer would start another long job
+//! on another thread.
+//!
+//! Reading the clock would double the cost of a switch. So while the local source has the P, the rule is applied only
+//! at a *review*: after [`PICKS_PER_REVIEW`] picks, or at the next pick after the monitor has asked for one, which it does
+//! each millisecond while anything waits.
+
+use crate::sched::goroutine::{Runnable, Task};
+use crate::sched::idle::Work;
+use crate::sched::queue::global_queue::Batch;
+use crate::sched::queue::priority::{Aging, Priority};
+use crate::sched::queue::shared_queues::Queue;
+use crate::sched::shared::lease::PREEMPT;
+use crate::sched::shared::seams::Event;
+use crate::sched::shared::{OwnedProcessor, Processor, ProcessorGuard, Scheduler, current};
+use crate::sys::clock;
+use crate::sys::sync::RING_SLOTS;
+use crate::sys::time::Time;
+use std::time::Duration;
+
+pub const SLICE: Duration = Duration::from_millis(10);
+pub const SHORT_SLICE: Duration = Duration::from_millis(1);
+/// How long the Ps have to fire a timer by themselves.
+pub const TIMER_GRACE: Duration = Duration::from_micros(200);
+/// Prime, so that it does not keep step with a program's own period.
+const PICKS_PER_REVIEW: u32 = 61;
+/// A slice ends early, and counts as a short one, once it has queued this many goroutines that nobody takes, and as many
+/// as were waiting before. They then run while their tasks are in the cache, and take a megabyte and not dozens.
+const FLOOD: usize = 4096;
+
+// The sources, as indices into `PickState::leads`.
+const LOCAL: usize = 0;
+const PREEMPTED: usize = 1;
+const WOKEN: usize = 2;
+
+impl ProcessorGuard<'_> {
+    /// Returns `None` if nothing is queued for this P, or if it is on loan and is to be given back.
+    #[inline(always)]
+    pub fn pick(&mut self) -> Option<Runnable> {
+        self.processor().switches.add_one();
+        if self.may_skip_review()
+            && let Some(task) = self.take_local()
+        {
+            return Some(task);
+        }
+        self.review()
+    }
+
+    /// The same as `push_next` and then `pick`, without waking another M for a goroutine that runs here at once.
+    #[inline(always)]
+    pub fn pick_preferring(&mut self, task: Runnable) -> Option<Runnable> {
+        if self.may_skip_review() {
+            self.processor().switches.add_one();
+            return Some(task);
+        }
+        self.worker().emit(Event::Woke(&task));
+        if let Some(displaced) = self.queue().push_next(task) {
+            self.push_back(displaced);
+        }
+        let next = self.pick();
+        if self.processor().queue.has_next() {
+            self.scheduler().idle.notify_local(self.scheduler());
+        }
+        next
+    }
+
+    #[inline(always)]
+    fn may_skip_review(&mut self) -> bool {
+        let may = self.local().pick.until_review > 0 && self.scheduler().queues.allow_fast_path();
+        self.local().pick.until_review -= u32::from(may);
+        may
+    }
+
+    #[inline(always)]
+    fn take_local(&mut self) -> Option<Runnable> {
+        self.queue().take_next().or_else(|| self.take_from_ring())
+    }
+
+    #[inline(always)]
+    fn take_from_ring(&mut self) -> Option<Runnable> {
+        self.local().pick.has_ring_moved = true;
+        self.queue().pop().or_else(|| self.refill())
+    }
+
+    #[inline(never)]
+    fn review(&mut self) -> Option<Runnable> {
+        let (processor, queues) = (self.processor(), &self.scheduler().queues);
+        self.worker().lease.lower_preempt();
+        let task = if processor.lender().is_some() {
+            self.pick_on_loan(clock::now())
+        } else if processor.queue.is_empty() && queues.is_empty() {
+            self.forget_turns();
+            None
+        } else {
+            let now = clock::now();
+            let state = &mut self.local().pick;
+            state.leads[state.source] += SLICE.min(now - state.last_review);
+            state.last_review = now;
+            self.queue_due_events(now);
+            if queues.has(Queue::High) || queues.has(Queue::Low) {
+                self.pick_by_level(now)
+            } else {
+                self.pick_normal(now)
+            }
+        };
+        self.worker().emit(Event::Picked(task.as_deref()));
+        task
+    }
+
+    /// For a P that has run dry. Nobody is owed a turn, and the time until its next review counts against nobody.
+    fn forget_turns(&mut self) {
+        let state = &mut self.local().pick;
+        (state.leads, state.source, state.last_review) = (Default::default(), LOCAL, Time::NEVER);
+        (state.until_review, state.has_ring_moved) = (PICKS_PER_REVIEW, true);
+    }
+
+    /// The rule itself. The sort is stable, so of two sources that have had the same time the more urgent goes first.
+    fn pick_normal(&mut self, now: Time) -> Option<Runnable> {
+        let (queues, leads) = (&self.scheduler().queues, self.local().pick.leads);
+        let mut sources = [WOKEN, PREEMPTED, LOCAL];
+        sources.sort_by_key(|&source| leads[source]);
+        sources.into_iter().find_map(|source| {
+            let task = match source {
+                WOKEN => queues.pop(Queue::Woken),
+                PREEMPTED => queues.pop(Queue::Preempted),
+                _ => self.take_local_fairly(now),
+            }?;
+            let state = &mut self.local().pick;
+            state.leads = leads.map(|lead| lead.saturating_sub(leads[source]));
+            (state.source, state.until_review) = (source, if source == LOCAL { PICKS_PER_REVIEW } else { 0 });
+            Some(task)
+        })
+    }
+
+    /// The same as `take_local`, but for its two limits.
+    fn take_local_fairly(&mut self, now: Time) -> Option<Runnable> {
+        let is_global_empty = self.scheduler().queues.global.is_empty();
+        let state = &mut self.local().pick;
+        if std::mem::take(&mut state.has_ring_moved) {
+            state.ring_waits_since = now;
+        }
+        if is_global_empty {
+            state.global_waits_since = now;
+        }
+        if now - state.ring_waits_since >= SLICE {
+            let favourite = self.queue().take_next();
+            let Some(oldest) = self.take_from_ring() else { return favourite };
+            if let Some(favourite) = favourite {
+                self.push_back(favourite);
+            }
+            return Some(oldest);
+        }
+        if now - state.global_waits_since >= SHORT_SLICE {
+            state.global_waits_since = now;
+            return self.refill().or_else(|| self.take_local());
+        }
+        self.take_local()
+    }
+
+    fn pick_by_level(&mut self, now: Time) -> Option<Runnable> {
+        let (queues, switch) = (&self.scheduler().queues, self.processor().switches.get());
+        let (mut aging, last_switch) = std::mem::take(&mut self.local().pick.aging);
+        if last_switch + 1 != switch {
+            // Only goroutines of normal priority have waited in between, so no level has been passed over.
+            aging = Aging::default();
+        }
+        let task = aging.choose(|level| match level {
+            Priority::High => queues.pop(Queue::High),
+            // Normal work on any P comes before low.
+            Priority::Normal => self.pick_normal(now).or_else(|| queues.has(Queue::Low).then(|| self.steal_any())?),
+            Priority::Low => queues.pop(Queue::Low),
+        });
+        self.local().pick.aging = (aging, switch);
+        task
+    }
+
+    /// Takes only urgent work, and whatever that wakes. If there is more than a short slice of it, the loan is final.
+    fn pick_on_loan(&mut self, now: Time) -> Option<Runnable> {
+        let (processor, queues) = (self.processor(), &self.scheduler().queues);
+        self.queue_due_events(now);
+        let loan_end = self.local().pick.loan_end.min(now + SHORT_SLICE);
+        (self.local().pick.until_review, self.local().pick.loan_end) = (0, loan_end);
+        let urgent = queues.pop(Queue::High).or_else(|| queues.pop(Queue::Woken));
+        let task = urgent.or_else(|| self.queue().take_next())?;
+        if now >= loan_end {
+            processor.set_lender(None);
+        }
+        Some(task)
+    }
+
+    /// Moves what has overflowed from the ring to the global queue, and ends a slice that has made a flood.
+    #[cold]
+    pub(super) fn spill(&mut self, overflow: Vec<Runnable>) {
+        let (worker, processor) = (self.worker(), self.processor());
+        let (backlog, state) = (worker.scheduler().queues.global.len(), &mut self.local().pick);
+        if state.flood.0 != processor.switches.get() {
+            state.flood = (processor.switches.get(), FLOOD.max(backlog));
+        }
+        state.flood.1 = state.flood.1.saturating_sub(overflow.len());
+        if state.flood.1 == 0 && backlog >= FLOOD && !worker.lease.request(processor.index, PREEMPT) {
+            state.leads[PREEMPTED] += SHORT_SLICE;
+        }
+        worker.scheduler().push_global(Batch::many(overflow));
+    }
+
+    /// Returns the global queue's oldest, and fills up to half the ring with the next. Other Ps can steal from there.
+    #[inline]
+    fn refill(&mut self) -> Option<Runnable> {
+        if self.scheduler().queues.global.is_empty() { None } else { self.refill_now() }
+    }
+
+    #[inline(never)]
+    fn refill_now(&mut self) -> Option<Runnable> {
+        let (scheduler, ring) = (self.scheduler(), &self.processor().queue);
+        let mut batch: Batch<_> = scheduler.queues.global.pop()?;
+        let (first, before) = (batch.next(), ring.mark());
+        loop {
+            let room = (RING_SLOTS / 2).saturating_sub(ring.len());
+            self.queue().fill(&mut batch.by_ref().take(room));
+            if batch.len() > 0 {
+                scheduler.push_global(batch);
+                break;
+            }
+            match (ring.len() < RING_SLOTS / 2).then(|| scheduler.queues.global.pop()).flatten() {
+                Some(another) => batch = another,
+                None => break,
+            }
+        }
+        // While they were in neither queue, another M may have looked at both and gone to sleep.
+        if ring.mark() != before {
+            scheduler.idle.notify_local(scheduler);
+        }
+        first
+    }
+}
+
+/// The caller is about to wait for the goroutine at this address, or to end. If that one is the newest in a ring of at
+/// least `least`, it runs next. It may also have ended.
+///
+/// In the ring's order, recursion that forks and joins would go breadth first, and hold a stack for a good part of its
+/// whole tree. This makes it go depth first, on few stacks, while other Ps steal its oldest and largest parts.
+#[inline(always)]
+pub fn run_next(goroutine: *const Task, least: usize) {
+    if current::ring_length() >= least
+        && let Some(mut guard) = current::enter()
+        && let Some(task) = guard.queue().pop_back_if(goroutine.cast())
+    {
+        guard.push_next(task);
+    }
+}
+
+/// What waits for a P that one goroutine is keeping.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Demand {
+    /// Nothing, or only what another P is free for.
+    None,
+    Ordinary,
+    /// One of the P's timers is overdue, or a goroutine is woken or has high priority.
+    Urgent,
+}
+
+impl Scheduler {
+    pub fn demand_on(&self, processor: &Processor, has_queued_work: bool, now: Time) -> Demand {
+        let state = self.idle.state();
+        if state.spinners() > 0 || state.idle_processors() > 0 && !state.is_starved() {
+            return Demand::None;
+        }
+        let is_overdue = |timer: Time| timer + TIMER_GRACE <= now;
+        if is_overdue(processor.timers.earliest()) || self.queues.has(Queue::High) || self.queues.has(Queue::Woken) {
+            Demand::Urgent
+        } else if has_queued_work || state.is_starved() && is_overdue(self.earliest_timer()) {
+            Demand::Ordinary
+        } else {
+            Demand::None
+        }
+    }
+}
+
+/// Why the monitor has taken a P from its M.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retake {
+    /// The goroutine is blocked, or the P is retired.
+    Blocked,
+    /// It is blocked outside `blocking`, on what may be a lock.
+    Locked,
+    /// The goroutine has ignored the end of its slice.
+    Overrun,
+    /// It has ignored the end of a short slice, and is to have the rest of a whole one afterwards.
+    Loan,
+}
+
+impl OwnedProcessor {
+    pub fn note_retake(&mut self, machine: usize, why: Retake) {
+        self.processor().set_lender((why == Retake::Loan).then_some(machine));
+        let state = &mut self.local().pick;
+        state.loan_end = Time::NEVER;
+        // The goroutine may be waiting for a lock that a preempted one holds. If more were started first, each of them
+        // could block a thread on that lock too.
+        if why == Retake::Locked && state.source != PREEMPTED {
+            state.leads[PREEMPTED] = Duration::ZERO;
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! When the scheduler looks at its timers and its poller, and where the goroutines that they wake go.
+
+use crate::sched::goroutine::{Runnable, Wakeup};
+use crate::sched::queue::shared_queues::Queue;
+use crate::sched::shared::{Poller, Processor, ProcessorGuard, Scheduler};
+use crate::sys::clock;
+use crate::sys::time::Time;
+use std::time::Duration;
+
+/// How long busy Ps go without a look at the poller. A look costs about a thousandth of that.
+const POLL_PERIOD: Duration = Duration::from_micros(300);
+
+impl Scheduler {
+    /// Queues this scheduler's ordinary goroutines as woken, and wakes the other tasks. Returns whether it has queued
+    /// any, in which case the caller must see to it that an M looks.
+    fn queue_woken(&self, woken: impl Iterator<Item = Wakeup>) -> bool {
+        woken.filter_map(|wakeup| wakeup.keep_for(self)).map(|task| self.queues.push(Queue::Woken, task)).count() > 0
+    }
+
+    /// Queues the goroutines whose timers on this P are due.
+    pub fn fire_timers(&self, processor: &Processor, now: Time) {
+        if self.queue_woken(processor.timers.time_out(now)) {
+            self.idle.notify_shared(self);
+        }
+    }
+
+    /// For the M that sleeps in the poller. Returns whether it has queued goroutines.
+    pub fn wait_in_poller(&self, deadline: Time, may_wait: &dyn Fn() -> bool) -> bool {
+        let poller = self.poller().expect("the poller has been in use");
+        poller.wait(deadline, may_wait, |woken| Some(self.queue_woken(woken))) == Some(true)
+    }
+
+    /// For the monitor, since no P may have switched for a while.
+    pub fn poll_if_neglected(&self, now: Time) {
+        self.poll_if_due(now, 2 * POLL_PERIOD);
+    }
+
+    fn poll_if_due(&self, now: Time, period: Duration) {
+        if let Some(poller) = self.poller_if_due(now, period)
+            && poller.look(|woken| Some(self.queue_woken(woken))) == Some(true)
+        {
+            self.idle.notify_shared(self);
+        }
+    }
+
+    fn poller_if_due(&self, now: Time, period: Duration) -> Option<&Poller> {
+        self.poller_in_use().filter(|poller| now - poller.last_look() >= period)
+    }
+}
+
+/// The other methods are for a P that has run dry. It keeps the woken goroutines in its own ring, which is quicker.
+impl ProcessorGuard<'_> {
+    /// For a P that has other work.
+    pub(super) fn queue_due_events(&self, now: Time) {
+        self.scheduler().fire_timers(self.processor(), now);
+        self.scheduler().poll_if_due(now, POLL_PERIOD);
+    }
+
+    /// Returns the goroutine whose timer on that P was due first.
+    pub fn take_timers(&mut self, of: &Processor, now: Time) -> Option<Runnable> {
+        self.keep(of.timers.time_out(now))
+    }
+
+    /// Reads the clock only if there is a timer.
+    pub fn take_own_timers(&mut self) -> Option<Runnable> {
+        let own = self.processor();
+        if own.timers.earliest() == Time::NEVER { None } else { self.take_timers(own, clock::now()) }
+    }
+
+    /// Returns the first goroutine whose descriptor is ready.
+    #[inline]
+    pub fn poll(&mut self) -> Option<Runnable> {
+        self.scheduler().poller_in_use()?.look(|woken| self.keep(woken))
+    }
+
+    /// For a goroutine that yields with nothing queued, perhaps in a tight loop.
+    pub fn take_due_events(&mut self) -> Option<Runnable> {
+        let scheduler = self.scheduler();
+        let is_poll_due = || scheduler.poller_in_use().and_then(|_| scheduler.poller_if_due(clock::now(), POLL_PERIOD));
+        self.take_own_timers().or_else(|| is_poll_due().and_then(|_| self.poll()))
+    }
+
+    /// Returns the first ordinary goroutine of this scheduler, queues the others here, and wakes the other tasks.
+    fn keep(&mut self, woken: impl Iterator<Item = Wakeup>) -> Option<Runnable> {
+        let scheduler = self.scheduler();
+        let mut own = woken.filter_map(|wakeup| wakeup.keep_for(scheduler));
+        let first = own.next()?;
+        own.for_each(|task| self.push_back(task));
+        Some(first)
+    }
+}

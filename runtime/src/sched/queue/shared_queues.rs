@@ -1,0 +1,74 @@
+//! All the queues that every P takes goroutines from.
+
+use super::global_queue::{GlobalQueue, pop};
+use crate::sys::sync::{CachePadded, Injector};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A shared queue other than the global one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Queue {
+    High,
+    Low,
+    /// Goroutines of normal priority that a timer, a socket or a plain thread has woken.
+    Woken,
+    /// Goroutines of normal priority that have lost their P or their time slice in mid-run.
+    Preempted,
+}
+
+pub struct SharedQueues<T> {
+    /// What rings overflow with, and what is spawned or yields without a ring to go to.
+    pub global: GlobalQueue<T>,
+    others: [Injector<T>; 4],
+    /// Counts the reasons for which a P must not take the fast path to its next goroutine: one for each item of high
+    /// or low priority, and any that others add. It is a hint, and no wake-up depends on it.
+    slow_path_reasons: CachePadded<AtomicUsize>,
+}
+
+impl<T> SharedQueues<T> {
+    pub fn new() -> Self {
+        let others = std::array::from_fn(|_| Injector::new());
+        Self { global: GlobalQueue::new(), others, slow_path_reasons: CachePadded::default() }
+    }
+
+    #[inline(always)]
+    pub fn allow_fast_path(&self) -> bool {
+        self.slow_path_reasons.load(Relaxed) == 0
+    }
+
+    pub fn add_slow_path_reason(&self) {
+        self.slow_path_reasons.fetch_add(1, Relaxed);
+    }
+
+    pub fn remove_slow_path_reason(&self) {
+        self.slow_path_reasons.fetch_sub(1, Relaxed);
+    }
+
+    #[inline]
+    pub fn has(&self, queue: Queue) -> bool {
+        !self.others[queue as usize].is_empty()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.global.is_empty() && self.others.iter().all(Injector::is_empty)
+    }
+
+    pub fn len(&self) -> usize {
+        self.global.len() + self.others.iter().map(Injector::len).sum::<usize>()
+    }
+
+    pub fn push(&self, queue: Queue, item: T) {
+        if matches!(queue, Queue::High | Queue::Low) {
+            self.add_slow_path_reason();
+        }
+        self.others[queue as usize].push(item);
+    }
+
+    pub fn pop(&self, queue: Queue) -> Option<T> {
+        let item = pop(&self.others[queue as usize])?;
+        if matches!(queue, Queue::High | Queue::Low) {
+            self.remove_slow_path_reason();
+        }
+        Some(item)
+    }
+}

@@ -1,0 +1,18 @@
+//! What an M does: it starts goroutines, switches between them, ends them, and searches for more.
+
+mod blocking;
+mod exit;
+pub mod joiner;
+mod park;
+mod pinning;
+pub mod run_loop;
+mod search;
+mod spawn;
+mod switch;
+pub mod threads;
+
+pub use blocking::blocking;
+pub use joiner::JoinWaker;
+pub use park::*;
+pub use pinning::{lock_thread, unlock_thread};
+pub use spawn::{Place, Placement, SpawnOptions};

@@ -1,0 +1,237 @@
+//! The bounds that `docs/scheduling.md` states, on the real scheduler with one P and a clock that only goroutines move.
+//!
+//! The monitor has no thread. Whichever goroutine moves the clock past a millisecond makes the monitor's round, so every
+//! run is the same.
+
+use crate::sched::Hooks;
+use crate::sched::monitor::preempt::Preempter;
+use crate::sched::policy::Arrival;
+use crate::sched::worker::{self, threads};
+use crate::sys::sync::Mutex;
+use crate::sys::{clock, time::Time};
+use crate::{Builder, Handle, Priority, chan, checkpoint, sleep, spawn, yield_now};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+const STEP: Duration = Duration::from_micros(10);
+const ROUND: Duration = ms(1);
+
+const fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+struct World {
+    now: AtomicU64,
+    monitor: Mutex<(Preempter, Time)>,
+}
+
+impl World {
+    /// Runs `main` as the first goroutine, and kills the others when it has returned.
+    fn run<T: Send + 'static>(main: impl FnOnce(&'static Self) -> T + Send + 'static) -> T {
+        let world: &Self = Box::leak(Box::new(Self { now: AtomicU64::new(1), monitor: Mutex::default() }));
+        let hooks = Hooks { start: Some(Arc::new(|_| world.join())), ..Hooks::default() };
+        let scheduler = super::scheduler_without_monitor(hooks);
+        let main = Handle(scheduler.clone()).spawn(move || {
+            world.join();
+            let result = main(world);
+            Handle::current().0.kill_all(|_| ());
+            result
+        });
+        threads::answer_requests(&scheduler).unwrap();
+        let result = main.join().unwrap();
+        threads::end_all(&scheduler);
+        scheduler.fibers.retire(scheduler.fibers.take_all());
+        result
+    }
+
+    /// Puts the caller on the world's clock.
+    fn join(&'static self) {
+        // SAFETY: the world is never freed.
+        unsafe { clock::follow(Some(&self.now)) }
+    }
+
+    fn go(&'static self, body: impl FnOnce() + Send + 'static) {
+        spawn(move || {
+            self.join();
+            body();
+        });
+    }
+
+    /// Lets time pass without a call into the runtime.
+    fn step(&self) {
+        let now = Time(self.now.fetch_add(STEP.as_nanos() as u64, Relaxed)) + STEP;
+        let (preempter, next_round) = &mut *self.monitor.lock();
+        if now >= *next_round {
+            *next_round = now + ROUND;
+            assert!(!preempter.round(&Handle::current().0, now), "the P was retaken");
+        }
+    }
+
+    /// Returns the longest time for which others ran in between.
+    fn compute(&self, duration: Duration) -> Duration {
+        let gap = |_| {
+            self.step();
+            time_of(checkpoint)
+        };
+        (0..duration.as_nanos() / STEP.as_nanos()).map(gap).max().unwrap()
+    }
+
+    /// Two goroutines that wake each other for ever. Returns their count of steps.
+    fn start_pair(&'static self) -> &'static AtomicU64 {
+        let ((ping, pinged), (pong, ponged), steps) = (chan::bounded(0), chan::bounded(0), counter());
+        self.go(move || pinged.iter().try_for_each(|()| pong.send(())).unwrap_or(()));
+        self.go(move || {
+            while ping.send(()).is_ok() && ponged.recv().is_ok() {
+                self.step();
+                steps.fetch_add(1, Relaxed);
+            }
+        });
+        steps
+    }
+
+    /// Returns their counts of steps.
+    fn start_hogs(&'static self, count: usize) -> Vec<&'static AtomicU64> {
+        let start = |_| {
+            let steps = counter();
+            self.go(move || {
+                loop {
+                    self.compute(STEP);
+                    steps.fetch_add(1, Relaxed);
+                }
+            });
+            steps
+        };
+        (0..count).map(start).collect()
+    }
+
+    fn start_load(&'static self, load: Load) {
+        match load {
+            Load::Pair => _ = self.start_pair(),
+            Load::Hogs => _ = self.start_hogs(3),
+            Load::Yielders => (0..3).for_each(|_| {
+                self.go(|| {
+                    loop {
+                        self.compute(30 * STEP);
+                        yield_now();
+                    }
+                })
+            }),
+            Load::ShortJobs => (0..3000).for_each(|_| self.go(|| _ = self.compute(20 * STEP))),
+            Load::LongJobs => (0..40).for_each(|_| self.go(|| _ = self.compute(ms(20)))),
+            Load::Ticker => self.go(|| {
+                loop {
+                    self.compute(20 * STEP);
+                    sleep(STEP);
+                }
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Load {
+    Pair,
+    Yielders,
+    ShortJobs,
+    /// This needs another load beside it, since nothing moves the clock while it sleeps.
+    Ticker,
+    /// The last two are preempted.
+    Hogs,
+    LongJobs,
+}
+
+/// Every choice of `loads` that keeps the P busy.
+fn mixes(loads: &[Load]) -> impl Iterator<Item = Vec<Load>> {
+    let mix =
+        |bits: u32| Vec::from_iter((0..loads.len()).filter(|index| bits >> index & 1 == 1).map(|index| loads[index]));
+    (1..1 << loads.len()).map(mix).filter(|mix| mix != &[Load::Ticker])
+}
+
+const ALL: [Load; 6] = [Load::Pair, Load::Yielders, Load::ShortJobs, Load::Ticker, Load::Hogs, Load::LongJobs];
+
+fn counter() -> &'static AtomicU64 {
+    Box::leak(Box::default())
+}
+
+fn time_of(call: impl FnOnce()) -> Duration {
+    let start = clock::now();
+    call();
+    clock::now() - start
+}
+
+/// Checks that `probe`, which returns a wait, stays within `bound` beside each mix.
+fn check_bound(loads: &[Load], priority: Priority, bound: Duration, probe: fn(&'static World) -> Duration) {
+    for mix in mixes(loads) {
+        let theirs = mix.clone();
+        let wait = World::run(move |world| {
+            theirs.into_iter().for_each(|load| world.start_load(load));
+            let prober = Builder::new().priority(priority).spawn(move || {
+                world.join();
+                probe(world)
+            });
+            prober.unwrap().join().unwrap()
+        });
+        assert!(wait <= bound, "it waited {wait:?} beside {mix:?}");
+    }
+}
+
+fn lateness(_: &World) -> Duration {
+    (0..20).map(|_| time_of(|| sleep(ms(1))) - ms(1)).max().unwrap()
+}
+
+#[test]
+fn a_goroutine_of_high_priority_waits_3_ms_at_most() {
+    check_bound(&ALL, Priority::High, ms(3), lateness);
+}
+
+#[test]
+fn a_sleeper_is_7_ms_late_at_most() {
+    check_bound(&ALL, Priority::Normal, ms(7), lateness);
+}
+
+#[test]
+fn a_preempted_goroutine_waits_45_ms_at_most() {
+    check_bound(&ALL[..4], Priority::Normal, ms(45), |world| world.compute(ms(50)));
+}
+
+#[test]
+fn the_oldest_in_the_global_queue_waits_2_ms_for_the_ring_at_most() {
+    let requeue = |_: &World| (0..20).map(|_| time_of(|| worker::requeue_and_switch(Arrival::Yielded))).max().unwrap();
+    check_bound(&[Load::Pair], Priority::Normal, ms(2), requeue);
+}
+
+#[test]
+fn the_local_source_gets_its_turn_within_45_ms() {
+    check_bound(&[Load::Pair, Load::Ticker, Load::Hogs], Priority::Normal, ms(45), |world| {
+        // By then the hogs have left the ring.
+        sleep(ms(100));
+        let turn = |_| {
+            world.compute(STEP);
+            time_of(yield_now)
+        };
+        (0..20).map(turn).max().unwrap()
+    });
+}
+
+#[test]
+fn goroutines_that_wake_each_other_share_one_slice() {
+    let waits = World::run(|world| {
+        world.start_pair();
+        Vec::from_iter((0..10).map(|_| time_of(yield_now)))
+    });
+    assert!(waits[2..].iter().all(|wait| (ms(10)..=ms(12)).contains(wait)), "{waits:?}");
+}
+
+#[test]
+fn sources_that_always_have_work_get_equal_time_and_the_preempted_take_turns() {
+    let (pair, hogs) = World::run(|world| {
+        let (pair, hogs) = (world.start_pair(), world.start_hogs(4));
+        sleep(ms(100));
+        hogs.iter().chain([&pair]).for_each(|steps| steps.store(0, Relaxed));
+        sleep(ms(880));
+        (pair.load(Relaxed), Vec::from_iter(hogs.iter().map(|steps| steps.load(Relaxed))))
+    });
+    let is_near = |steps: u64, share: u64| steps.abs_diff(88_000 / share) <= 88_000 / share / 8;
+    assert!(is_near(pair, 2) && hogs.iter().all(|&hog| is_near(hog, 8)), "{pair} and {hogs:?}");
+}
