@@ -584,3 +584,29 @@ fn a_goroutine_that_is_preempted_under_a_std_lock_does_not_queue_behind_those_th
         assert!(ahead <= 2, "{ahead} goroutines have blocked a thread each");
     });
 }
+
+/// The sleeper wakes beside a goroutine that calls nothing, and so runs on a P that is only lent to it.
+#[test]
+fn a_goroutine_on_a_lent_processor_lets_the_lender_run_again() {
+    for give_way in [gmp::yield_now, gmp::checkpoint].repeat(5) {
+        with_procs(1, move |runtime| {
+            let (has_woken, is_back) = (Latch::new(1), Latch::new(1));
+            let sleeper = || {
+                gmp::sleep(ms(2));
+                has_woken.signal();
+                while !is_back.is_open() {
+                    give_way();
+                }
+            };
+            runtime.run(|| {
+                gmp::scope(|scope| {
+                    scope.spawn(sleeper);
+                    gmp::yield_now();
+                    has_woken.spin();
+                    gmp::yield_now();
+                    is_back.signal();
+                })
+            });
+        });
+    }
+}

@@ -122,7 +122,13 @@ fn give_way(arrival: Arrival) {
     if !me.flags.is_ordinary() || !worker.scheduler().queues.allow_fast_path() {
         return give_way_by_priority(guard, &me, arrival);
     }
-    let Some(next) = guard.pick().or_else(|| guard.take_due_events()) else { return };
+    let Some(next) = guard.pick().or_else(|| guard.take_due_events()) else {
+        // A P that is on loan picks nothing though others may wait, and only the scheduler stack gives it back.
+        if guard.processor().lender().is_some() {
+            give_way_by_priority(guard, &me, arrival);
+        }
+        return;
+    };
     // SAFETY: the caller is in no wait, queues itself once, and switches away.
     unsafe {
         requeue(&mut guard, Runnable::new(&me), arrival);
