@@ -103,11 +103,14 @@ fn run_extra(worker: Worker, may_start_goroutines: bool, taken: &AtomicU64) {
     worker.own().role.set(Role::Pooled);
     // A goroutine may have left a timer that no timer waiter knows of, or have been the last.
     scheduler.idle.wake_one(scheduler);
+    // A goroutine may have locked this very thread. The deadlock check must then never find the thread in neither count.
+    let stays = worker.pinned.needs_machine();
+    if stays {
+        scheduler.idle.join();
+    }
     scheduler.stats.extra_threads.fetch_sub(1, SeqCst);
     scheduler.wake_monitor();
-    if worker.pinned.needs_machine() {
-        // A goroutine has locked this very thread.
-        scheduler.idle.join();
+    if stays {
         run_loop::run(worker, None, None);
     }
 }
