@@ -87,6 +87,22 @@ fn a_guard_that_is_forgotten_or_unwound_frees_the_thread() {
 }
 
 #[test]
+fn a_thread_that_was_left_locked_does_not_run_the_next_goroutine_to_be_pinned() {
+    if can_pin() {
+        with_procs(1, |runtime| {
+            let leave_locked = || {
+                std::mem::forget(lock_os_thread());
+                os_thread()
+            };
+            for _ in 0..200 {
+                let left = pin(runtime, 0, leave_locked).join().unwrap();
+                assert_ne!(pin(runtime, 0, os_thread).join().unwrap(), left);
+            }
+        });
+    }
+}
+
+#[test]
 fn a_slice_may_lock_its_thread_and_even_forget_the_guard() {
     run_on_each_procs(|| {
         for step in [Step::Again, Step::Idle] {

@@ -35,6 +35,9 @@ struct State<T> {
     lock_holder: Option<Option<T>>,
     /// The thread was only borrowed, and its owner wants it back.
     must_stop: bool,
+    /// The thread is to end once no goroutine is pinned, and that moment has come. Later ones wait for a new thread.
+    is_tainted: bool,
+    is_spent: bool,
     sleeper: Option<Sleeper>,
 }
 
@@ -47,7 +50,7 @@ pub enum Next<T> {
     Run(T),
     /// The M has slept, and must look at its timers.
     Nothing,
-    /// No goroutine is pinned any more.
+    /// No goroutine is pinned to this thread any more.
     Vacant,
     Stop,
 }
@@ -55,7 +58,16 @@ pub enum Next<T> {
 impl<T> PinnedQueue<T> {
     pub fn new() -> Self {
         let (queues, aging) = Default::default();
-        let state = State { pinned: 0, queues, aging, lock_holder: None, must_stop: false, sleeper: None };
+        let state = State {
+            pinned: 0,
+            queues,
+            aging,
+            lock_holder: None,
+            must_stop: false,
+            is_tainted: false,
+            is_spent: false,
+            sleeper: None,
+        };
         Self { state: Mutex::new(state), needs_machine: AtomicBool::new(false), is_ready: AtomicBool::new(true) }
     }
 
@@ -83,6 +95,7 @@ impl<T> PinnedQueue<T> {
         let mut state = self.state.lock();
         let was_needed = self.needs_machine();
         change(&mut state);
+        state.is_spent |= state.is_tainted && state.pinned == 0;
         self.publish(&state);
         let (sleeper, is_needed) = (state.sleeper.take_if(|_| self.is_ready()), self.needs_machine());
         if let Some(sleeper) = sleeper {
@@ -114,6 +127,16 @@ impl<T> PinnedQueue<T> {
         self.change(activity, |state| (state.pinned, state.lock_holder) = (state.pinned - 1, None));
     }
 
+    /// For the M: taints its thread before the goroutine that has locked it unlocks, or begins on a new thread.
+    pub fn set_tainted(&self, is_tainted: bool) {
+        let mut state = self.state.lock();
+        (state.is_tainted, state.is_spent) = (is_tainted, false);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.state.lock().is_spent
+    }
+
     /// Makes `next` return `Stop`, once. Returns whether the M must be told.
     #[must_use]
     pub fn stop(&self, activity: &impl Activity) -> bool {
@@ -143,7 +166,7 @@ impl<T> PinnedQueue<T> {
         let state = &mut *guard;
         let next = if std::mem::take(&mut state.must_stop) {
             Next::Stop
-        } else if state.pinned == 0 {
+        } else if state.pinned == 0 || state.is_spent {
             Next::Vacant
         } else {
             let queued = || state.aging.choose(|level| state.queues[level as usize].pop_front());

@@ -77,6 +77,7 @@ impl Worker<'_> {
     pub(super) fn unpin(self, task: &Task) {
         if task.flags.is(TaskFlags::LOCKED) {
             self.own().is_tainted.set(!self.own().is_borrowed.get());
+            self.pinned.set_tainted(self.own().is_tainted.get());
             self.unlock(task);
         }
         if task.flags.is(TaskFlags::PINNED) {

@@ -72,7 +72,7 @@ fn sleep(
     sleeper: &Arc<Sleeper<OwnedProcessor>>,
 ) -> WakeReason<OwnedProcessor> {
     let (scheduler, has_pinned) = (worker.scheduler(), || worker.pinned.needs_machine());
-    if worker.own().is_tainted.get() && !has_pinned() {
+    if worker.own().is_tainted.get() && worker.pinned.is_spent() {
         search.stop();
         if let Some(guard) = guard {
             guard.hand_off();

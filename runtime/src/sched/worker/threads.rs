@@ -20,7 +20,9 @@ impl Scheduler {
             // SAFETY: the machine has no other thread. The worker cannot outlive `work`, which runs on the scheduler
             // stack, and only this machine ever resumes that.
             let (_attached, worker) = unsafe { (machine.carrier.attach(), Worker::new(machine)) };
-            worker.own().is_tainted.set(false);
+            if worker.own().is_tainted.take() {
+                machine.pinned.set_tainted(false);
+            }
             work(worker)
         };
         call(&self.hooks.stop);
