@@ -152,3 +152,28 @@ fn children_are_normal() {
         assert_eq!(family.join().unwrap(), (High, Normal));
     });
 }
+
+/// The P changes hands before each pick, and the threads are too few ever to empty the queue.
+#[test]
+fn a_normal_one_runs_beside_high_ones_that_keep_losing_their_processor() {
+    with_settings(
+        &[1],
+        |builder| builder.max_threads(2),
+        |runtime| {
+            let (have_begun, has_run) = (Latch::new(8), Latch::new(1));
+            let blockers = vec![(have_begun.clone(), has_run.clone()); 8].into_iter().map(|(begun, has_run)| {
+                let block = move || {
+                    begun.signal();
+                    while !has_run.is_open() {
+                        gmp::blocking(|| std::thread::sleep(ms(10)));
+                    }
+                };
+                Builder::new().priority(High).spawn_on(runtime, block).unwrap()
+            });
+            let blockers = Vec::from_iter(blockers);
+            have_begun.wait();
+            runtime.spawn(move || has_run.signal());
+            join_all(blockers);
+        },
+    );
+}

@@ -119,6 +119,7 @@ impl ProcessorGuard<'_> {
             if queues.has(Queue::High) || queues.has(Queue::Low) {
                 self.pick_by_level(now)
             } else {
+                self.local().pick.aging = Aging::default();
                 self.pick_normal(now)
             }
         };
@@ -130,7 +131,7 @@ impl ProcessorGuard<'_> {
     fn forget_turns(&mut self) {
         let state = &mut self.local().pick;
         (state.leads, state.source, state.last_review) = (Default::default(), LOCAL, Time::NEVER);
-        (state.until_review, state.has_ring_moved) = (PICKS_PER_REVIEW, true);
+        (state.until_review, state.has_ring_moved, state.aging) = (PICKS_PER_REVIEW, true, Aging::default());
     }
 
     /// The rule itself. The sort is stable, so of two sources that have had the same time the more urgent goes first.
@@ -177,19 +178,15 @@ impl ProcessorGuard<'_> {
     }
 
     fn pick_by_level(&mut self, now: Time) -> Option<Runnable> {
-        let (queues, switch) = (&self.scheduler().queues, self.processor().switches.get());
-        let (mut aging, last_switch) = std::mem::take(&mut self.local().pick.aging);
-        if last_switch + 1 != switch {
-            // Only goroutines of normal priority have waited in between, so no level has been passed over.
-            aging = Aging::default();
-        }
+        let (queues, mut aging) = (&self.scheduler().queues, std::mem::take(&mut self.local().pick.aging));
         let task = aging.choose(|level| match level {
             Priority::High => queues.pop(Queue::High),
             // Normal work on any P comes before low.
             Priority::Normal => self.pick_normal(now).or_else(|| queues.has(Queue::Low).then(|| self.steal_any())?),
             Priority::Low => queues.pop(Queue::Low),
         });
-        self.local().pick.aging = (aging, switch);
+        // The next pick is a review too, which forgets who was passed over if only normal goroutines wait by then.
+        (self.local().pick.aging, self.local().pick.until_review) = (aging, 0);
         task
     }
 

@@ -72,8 +72,8 @@ pub struct PickState {
     /// How much more time each source has had than the one that had least, and which source has the P now.
     pub leads: [Duration; 3],
     pub source: usize,
-    /// Which level of priority is due, and the count of switches when that was last asked.
-    pub aging: (Aging, u64),
+    /// Which level of priority is due.
+    pub aging: Aging,
     /// The count of switches when the ring last overflowed, and how many more goroutines that run may spill.
     pub flood: (u64, usize),
     /// When a loan of the P becomes final.
