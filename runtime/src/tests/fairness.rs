@@ -215,12 +215,18 @@ fn the_local_source_gets_its_turn_within_45_ms() {
 }
 
 #[test]
-fn goroutines_that_wake_each_other_share_one_slice() {
-    let waits = World::run(|world| {
-        world.start_pair();
-        Vec::from_iter((0..10).map(|_| time_of(yield_now)))
-    });
-    assert!(waits[2..].iter().all(|wait| (ms(10)..=ms(12)).contains(wait)), "{waits:?}");
+fn goroutines_that_wake_each_other_share_a_turn_as_long_as_that_of_the_others() {
+    for turn in [0, 4, 9].map(ms) {
+        let waits = World::run(move |world| {
+            world.start_pair();
+            let wait = |_| {
+                (0..turn.as_nanos() / STEP.as_nanos()).for_each(|_| world.step());
+                time_of(yield_now)
+            };
+            Vec::from_iter((0..10).map(wait))
+        });
+        assert!(waits[2..].iter().all(|wait| (turn..=turn + ms(2)).contains(wait)), "{waits:?} after {turn:?}");
+    }
 }
 
 #[test]

@@ -110,6 +110,19 @@ fn a_child_process_does_not_die_with_a_spare_thread() {
 }
 
 #[test]
+fn a_child_outlives_the_work_of_a_thread_that_is_left_locked() {
+    let runtime = runtime(1);
+    let parent = runtime.spawn(|| {
+        std::mem::forget(gmp::lock_os_thread());
+        let mut command = Command::new("sleep");
+        // SAFETY: the closure makes one system call.
+        unsafe { command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL))) };
+        command.arg("0.3").spawn().unwrap()
+    });
+    assert!(parent.join().unwrap().wait().unwrap().success());
+}
+
+#[test]
 fn the_monitor_leaves_the_last_descriptor_alone_and_still_finds_blocked_goroutines() {
     in_own_process(|| {
         let (runtime, is_over) = (runtime(1), Arc::new(AtomicBool::new(false)));

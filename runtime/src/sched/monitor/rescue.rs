@@ -140,7 +140,7 @@ pub fn start_on_threads(scheduler: &Scheduler, most: usize, now: Time) -> usize 
             }
         }
     }
-    let limit = clock::now() + 5 * SLICE;
+    let limit = clock::now() + 25 * SLICE;
     while gate.0.load(Relaxed) < started && clock::now() < limit {
         kernel::sleep(STUCK);
     }
@@ -184,8 +184,8 @@ fn report(scheduler: &Scheduler, thread_error: Option<io::Error>) {
     match thread_error {
         Some(error) => sys::report(format_args!("{what} for one: {error}")),
         None => sys::report(format_args!(
-            "{what}. It adds threads beyond max_threads ({most}), one at a time, up to {}. If those get stuck too, \
-             the goroutines wait until one comes back",
+            "{what}. It adds threads beyond max_threads ({most}), one at a time, up to {}, and keeps the last for \
+             goroutines that have started. If those get stuck too, the goroutines wait until one comes back",
             most.saturating_mul(2)
         )),
     }

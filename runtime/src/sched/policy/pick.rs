@@ -10,8 +10,9 @@
 //! | local | other goroutines have spawned or woken, or that have yielded: `runnext`, the ring, the global queue |
 //!
 //! The local source has an order of its own, which keeps data in the cache: `runnext`, then the ring, then the global
-//! queue. Two limits keep that fair. Goroutines that wake each other through `runnext` share one [`SLICE`], after which
-//! the ring goes on. And the global queue is passed over for a [`SHORT_SLICE`] at most.
+//! queue. Two limits keep that fair. Goroutines that wake each other through `runnext` share one turn, as long as the
+//! longest that the ring has had lately, and a [`SLICE`] at most. And the global queue is passed over for a [`SHORT_SLICE`]
+//! at most.
 //!
 //! While goroutines of high or low priority wait, `Aging` first chooses the level.
 //!
@@ -113,8 +114,12 @@ impl ProcessorGuard<'_> {
         } else {
             let now = clock::now();
             let state = &mut self.local().pick;
-            state.leads[state.source] += SLICE.min(now - state.last_review);
-            state.last_review = now;
+            let used = SLICE.min(now - std::mem::replace(&mut state.last_review, now));
+            state.leads[state.source] += used;
+            if state.source == LOCAL {
+                let left = state.runnext_time;
+                state.runnext_time = if state.has_ring_moved { left.max(used) } else { left.saturating_sub(used) };
+            }
             self.queue_due_events(now);
             if queues.has(Queue::High) || queues.has(Queue::Low) {
                 self.pick_by_level(now)
@@ -134,14 +139,18 @@ impl ProcessorGuard<'_> {
         (state.until_review, state.has_ring_moved, state.aging) = (PICKS_PER_REVIEW, true, Aging::default());
     }
 
-    /// The rule itself. The sort is stable, so of two sources that have had the same time the more urgent goes first.
+    /// The rule itself. Of two sources that have had the same time, the more urgent goes first.
     fn pick_normal(&mut self, now: Time) -> Option<Runnable> {
         let (queues, leads) = (&self.scheduler().queues, self.local().pick.leads);
         let mut sources = [WOKEN, PREEMPTED, LOCAL];
-        sources.sort_by_key(|&source| leads[source]);
+        for left in [0, 1, 0] {
+            if leads[sources[left]] > leads[sources[left + 1]] {
+                sources.swap(left, left + 1);
+            }
+        }
         sources.into_iter().find_map(|source| {
             let task = match source {
-                WOKEN => queues.pop(Queue::Woken),
+                WOKEN => self.take_woken(now),
                 PREEMPTED => queues.pop(Queue::Preempted),
                 _ => self.take_local_fairly(now),
             }?;
@@ -156,13 +165,11 @@ impl ProcessorGuard<'_> {
     fn take_local_fairly(&mut self, now: Time) -> Option<Runnable> {
         let is_global_empty = self.scheduler().queues.global.is_empty();
         let state = &mut self.local().pick;
-        if std::mem::take(&mut state.has_ring_moved) {
-            state.ring_waits_since = now;
-        }
+        let has_ring_moved = std::mem::take(&mut state.has_ring_moved);
         if is_global_empty {
             state.global_waits_since = now;
         }
-        if now - state.ring_waits_since >= SLICE {
+        if !has_ring_moved && state.runnext_time.is_zero() {
             let favourite = self.queue().take_next();
             let Some(oldest) = self.take_from_ring() else { return favourite };
             if let Some(favourite) = favourite {
@@ -196,7 +203,7 @@ impl ProcessorGuard<'_> {
         self.queue_due_events(now);
         let loan_end = self.local().pick.loan_end.min(now + SHORT_SLICE);
         (self.local().pick.until_review, self.local().pick.loan_end) = (0, loan_end);
-        let urgent = queues.pop(Queue::High).or_else(|| queues.pop(Queue::Woken));
+        let urgent = queues.pop(Queue::High).or_else(|| self.take_woken(now));
         let task = urgent.or_else(|| self.queue().take_next())?;
         if now >= loan_end {
             processor.set_lender(None);

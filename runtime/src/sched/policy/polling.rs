@@ -5,6 +5,7 @@ use crate::sched::queue::shared_queues::Queue;
 use crate::sched::shared::{Poller, Processor, ProcessorGuard, Scheduler};
 use crate::sys::clock;
 use crate::sys::time::Time;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// How long busy Ps go without a look at the poller. A look costs about a thousandth of that.
@@ -48,12 +49,25 @@ impl Scheduler {
     }
 }
 
-/// The other methods are for a P that has run dry. It keeps the woken goroutines in its own ring, which is quicker.
+/// The first two methods are for a P that has other work. One that has run dry keeps the woken goroutines in its own ring,
+/// which is quicker.
 impl ProcessorGuard<'_> {
-    /// For a P that has other work.
+    /// A due timer stays in the P's heap until its turn, so that its goroutine stays near its data. The timers are fired
+    /// into the shared queues only if one may have high priority, or would wait behind goroutines that were woken later.
     pub(super) fn queue_due_events(&self, now: Time) {
-        self.scheduler().fire_timers(self.processor(), now);
-        self.scheduler().poll_if_due(now, POLL_PERIOD);
+        let (scheduler, own) = (self.scheduler(), self.processor());
+        let earliest = own.timers.earliest();
+        if earliest <= now && (earliest.0 <= own.last_urgent_timer.load(Relaxed) || scheduler.queues.has(Queue::Woken))
+        {
+            scheduler.fire_timers(own, now);
+        }
+        scheduler.poll_if_due(now, POLL_PERIOD);
+    }
+
+    pub(super) fn take_woken(&self, now: Time) -> Option<Runnable> {
+        let scheduler = self.scheduler();
+        let from_timer = || self.processor().timers.time_out(now).find_map(|wakeup| wakeup.keep_for(scheduler));
+        scheduler.queues.pop(Queue::Woken).or_else(from_timer)
     }
 
     /// Returns the goroutine whose timer on that P was due first.

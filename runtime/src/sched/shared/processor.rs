@@ -22,6 +22,8 @@ pub struct Processor {
     pub switches: Counter,
     pub queue: RunQueue<Runnable>,
     pub timers: CachePadded<Timers<Alarm>>,
+    /// The latest time for which a goroutine of high priority has set one of those timers.
+    pub last_urgent_timer: atomic::AtomicU64,
     pub index: usize,
     /// The number of the M that took the P last. That M may have lost it since, which its lease tells.
     pub(super) holder: AtomicUsize,
@@ -66,8 +68,8 @@ pub struct PickState {
     /// Whether a goroutine has left the front of the ring since the last review.
     pub has_ring_moved: bool,
     pub last_review: Time,
-    /// Since when the ring has waited for `runnext`, and the global queue for both.
-    pub ring_waits_since: Time,
+    /// How much longer the ring may wait for `runnext`, and since when the global queue has waited for both.
+    pub runnext_time: Duration,
     pub global_waits_since: Time,
     /// How much more time each source has had than the one that had least, and which source has the P now.
     pub leads: [Duration; 3],
@@ -111,6 +113,7 @@ impl OwnedProcessor {
             timers: CachePadded::new(Timers::new()),
             index,
             holder: AtomicUsize::new(NOBODY),
+            last_urgent_timer: Default::default(),
             lender: NOBODY.into(),
             tasks: TaskCounts::default(),
             steals: Counter::default(),

@@ -61,6 +61,9 @@ unsafe fn park_thread(me: &Task, deadline: Time) {
 unsafe fn set_timer<'a>(worker: Worker<'a>, me: &Task, deadline: Time, timer: &Timer<Alarm>) -> &'a Timers<Alarm> {
     let is_bound = me.flags.is(TaskFlags::BOUND);
     let timers = if is_bound { &worker.machine().pinned_timers } else { &worker.last_processor().timers };
+    if me.flags.is(TaskFlags::HIGH) {
+        worker.last_processor().last_urgent_timer.fetch_max(deadline.0, Relaxed);
+    }
     // SAFETY: the caller's promise is the same.
     unsafe { timers.insert(deadline, timer) };
     timers

@@ -4,7 +4,7 @@ use super::run_loop;
 use crate::sched::idle::Work;
 use crate::sched::shared::{Hook, Machine, Reply, Scheduler, ThreadRequest, Threads, Worker, catch_and_report};
 use crate::sys::sync::{Arc, Mutex};
-use crate::sys::{clock, fork, os_thread};
+use crate::sys::{clock, fork, kernel, os_thread};
 use std::io;
 use std::time::Duration;
 
@@ -61,7 +61,11 @@ fn launch(
         let machine = owner.machine(index);
         // SAFETY: the machine was unused, and is not again before `retire`.
         unsafe { owner.work_as(machine, work) };
-        retire(&owner, machine);
+        let is_detached = retire(&owner, machine);
+        drop(owner);
+        while is_detached && os_thread::has_children() {
+            kernel::sleep(Duration::from_secs(1));
+        }
     })?;
     threads.handles[index] = Some(handle);
     threads.unused.remove(&index);
@@ -69,10 +73,11 @@ fn launch(
 }
 
 /// For an M whose thread ends. Either this sees that its pinned queue needs it, or `ensure_thread` sees it unused.
-fn retire(scheduler: &Scheduler, machine: &Machine) {
+/// Returns whether nobody will join the thread.
+fn retire(scheduler: &Scheduler, machine: &Machine) -> bool {
     let mut threads = scheduler.threads.lock();
     // Unless the monitor is about to join this thread, its stack should not wait for that.
-    threads.handles[machine.index].take_if(|_| !scheduler.phase.is_closing());
+    let is_detached = threads.handles[machine.index].take_if(|_| !scheduler.phase.is_closing()).is_some();
     threads.unused.insert(machine.index);
     if machine.pinned.needs_machine() {
         let reply = Arc::new(Reply { result: Mutex::new(Some(Ok(()))), ..Reply::default() });
@@ -80,6 +85,7 @@ fn retire(scheduler: &Scheduler, machine: &Machine) {
         drop(threads);
         scheduler.wake_monitor();
     }
+    is_detached
 }
 
 /// Sees to it that an M whose pinned queue needs it has a thread.
