@@ -60,7 +60,7 @@ pub fn scheduler(
 ) -> &'static Scheduler {
     let (name, max_goroutines, stack_size, stack_limit, hooks) = Default::default();
     let settings = Settings { name, procs, max_threads, max_goroutines, stack_size, stack_limit, hooks };
-    &**keep(Scheduler::new(settings, monitor, driver, chores).unwrap())
+    keep(Scheduler::new(settings, monitor, driver, chores).unwrap()).as_ref()
 }
 
 /// Plain memory. Two accesses of which neither happens before the other fail the model.

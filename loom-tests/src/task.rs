@@ -1,5 +1,6 @@
 //! What the included files use of the runtime's `task`. Only a kill fails a goroutine, and no model joins a handle.
 
+#[allow(clippy::needless_borrow, clippy::drop_non_drop, reason = "the real handles own what they point to")]
 #[path = "../../runtime/src/task/later.rs"]
 mod later;
 

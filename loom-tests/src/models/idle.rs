@@ -95,7 +95,7 @@ fn a_refill_wakes_a_machine_that_looked_while_its_goroutines_were_in_neither_que
         runtime.hold(runtime.acquire().unwrap(), |mut guard| {
             runtime.push_global(Batch::many(both));
             // If the main thread gets the first, it leaves the second in its ring.
-            drop(guard.pick());
+            guard.pick();
         });
     });
 }

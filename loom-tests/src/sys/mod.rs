@@ -30,7 +30,9 @@ pub use locals as late_local;
 
 /// No model forks.
 pub mod fork {
-    pub fn in_each_child(_: extern "C" fn()) {}
+    pub fn in_each_child(_: extern "C" fn()) -> std::io::Result<()> {
+        Ok(())
+    }
 
     pub fn is_child() -> bool {
         false

@@ -24,7 +24,7 @@ const THIEF: u32 = 2;
 pub struct NextSlot {
     item: AtomicPtr<()>,
     thieves: AtomicU32,
-    /// Only the owner writes these two. The count is of its swaps since `SHARED` was last cleared.
+    /// Only the owner writes these two. The count is of its swaps.
     is_busy: AtomicBool,
     swaps: atomic::AtomicU32,
 }
@@ -60,10 +60,10 @@ impl NextSlot {
 
     #[inline(never)]
     fn swap_shared(&self, new: *mut ()) -> *mut () {
-        let swaps = (self.swaps.load(Relaxed) + 1) % QUIET_STREAK;
+        let swaps = self.swaps.load(Relaxed).wrapping_add(1);
         self.swaps.store(swaps, Relaxed);
         let old = self.item.swap(new, Release);
-        if swaps == 0 {
+        if swaps.is_multiple_of(QUIET_STREAK) {
             _ = self.thieves.compare_exchange(SHARED, 0, AcqRel, Relaxed);
         }
         old
