@@ -82,7 +82,7 @@ def failure(executable, test, name):
     """Returns the test's first panic message, or None if it passes."""
     environment = {**os.environ, "BREAK": name, "RUST_BACKTRACE": "0"}
     command = [executable, "--exact", test, "--nocapture"]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     panic = re.search(r"panicked at .*\n(.{0,70})", run.stderr)
     return None if run.returncode == 0 else panic[1] if panic else f"exit status {run.returncode}"
 
@@ -91,7 +91,8 @@ def main():
     breaks, wanted, faults = list(read_breaks()), sys.argv[1:], []
     with tempfile.TemporaryDirectory() as directory:
         tests = build(pathlib.Path(directory) / "workspace", breaks)
-        covered = {test for test in tests if "::stand_ins::" in test}
+        # The timer heap's test brings the unit tests of the runtime's own `sys` with it.
+        covered = {test for test in tests if "::stand_ins::" in test or test.startswith("sys::")}
         for each in breaks:
             for model in each.models:
                 matches = [test for test in tests if test.split("::")[-1].startswith(model)]

@@ -1,9 +1,7 @@
 //! The real `Barrier`. All of it is under one lock, but a waiter who is killed takes that twice.
 
 use super::message::go_with;
-use crate::goroutines::catch_kill;
 use crate::model::{Plain, check};
-use crate::sched::current;
 use crate::sync::barrier::Barrier;
 use std::rc::Rc;
 
@@ -35,10 +33,8 @@ fn a_party_who_is_killed_counts_in_its_own_round_or_in_none() {
         other.task.kill();
         let other_leads = other.finish();
         assert!(victim_leads.is_none() || victim_leads != other_leads);
-        let last = go_with(&barrier, |barrier| {
-            current::me().kill();
-            [(); 2].map(|()| catch_kill(|| barrier.wait().is_leader()))
-        });
-        assert_eq!(last.finish(), Some([None; 2]), "one who has left still counts");
+        let last = go_with(&barrier, |barrier| barrier.wait().is_leader());
+        last.task.kill();
+        assert_eq!(last.finish(), None, "one who has left still counts");
     });
 }

@@ -78,12 +78,12 @@ fn the_last_spinner_wakes_a_successor_for_a_shared_push() {
 }
 
 #[test]
-fn the_last_spinner_leaves_a_successor_for_a_ring_push_that_it_cannot_see() {
+fn the_last_spinner_leaves_a_successor_for_a_local_push_that_it_cannot_see() {
     check_with(2, Settings { procs: 3, expected: 2, ..ONE }, |runtime| {
         let [first, second] = [(); 2].map(|()| runtime.stayer());
         runtime.hold(runtime.acquire().unwrap(), |mut guard| {
             runtime.enqueue(first, Arrival::Spawned);
-            guard.push_last(second);
+            guard.make_ready(second);
         });
     });
 }
@@ -194,6 +194,7 @@ fn a_thread_that_fails_to_start_wakes_the_monitor_to_try_again() {
         os_thread::REFUSES_NEXT.set(true);
         spawn_deep(|| runtime.go_and_stay());
         while !runtime.idle.state().is_starved() {
+            runtime.monitor.clear();
             match runtime.idle.let_monitor_sleep() {
                 true => _ = runtime.monitor.park_until(Time::NEVER),
                 false => loom::thread::yield_now(),

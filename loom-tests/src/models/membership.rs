@@ -89,7 +89,7 @@ fn a_machine_that_turns_to_its_pinned_queue_leaves_a_successor_for_work_timers_a
 
 #[test]
 fn a_goroutine_that_is_pinned_while_its_machines_thread_ends_gets_a_thread() {
-    check_with(1, ONE, |runtime| {
+    check_with(2, ONE, |runtime| {
         // A thread that is left locked is not used again.
         runtime.go(|| _ = lock_thread());
         runtime.pin(|| runtime.start_and_stay());

@@ -1,13 +1,16 @@
 //! The M that sleeps in the poller. The monitor does not look there unless the model says so.
 
 use super::runtime::{ONE, Settings, check_with};
+use crate::model;
 use crate::sys::clock::{self, DISTANT, SOON};
+use crate::sys::sync::DOOR;
 use crate::sys::time::Time;
 
 #[test]
 fn the_poll_waiter_is_woken_for_work_though_a_look_may_take_its_interrupt() {
     for timer in [Time::NEVER, DISTANT] {
         check_with(2, Settings { max_threads: 1, ..ONE }, move |runtime| {
+            DOOR.set(Some(model::keep(Default::default())));
             runtime.set_timer(0, timer);
             runtime.watch();
             runtime.wake_one();

@@ -80,6 +80,7 @@ pub fn reset() {
     locals::reset();
     os_thread::reset();
     parker::reset();
+    sync::DOOR.take();
 }
 
 pub fn seed_random(_: u64) {}

@@ -10,7 +10,7 @@ pub use loom::sync::atomic::{Ordering, fence};
 pub use std::sync::Arc;
 
 use crate::model::Ghost;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::PoisonError;
 
 pub const RING_SLOTS: usize = 4;
@@ -25,12 +25,17 @@ macro_rules! const_fn {
 pub(crate) use const_fn;
 
 /// Loom has a `try_lock` wait if another thread takes the lock just before it, and the holder may be asleep in the
-/// poller. So here the two never overlap.
+/// poller. So here the two never overlap, and a model in which a try must come just before a lock sets [`DOOR`].
 #[derive(Default)]
 pub struct Mutex<T> {
     lock: loom::sync::Mutex<T>,
     lockers: Ghost<usize>,
     triers: Ghost<usize>,
+}
+
+thread_local! {
+    /// Each lock and try first notifies this, which is a step that orders nothing.
+    pub static DOOR: Cell<Option<&'static loom::sync::Condvar>> = const { Cell::new(None) };
 }
 
 impl<T> Mutex<T> {
@@ -39,6 +44,7 @@ impl<T> Mutex<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
+        DOOR.get().inspect(|door| door.notify_one());
         while self.triers.get() > 0 {
             loom::thread::yield_now();
         }
@@ -46,6 +52,7 @@ impl<T> Mutex<T> {
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        DOOR.get().inspect(|door| door.notify_one());
         (self.lockers.get() == 0).then(|| counted(&self.triers, || self.lock.try_lock().ok()))?
     }
 }

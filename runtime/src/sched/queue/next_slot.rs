@@ -46,8 +46,7 @@ impl NextSlot {
         }
         self.is_busy.store(true, Relaxed);
         barrier::light();
-        // Acquires the swap of a thief that has come and gone.
-        let old = if self.thieves.load(Acquire) == 0 {
+        let old = if self.thieves.load(Relaxed) == 0 {
             let old = self.item.load(Relaxed);
             self.item.store(new, Release);
             old
@@ -64,6 +63,7 @@ impl NextSlot {
         self.swaps.store(swaps, Relaxed);
         let old = self.item.swap(new, Release);
         if swaps.is_multiple_of(QUIET_STREAK) {
+            // Acquires the swaps of thieves that have come and gone.
             _ = self.thieves.compare_exchange(SHARED, 0, AcqRel, Relaxed);
         }
         old
