@@ -18,8 +18,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Whether any runtime has had this policy. Other programs pay one load for each goroutine.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
-/// The ids of goroutines that have sealed a result which they have yet to store.
-static UNWINDING: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+/// The goroutines that have sealed a result which they have yet to store.
+static UNWINDING: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+/// A goroutine's key in `UNWINDING`. Its id would not do, since a simulation gives out the ids of real goroutines again.
+fn address(task: &Task) -> usize {
+    std::ptr::from_ref(task).addr()
+}
 
 /// Called before a runtime with this policy starts.
 pub(super) fn prepare() {
@@ -42,7 +47,7 @@ pub unsafe fn unless_joinable<T>(task: &Task, f: impl FnOnce() -> T) -> T {
         if task.wait_state.is_killed() {
             return;
         }
-        UNWINDING.lock().insert(task.id());
+        UNWINDING.lock().insert(address(task));
         // SAFETY: the caller is the goroutine, which alone may seal.
         if !unsafe { task.join_state() }.seal() {
             panic.stop(|payload| abort(JoinError::unwound(task, payload)));
@@ -57,14 +62,14 @@ pub unsafe fn unless_joinable<T>(task: &Task, f: impl FnOnce() -> T) -> T {
 #[cold]
 pub(super) fn note_delivered(task: &Task) {
     if IS_IN_USE.load(Relaxed) {
-        UNWINDING.lock().remove(&task.id());
+        UNWINDING.lock().remove(&address(task));
     }
 }
 
 /// For the drop of a handle that has found the result sealed. If this returns, the result is stored.
 #[inline]
 pub(super) fn if_unwinding(task: &Task) {
-    if IS_IN_USE.load(Relaxed) && UNWINDING.lock().contains(&task.id()) {
+    if IS_IN_USE.load(Relaxed) && UNWINDING.lock().contains(&address(task)) {
         abort(format_args!("{task} panicked"));
     }
 }

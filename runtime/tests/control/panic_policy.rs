@@ -152,6 +152,32 @@ fn abort_stops_one_who_drops_the_handle_of_a_goroutine_that_is_unwinding() {
 }
 
 #[test]
+fn abort_does_not_take_a_simulated_goroutine_for_a_real_one_with_the_same_id() {
+    in_own_process(|| {
+        let (runtime, (tx, rx)) = (with_policy(PanicPolicy::Abort), chan::bounded::<()>(0));
+        // A simulation gives the first id to its main goroutine, whose handle is not dropped here.
+        runtime.spawn(|| ()).join().unwrap();
+        let real = runtime.spawn(move || {
+            let _held = (tx, on_drop(gmp::park));
+            panic_quietly::<()>()
+        });
+        rx.recv().unwrap_err();
+        let id = real.goroutine().id();
+        let drop_handles_up_to_that_id = || loop {
+            let mut simulated = gmp::spawn(String::new);
+            assert!(simulated.wait_timeout(HANG));
+            if simulated.goroutine().id() >= id {
+                assert_eq!(simulated.goroutine().id(), id);
+                break;
+            }
+        };
+        gmp::sim::explore(1, drop_handles_up_to_that_id).unwrap();
+        real.goroutine().unpark();
+        assert!(real.join().unwrap_err().is_panic());
+    });
+}
+
+#[test]
 fn under_abort_a_panic_that_is_caught_or_joined_and_a_kill_run_their_destructors() {
     in_own_process(|| {
         let (runtime, drops) = (with_policy(PanicPolicy::Abort), Drops::default());
