@@ -69,7 +69,8 @@ pub fn datagrams(actor: &mut Actor) {
         let mut number = [0; 2];
         while !context.is_cancelled() {
             if net::with_context(&context, || far.recv(&mut number)).is_ok() {
-                _ = report.send(u16::from_ne_bytes(number));
+                // A kill would unwind at `send`, and the number would never be reported.
+                _ = report.try_send(u16::from_ne_bytes(number));
             }
             actor.dally();
         }
