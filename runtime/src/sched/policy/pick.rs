@@ -189,7 +189,9 @@ impl ProcessorGuard<'_> {
         let task = aging.choose(|level| match level {
             Priority::High => queues.pop(Queue::High),
             // Normal work on any P comes before low.
-            Priority::Normal => self.pick_normal(now).or_else(|| queues.has(Queue::Low).then(|| self.steal_any())?),
+            Priority::Normal => {
+                self.pick_normal(now).or_else(|| queues.has(Queue::Low).then(|| self.steal_any(now))?)
+            }
             Priority::Low => queues.pop(Queue::Low),
         });
         // The next pick is a review too, which forgets who was passed over if only normal goroutines wait by then.

@@ -97,10 +97,12 @@ impl ProcessorGuard<'_> {
         verdict
     }
 
-    /// Steals from any ring, however briefly its goroutines have waited.
-    pub(super) fn steal_any(&mut self) -> Option<Runnable> {
-        let mut victims = self.scheduler().processors();
-        victims.find_map(|victim| self.queue().steal_half(&victim.queue).inspect(|_| self.count_steal(victim)))
+    /// Takes any P's due timers or steals from its ring, however briefly its goroutines have waited.
+    pub(super) fn steal_any(&mut self, now: Time) -> Option<Runnable> {
+        self.scheduler().processors().find_map(|victim| {
+            let woken = self.take_timers(victim, now);
+            woken.or_else(|| self.queue().steal_half(&victim.queue).inspect(|_| self.count_steal(victim)))
+        })
     }
 
     fn count_steal(&self, victim: &Processor) {
