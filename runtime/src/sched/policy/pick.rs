@@ -170,6 +170,7 @@ impl ProcessorGuard<'_> {
             state.global_waits_since = now;
         }
         if !has_ring_moved && state.runnext_time.is_zero() {
+            state.has_recursed = false;
             let favourite = self.queue().take_next();
             let Some(oldest) = self.take_from_ring() else { return favourite };
             if let Some(favourite) = favourite {
@@ -271,6 +272,11 @@ pub fn run_next(goroutine: *const Task, least: usize) {
         && let Some(task) = guard.queue().pop_back_if(goroutine.cast())
     {
         guard.push_next(task);
+        // Each end of its turn opens another branch, so recursion gets a whole slice.
+        let state = &mut guard.local().pick;
+        if !std::mem::replace(&mut state.has_recursed, true) {
+            state.runnext_time = SLICE;
+        }
     }
 }
 

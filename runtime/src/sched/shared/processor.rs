@@ -71,6 +71,8 @@ pub struct PickState {
     /// How much longer the ring may wait for `runnext`, and since when the global queue has waited for both.
     pub runnext_time: Duration,
     pub global_waits_since: Time,
+    /// Whether recursion has added to `runnext_time` since it last ran out.
+    pub has_recursed: bool,
     /// How much more time each source has had than the one that had least, and which source has the P now.
     pub leads: [Duration; 3],
     pub source: usize,
