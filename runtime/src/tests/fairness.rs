@@ -202,6 +202,21 @@ fn the_oldest_in_the_global_queue_waits_2_ms_for_the_ring_at_most() {
 }
 
 #[test]
+fn long_jobs_in_the_global_queue_do_not_keep_runnext_waiting() {
+    let longest = World::run(|world| {
+        for _ in 0..400 {
+            world.go(move || {
+                worker::requeue_and_switch(Arrival::Yielded);
+                (0..300).for_each(|_| world.step());
+            });
+        }
+        sleep(ms(30));
+        (0..5).map(|_| time_of(|| spawn(|| ()).join().unwrap())).max().unwrap()
+    });
+    assert!(longest <= ms(12), "{longest:?}");
+}
+
+#[test]
 fn the_local_source_gets_its_turn_within_45_ms() {
     check_bound(&[Load::Pair, Load::Ticker, Load::Hogs], Priority::Normal, ms(45), |world| {
         // By then the hogs have left the ring.

@@ -166,9 +166,7 @@ impl ProcessorGuard<'_> {
         let is_global_empty = self.scheduler().queues.global.is_empty();
         let state = &mut self.local().pick;
         let has_ring_moved = std::mem::take(&mut state.has_ring_moved);
-        if is_global_empty {
-            state.global_waits_since = now;
-        }
+        state.global_waits_since = if is_global_empty { now } else { state.global_waits_since.min(now) };
         if !has_ring_moved && state.runnext_time.is_zero() {
             state.has_recursed = false;
             let favourite = self.queue().take_next();
@@ -179,7 +177,8 @@ impl ProcessorGuard<'_> {
             return Some(oldest);
         }
         if now - state.global_waits_since >= SHORT_SLICE {
-            state.global_waits_since = now;
+            // However long this turn takes, it counts neither as `runnext`'s nor as a wait of the global queue's.
+            (state.has_ring_moved, state.global_waits_since) = (true, Time::NEVER);
             return self.refill().or_else(|| self.take_local());
         }
         self.take_local()
