@@ -34,7 +34,8 @@ fn again_goes_to_the_back_of_the_queue() {
         runtime.run(|| {
             let tasks = [0, 1, 2].map(|name| {
                 let (tx, mut slices) = (tx.clone(), 0..100);
-                Sliced::new(move || slices.next().map_or(Step::Done, |_| (tx.send(name), Step::Again).1))
+                // At `send` a task could lose its time slice, and would then wait among the preempted.
+                Sliced::new(move || slices.next().map_or(Step::Done, |_| (tx.try_send(name), Step::Again).1))
             });
             gmp::on_os_thread(|| tasks.iter().for_each(Sliced::wake));
             tasks.iter().for_each(|task| task.join().unwrap());

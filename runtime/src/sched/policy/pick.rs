@@ -132,6 +132,15 @@ impl ProcessorGuard<'_> {
         task
     }
 
+    /// For a local goroutine that yields. It asks for others to run, so a woken one need not wait for its source's turn.
+    #[inline(always)]
+    pub(super) fn let_woken_go_next(&mut self) {
+        if self.scheduler().queues.has(Queue::Woken) && self.local().pick.source == LOCAL {
+            let state = &mut self.local().pick;
+            (state.leads[WOKEN], state.until_review) = (Duration::ZERO, 0);
+        }
+    }
+
     /// For a P that has run dry. Nobody is owed a turn, and the time until its next review counts against nobody.
     fn forget_turns(&mut self) {
         let state = &mut self.local().pick;

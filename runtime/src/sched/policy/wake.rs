@@ -146,6 +146,7 @@ impl ProcessorGuard<'_> {
     /// for that. The ring does as well while the global queue is empty, and no other P has to see it.
     #[inline(always)]
     pub fn push_last(&mut self, task: Runnable) {
+        self.let_woken_go_next();
         if self.scheduler().queues.global.is_empty() && task.flags.is_ordinary() {
             self.push_back(task)
         } else {
