@@ -9,7 +9,7 @@ use crate::sched::policy::Arrival;
 use crate::sched::worker::{self, threads};
 use crate::sys::sync::Mutex;
 use crate::sys::{clock, time::Time};
-use crate::{Builder, Handle, Priority, chan, checkpoint, sleep, spawn, yield_now};
+use crate::{Builder, Handle, Priority, Sliced, Step, chan, checkpoint, sleep, spawn, yield_now};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -255,4 +255,38 @@ fn sources_that_always_have_work_get_equal_time_and_the_preempted_take_turns() {
     });
     let is_near = |steps: u64, share: u64| steps.abs_diff(88_000 / share) <= 88_000 / share / 8;
     assert!(is_near(pair, 2) && hogs.iter().all(|&hog| is_near(hog, 8)), "{pair} and {hogs:?}");
+}
+
+#[test]
+fn a_flood_of_spawns_gives_way_long_before_its_slice_is_spent() {
+    let most = World::run(|world| {
+        let unstarted = counter();
+        let spawn_one = |_| {
+            let before = unstarted.fetch_add(1, Relaxed);
+            world.go(move || _ = unstarted.fetch_sub(1, Relaxed));
+            before
+        };
+        (0..200_000).map(spawn_one).max().unwrap()
+    });
+    assert!(most < 10_000, "{most} were queued at once");
+}
+
+#[test]
+fn sliced_tasks_that_ask_for_more_take_turns() {
+    let (tx, rx) = chan::unbounded();
+    World::run(move |world| {
+        let tasks = [0, 1, 2].map(|name| {
+            let (tx, mut slices) = (tx.clone(), 0..100);
+            Sliced::new(move || {
+                world.join();
+                world.step();
+                tx.send(name).unwrap();
+                if slices.next().is_some() { Step::Again } else { Step::Done }
+            })
+        });
+        crate::on_os_thread(|| tasks.iter().for_each(Sliced::wake));
+        tasks.iter().for_each(|task| task.join().unwrap());
+    });
+    let names = Vec::from_iter(rx.iter().take(150));
+    assert!((0..3).all(|name| names.iter().filter(|each| **each == name).count().abs_diff(50) <= 3), "{names:?}");
 }

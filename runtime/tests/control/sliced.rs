@@ -28,25 +28,6 @@ fn it_is_idle_until_woken_and_then_runs_until_it_is_done() {
 }
 
 #[test]
-fn again_goes_to_the_back_of_the_queue() {
-    with_procs(1, |runtime| {
-        let (tx, rx) = chan::unbounded();
-        runtime.run(|| {
-            let tasks = [0, 1, 2].map(|name| {
-                let (tx, mut slices) = (tx.clone(), 0..100);
-                // At `send` a task could lose its time slice, and would then wait among the preempted.
-                Sliced::new(move || slices.next().map_or(Step::Done, |_| (tx.try_send(name), Step::Again).1))
-            });
-            gmp::on_os_thread(|| tasks.iter().for_each(Sliced::wake));
-            tasks.iter().for_each(|task| task.join().unwrap());
-        });
-        let names = Vec::from_iter(rx.iter().take(150));
-        let is_even = (0..3).all(|name| names.iter().filter(|each| **each == name).count().abs_diff(50) <= 3);
-        assert!(is_even || runtime.metrics().handoffs > 0, "{names:?}");
-    });
-}
-
-#[test]
 fn a_wake_during_a_slice_brings_another() {
     run_on_each_procs(|| {
         let (tx, rx) = chan::bounded(0);

@@ -491,23 +491,6 @@ fn a_goroutine_is_never_on_two_threads_whatever_mix_of_things_it_does() {
     });
 }
 
-#[test]
-fn a_flood_of_spawns_gives_way_long_before_its_slice_is_spent() {
-    watchdog(|| {
-        // With one thread, only the spawner's giving way lets the others run.
-        let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
-        let unstarted = Arc::new(AtomicUsize::new(0));
-        let spawn_one = |_| {
-            let own = unstarted.clone();
-            let before = unstarted.fetch_add(1, SeqCst);
-            go!(move || own.fetch_sub(1, SeqCst));
-            before
-        };
-        let most = runtime.run(|| (0..200_000).map(spawn_one).max().unwrap());
-        assert!(most < 10_000, "{most} were queued at once");
-    });
-}
-
 /// The processor time that a thread has used.
 fn cpu_time(thread: i32) -> Duration {
     // SAFETY: all zeros are a `timespec`, which the call fills. The number is the kernel's for that thread's clock.
