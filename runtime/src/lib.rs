@@ -23,7 +23,10 @@
 //! - a goroutine that calls into gmp while C holds a lock which records its thread needs [`lock_os_thread`], and a
 //!   [kill](Goroutine::kill) must not unwind through C.
 //!
-//! Every call here that waits works from a goroutine, where it frees the thread for others, and from a plain thread.
+//! A call here that waits *parks* the goroutine: its thread, called a *worker*, runs other goroutines until the wait
+//! ends. The same call works on any other thread, called a *plain thread*, where it blocks. A worker runs goroutines
+//! while it holds one of the runtime's [Ps](RuntimeBuilder::procs), of which there is one for each CPU.
+//!
 //! Nothing starts until it is first used. Goroutines are cheap only with the [fiber backend](Backend::Fibers).
 //!
 //! | To | See |

@@ -17,20 +17,21 @@ use std::sync::{Arc, Weak};
 /// What a [`Sliced`] task asks for after a slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Another slice, once all that is queued has had a turn.
+    /// Run another slice, after the goroutines that are queued have had a turn.
     Again,
-    /// None until it is [woken](Sliced::wake), or if it has been since this slice began.
+    /// Run another slice after the next [`wake`](Sliced::wake). A `wake` during this slice counts.
     Idle,
-    /// None ever. Its closure is dropped.
+    /// End the task, and drop its closure.
     Done,
 }
 
-/// A task that does a bounded piece of work at a time, and has no stack in between. An idle one takes 128 bytes, and
-/// an allocation if its closure is over 48. Clones are the same task.
+/// A task that does its work in *slices*. Each slice is one call of a closure, which does a bounded piece of work and
+/// returns a [`Step`]. Between slices the task has no stack: it takes 128 bytes, plus an allocation if the closure is
+/// larger than 48 bytes. Clones refer to the same task.
 ///
 /// During a slice it is a goroutine like any other, and may wait or block. Two of its slices never run at once. Its
-/// [goroutine-locals](crate::goroutine_local) last for one slice. A panic or a kill ends it. So does being idle when no
-/// handle is left to wake it, or when its runtime shuts down.
+/// [goroutine-locals](crate::goroutine_local) last for one slice. A panic or a kill ends the task. An idle task also
+/// ends when its last handle is dropped, or when its runtime shuts down.
 ///
 /// ```
 /// use gmp::{Sliced, Step, chan::{self, TryRecvError}};
@@ -97,8 +98,8 @@ impl Sliced {
         &self.goroutine().0
     }
 
-    /// Has a slice begin after this call, and see all that the caller has done, unless the task ends first. One slice
-    /// may answer many wakes. It never waits.
+    /// Asks for a slice. Unless the task ends first, a slice begins after this call, and sees everything that the
+    /// caller did before it. Several calls may lead to a single slice. This never waits.
     #[inline]
     #[track_caller]
     pub fn wake(&self) {
@@ -106,10 +107,12 @@ impl Sliced {
         self.task().wake_sliced();
     }
 
-    /// Waits until the task has ended and its closure is dropped. Any number may wait, any number of times.
+    /// Waits until the task has ended and its closure is dropped. Any number of callers may join it, any number of
+    /// times.
     ///
     /// # Errors
-    /// As for [`JoinHandle::join`]. Only the first to get a panic gets its payload; for others that is its message.
+    /// As for [`JoinHandle::join`]. If the task panicked, the first caller gets the panic's payload, and the others get
+    /// its message as the payload.
     #[track_caller]
     pub fn join(&self) -> Result<(), JoinError> {
         wait::unwind_if_killed();

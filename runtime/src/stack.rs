@@ -38,8 +38,9 @@ pub fn remaining() -> Option<usize> {
     segment::remaining()
 }
 
-/// Calls `f`, on a further segment if less than 128 KiB is left, or less than a quarter of a goroutine's smaller
-/// stack. So `f` must need no more than that until it next calls `grow`. Otherwise this costs a comparison.
+/// Calls `f`, on a new stack segment if the present one is nearly full. That means less than 128 KiB is left, or less
+/// than a quarter if the goroutine's stack is small. `f` must not use more stack than that before it calls `grow`
+/// again. When there is room, this costs one comparison.
 ///
 /// # Panics
 /// Where [`try_grow`] fails.

@@ -17,8 +17,9 @@ impl<T> Sender<T> {
     /// [`send`](Self::send) as a future, for any executor.
     ///
     /// It is safe to cancel: the value stays in the future until the `poll` that returns `Ready`, and
-    /// [`SendFuture::into_inner`] gives it back. So on an unbuffered channel a
-    /// [`try_recv`](Receiver::try_recv) cannot take it: that fails, and has the future leave the message for the next.
+    /// [`SendFuture::into_inner`] gives it back. On an unbuffered channel, a [`try_recv`](Receiver::try_recv) therefore
+    /// cannot take the value. It fails, but wakes the future, which then leaves its message in the channel for the next
+    /// receive.
     ///
     /// ```
     /// let (tx, rx) = gmp::chan::bounded(0);

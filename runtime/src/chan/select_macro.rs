@@ -21,7 +21,8 @@ use std::time::Duration;
 /// may be in several arms. The channels' expressions are all evaluated first, whatever their conditions. A body may
 /// `break`, `continue`, `return` or use `?`, and its value is the macro's.
 ///
-/// On an unbuffered channel the receiver is committed while `value` is evaluated, and waits for it past any timeout.
+/// When a send arm wins on an unbuffered channel, its receiver has been chosen before `value` is evaluated. That
+/// receiver waits for the value even if its own timeout passes meanwhile.
 ///
 /// ```
 /// use gmp::{chan, select};

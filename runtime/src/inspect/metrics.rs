@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Goroutines that have been spawned and have not ended. [`Handle::states`](crate::Handle::states) divides them.
+    /// Goroutines that have been spawned and have not ended. [`Handle::states`](crate::Handle::states) counts them by
+    /// state.
     pub goroutines: usize,
     /// Worker threads, whether running, blocked or asleep. It includes those that goroutines are pinned or locked to,
     /// which [`max_threads`](crate::RuntimeBuilder::max_threads) does not count, but not those that are lent beyond
@@ -27,7 +28,7 @@ pub struct Metrics {
     pub steals: u64,
     /// Times that a P has been taken from a goroutine that blocked or would not yield.
     pub handoffs: u64,
-    /// Those of the hand-offs for which the goroutine had given no notice by [`blocking`](crate::blocking).
+    /// The hand-offs in which the goroutine was not inside [`blocking`](crate::blocking).
     pub retakes: u64,
     /// Times that a thread has given up its P to sleep, for want of work.
     pub parks: u64,

@@ -8,8 +8,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// A [`scope`](super::scope) for work that can fail, like Go's errgroup: the first error cancels the context that
-/// the others were given, and is returned once all have ended. A panic cancels it too, as does a kill.
+/// A [`scope`](super::scope) for work that can fail. Each goroutine receives a [`Context`], which the first error
+/// cancels. The scope returns that error once all its goroutines have ended. A panic or a kill also cancels the
+/// context.
 ///
 /// ```
 /// let result = gmp::try_scope(|scope| {
@@ -22,8 +23,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// ```
 ///
 /// # Panics
-/// As `scope` does. Also if there is no error but a goroutine was killed while the caller was not, since `Ok` would
-/// say that its work is done; that is left out if the caller is unwinding already.
+/// Where `scope` would. It also panics if one of its goroutines was killed, none returned an error and the caller was
+/// not killed, because `Ok` would claim that all the work was done. It does not do so if the caller is already
+/// unwinding.
 #[track_caller]
 pub fn try_scope<'env, F, E>(f: F) -> Result<(), E>
 where

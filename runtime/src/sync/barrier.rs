@@ -6,7 +6,7 @@ use crate::wait::queue::{Queue, WaitEntry, WakeList};
 use crate::wait::{self, Timeout};
 use std::fmt;
 
-/// Holds up all who arrive until a given number have, and can then be used again.
+/// Makes goroutines and threads wait until a given number of them have arrived. It can then be used again.
 ///
 /// ```
 /// let barrier = gmp::sync::Barrier::new(3);
@@ -42,12 +42,13 @@ impl BarrierWaitResult {
 }
 
 impl Barrier {
-    /// For `parties` at a time. Zero is the same as one.
+    /// A barrier that opens each time that `parties` callers are waiting. Zero is the same as one.
     pub const fn new(parties: usize) -> Self {
         Self { parties, round: SpinLock::new(Round { number: 0, arrived: 0, waiters: Queue::new() }) }
     }
 
-    /// Waits for the others. One who is killed meanwhile no longer counts as having arrived.
+    /// Waits until enough callers have arrived. A goroutine that is killed while it waits no longer counts as having
+    /// arrived.
     #[track_caller]
     pub fn wait(&self) -> BarrierWaitResult {
         Timeout::NEVER.enter(Reason::Barrier);

@@ -1,7 +1,8 @@
-//! Locks and their kin, for goroutines and plain threads in any mix.
+//! Locks and other synchronisation types, which goroutines and plain threads can share.
 //!
-//! Waiting for one frees the goroutine's thread. std's locks are correct in a goroutine too, but each waiter keeps a
-//! thread. As in `parking_lot`, nothing is poisoned, so guards come without a `Result`.
+//! A goroutine that waits for one of these parks, so that its thread can run other goroutines. Unlike a wait for one of
+//! std's locks, the wait can be ended by a kill, and it parks even without interception. As in `parking_lot`, nothing
+//! is poisoned, so guards come without a `Result`.
 //!
 //! A goroutine that has been [killed](crate::Goroutine::kill) unwinds in any call here that can wait, even if the lock
 //! is free, and takes nothing. Calls that never wait, such as `try_lock`, a notification or an unlock, never unwind.
@@ -11,9 +12,10 @@
 //! [`Mutex`], [`RwLock`] and [`Semaphore`] serve their waiters by [priority](crate::Priority), and then in order of
 //! arrival. A plain thread counts as `Normal`. A waiter that higher priorities have passed 16 times goes next.
 //!
-//! A lock does not stay free for a waiter that cannot run, because its priority is low, its runtime is busy or its
-//! pinned thread is blocked. After about a millisecond it goes to a waiter that can. The first keeps its place, and has
-//! twice as long the next time, except against a higher priority.
+//! The waiter whose turn it is may be unable to run, because its priority is low, its runtime is busy or the thread
+//! that it is pinned to is blocked. After about a millisecond, the lock then goes to a waiter that can run. The first
+//! waiter keeps its place. Next time it has twice as long to take the lock, unless the other waiter has a higher
+//! priority.
 
 mod barrier;
 mod condvar;

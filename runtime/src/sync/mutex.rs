@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 
 /// Gives a value to one goroutine or thread at a time. The guard may be held across any wait.
 ///
-/// As in Go, a newcomer may overtake those who wait, but not once one of them has waited a millisecond. Those who wait
-/// are served in [the order of all locks](super#who-gets-a-lock). A mutex is aligned to a cache line of 64 bytes.
+/// A new caller may overtake the waiters, until one of them has waited for a millisecond. The waiters are served
+/// [by priority and then in order of arrival](super#who-gets-a-lock).
+///
+/// A mutex is aligned to a cache line of 64 bytes.
 ///
 /// ```
 /// static TOTAL: gmp::sync::Mutex<u32> = gmp::sync::Mutex::new(0);
@@ -41,7 +43,7 @@ impl<T> Mutex<T> {
 }
 
 impl<T: ?Sized> Mutex<T> {
-    /// Waits for the lock. One who holds it already waits for ever.
+    /// Waits for the lock. A caller that already holds it waits for ever.
     #[inline]
     #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {

@@ -27,8 +27,8 @@ impl Once {
         }
     }
 
-    /// Calls `f`, unless some call has completed; if one is under way, waits for it. If `f` panics or is killed, the
-    /// next caller's runs.
+    /// Calls `f`, unless an earlier call has completed. If another call is under way, this waits for it. If `f` panics
+    /// or is killed, the next caller runs its own function.
     #[inline]
     #[track_caller]
     pub fn call_once(&self, f: impl FnOnce()) {

@@ -10,8 +10,8 @@ use std::time::Duration;
 /// Gives a value to many readers or to one writer, by priority and then
 /// [in order of arrival](super#who-gets-a-lock).
 ///
-/// A waiting writer holds up the readers who come after it. So, as in Go, one who reads must not take the lock for
-/// reading again.
+/// Readers that arrive after a waiting writer wait behind it. So a caller that holds a read guard must not call `read`
+/// again, or it may deadlock.
 ///
 /// ```
 /// let settings = gmp::sync::RwLock::new(vec![1]);

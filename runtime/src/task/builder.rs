@@ -45,8 +45,7 @@ impl Builder {
         self
     }
 
-    /// Where the goroutine stands among those that want to run. Its children are `Normal` unless they are told
-    /// otherwise.
+    /// Sets the goroutine's priority. The goroutines that it spawns do not inherit it.
     ///
     /// ```
     /// use gmp::{Builder, Priority};
@@ -67,13 +66,14 @@ impl Builder {
         self
     }
 
-    /// Runs the goroutine only on the OS thread of this worker, which is below the runtime's `procs`. With
-    /// [`use_caller`](crate::RuntimeBuilder::use_caller), worker 0 is the thread in `run` or `shutdown`, and its
-    /// goroutines stand still between those calls: joining one then waits for the next.
+    /// Runs the goroutine only on the OS thread of this worker. The number must be less than the runtime's `procs`.
+    /// With [`use_caller`](crate::RuntimeBuilder::use_caller), worker 0 is the thread that is in `run` or `shutdown`.
+    /// Goroutines that are pinned to it do not run between those calls, so joining one then waits for the next call.
     ///
-    /// While a worker has pinned goroutines it runs no others, and another thread takes its place. They take turns at
-    /// waits, yields and [checkpoints](crate::checkpoint), by priority; one that blocks the thread holds up the rest.
-    /// The first waits for any goroutine that is blocking the thread. Children are not pinned.
+    /// A worker that has pinned goroutines runs no others, and another thread takes over its ordinary work. The pinned
+    /// goroutines take turns, by priority, at waits, yields and [checkpoints](crate::checkpoint). If one blocks the
+    /// thread, the rest wait. A newly pinned goroutine also waits for any goroutine that is already blocking the
+    /// thread. A pinned goroutine's children are not pinned.
     pub fn pin_to(mut self, worker: usize) -> Self {
         self.worker = Some(worker);
         self

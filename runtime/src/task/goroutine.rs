@@ -59,15 +59,18 @@ impl Goroutine {
         self.0.unpark();
     }
 
-    /// Has the goroutine unwind, running its destructors, at its next call that can wait, whether or not that call
-    /// would have to, at any select, and at [`checkpoint`] and [`yield_now`]. If it is waiting now,
-    /// it does so now; if it has not started, its closure is dropped instead. Like a panic, the unwinding poisons
-    /// std's locks that it holds.
+    /// Makes the goroutine unwind and run its destructors. It does so at its next gmp call that can wait, even if that
+    /// call would not have had to wait, and at any select, [`checkpoint`] or [`yield_now`]. If it is waiting in such a
+    /// call, it unwinds now. If it has not started, its closure is dropped instead. Like a panic, the unwinding poisons
+    /// any of std's locks that it holds.
     ///
-    /// This does not wait. A goroutine that catches the unwinding is unwound again at the next such point. A kill is
-    /// put off while the goroutine is unwinding and in the destructors of its goroutine-locals, where a socket call
-    /// that would wait fails instead. [`defer_kill`] puts off both. With `panic = "abort"` nothing can unwind, and the
-    /// goroutine stays parked at that point for ever. A plain thread cannot be killed.
+    /// `kill` does not wait for the goroutine to end. A goroutine that catches the unwinding is unwound again at its
+    /// next such call.
+    ///
+    /// A kill is postponed while the goroutine is already unwinding, and in the destructors of its goroutine-locals. In
+    /// those places, a socket call that would wait fails instead. [`defer_kill`] postpones both the unwinding and that
+    /// failure. With `panic = "abort"` nothing can unwind, so the goroutine stays parked for ever. A plain thread
+    /// cannot be killed.
     ///
     /// ```
     /// let sleeper = gmp::spawn(|| gmp::sleep(std::time::Duration::MAX));
@@ -169,7 +172,8 @@ pub fn yield_now() {
 /// For long loops: yields if the time slice is spent, and unwinds if the goroutine has been killed. Otherwise it is
 /// a few loads.
 ///
-/// A loop without it holds nobody up for long, but it keeps a thread to itself and cannot be killed.
+/// A loop that never calls it does not delay other goroutines for long, but it keeps a thread to itself and cannot be
+/// killed.
 ///
 /// ```
 /// let spinner = gmp::spawn(|| loop { gmp::checkpoint() });

@@ -28,8 +28,8 @@ impl Handle {
     /// with different stacks are in different groups. On the [thread backend](crate::Backend::Threads) there are
     /// none, and the text says so.
     ///
-    /// No goroutine is woken for it, and no wait ends differently. Whoever would end one waits until that stack has
-    /// been read, which takes some microseconds. The first call also loads the program's debug information.
+    /// The dump wakes no goroutine, and does not change how any wait ends. A wake-up is delayed while that goroutine's
+    /// stack is read, which takes some microseconds. The first call also loads the program's debug information.
     ///
     /// ```
     /// let runtime = gmp::Runtime::new()?;
@@ -57,7 +57,8 @@ impl Handle {
         Metrics::of(&self.0)
     }
 
-    /// How many of its goroutines are in each state. A switch counts nothing, so this looks at every goroutine.
+    /// Counts the runtime's goroutines in each state. The runtime keeps no such counters, so this looks at every
+    /// goroutine.
     ///
     /// ```
     /// let runtime = gmp::Runtime::new()?;

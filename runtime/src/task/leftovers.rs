@@ -8,8 +8,9 @@ use std::fmt;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-/// The goroutines that had not finished at a [shutdown](crate::Runtime::shutdown)'s limit, and were killed; or that a
-/// [`stop`](crate::Handle::stop) has not ended. A shutdown that has given up on a destructor returns this too.
+/// The error of a [`shutdown`](crate::Runtime::shutdown) or a [`stop`](crate::Handle::stop). For a shutdown, it lists
+/// the goroutines that had not finished at the limit, and were killed. For a stop, it lists those that the kill did not
+/// end in time. A shutdown also returns it if it gave up waiting for a destructor.
 #[derive(Clone)]
 pub struct Leftovers {
     goroutines: Vec<Leftover>,

@@ -7,8 +7,9 @@ use std::{fmt, thread};
 
 /// Declares values of which each goroutine has its own, with the syntax of [`thread_local!`].
 ///
-/// A value is made when its goroutine first uses it, and dropped when that ends, latest first and before `join`
-/// returns. Its destructor may wait. On a plain thread it is a thread-local.
+/// A goroutine's value is created when the goroutine first uses it. Its values are dropped when it ends, in reverse
+/// order of creation and before `join` returns. Their destructors may wait. On a plain thread, a value behaves as a
+/// thread-local.
 ///
 /// ```
 /// use std::cell::Cell;

@@ -9,9 +9,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// all its goroutines share, and on its stack. This is for libraries that keep something large or scarce for each
 /// thread, or that were set up on that very thread.
 ///
-/// To gmp, `f` is a plain thread. Nothing switches in it: a wait blocks the thread, and yields and kills are put off.
-/// As on another thread, `f` must not take a lock that its goroutine holds, not even a reentrant one such as stdout's,
-/// and it spawns on the default runtime unless it is given a [`Handle`](crate::Handle). A panic passes to the caller.
+/// gmp treats `f` as code on a plain thread. A wait in it blocks the thread, and a yield or a kill is postponed until
+/// it returns. `f` must not take a lock that its goroutine holds, not even a reentrant one such as stdout's, because it
+/// counts as another thread. It spawns on the default runtime unless it uses a [`Handle`](crate::Handle). A panic in
+/// `f` passes to the caller.
 ///
 /// On a plain thread, within another such call, and with [`Backend::Threads`](crate::Backend::Threads), `f` runs in
 /// place, by the same rules.

@@ -8,23 +8,23 @@ use std::sync::Arc;
 /// What a runtime does about a goroutine that has panicked, once it is certain that nobody will join it: when the
 /// panic is not caught and the handle is gone. See [`RuntimeBuilder::unjoined_panics`](crate::RuntimeBuilder::unjoined_panics).
 ///
-/// The panic hook has printed the message by then, whatever the policy. A [`scope`](crate::scope) answers for its
-/// own goroutines, by panicking.
+/// The panic hook has printed the message by then, whatever the policy. The policy does not apply to the goroutines of
+/// a [`scope`](crate::scope), because the scope itself panics.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub enum PanicPolicy {
     /// Nothing more: the program goes on.
     #[default]
     Report,
-    /// The process aborts, as in Go. If the handle is gone when the goroutine panics, none of its destructors runs, so
-    /// nobody who waits for a channel, lock or wait group that it holds goes on.
+    /// The process aborts. If the handle has already been dropped when the goroutine panics, none of its destructors
+    /// runs. So no other goroutine goes on with half-finished work because a lock, channel or wait group was released.
     Abort,
-    /// This is called, by the goroutine or by whoever drops its handle. See [`PanicPolicy::call`].
+    /// The handler is called, by the goroutine or by the code that drops its handle. See [`PanicPolicy::call`].
     Call(Arc<dyn Fn(JoinError) + Send + Sync>),
 }
 
 impl PanicPolicy {
-    /// Has `handler` given what `join` would have returned.
+    /// A policy that calls `handler` with the error that `join` would have returned.
     ///
     /// ```
     /// let (tx, rx) = gmp::chan::unbounded();

@@ -17,9 +17,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
-/// A scheduler with its own Ps and threads. Most programs need none, since [`go!`](crate::go) starts a default one.
+/// A scheduler with its own threads and goroutines. Most programs need not build one, since [`go!`](crate::go) starts a
+/// default runtime.
 ///
-/// It has all the methods of a [`Handle`]. Dropping it is a [`shutdown`](Self::shutdown) with no time to finish.
+/// It has all the methods of a [`Handle`]. Dropping it kills its goroutines, like a [`shutdown`](Self::shutdown) with a
+/// limit of zero.
 ///
 /// ```
 /// let runtime = gmp::Runtime::builder().procs(2).name("jobs").build()?;
@@ -64,9 +66,9 @@ impl Runtime {
     /// outside the runtime are refused from the start. [`Sliced`](crate::Sliced) tasks finish too, and those that are
     /// left idle then end.
     ///
-    /// It waits for the killed to unwind, and for the destructors of thread-locals. Past the limit, it gives up once
-    /// none has ended for a quarter of a second. A goroutine that is stuck in the kernel or in a loop keeps its stack
-    /// and thread, and the runtime's last threads end when it does.
+    /// It waits for the killed goroutines to unwind, and for the destructors of thread-locals. After the limit, it
+    /// gives up if a quarter of a second passes in which none of them ends. A goroutine that is stuck in the kernel or
+    /// in a loop keeps its stack and thread, and the runtime's last threads stay until it ends.
     ///
     /// # Errors
     /// If goroutines had to be killed, or it [gave up on a destructor](Leftovers::has_unfinished_destructors).
@@ -106,7 +108,7 @@ impl Drop for Runtime {
     }
 }
 
-/// A way into a runtime from anywhere.
+/// A reference to a [`Runtime`], through which any thread or goroutine can spawn in it, inspect it or stop it.
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Scheduler>);
 
@@ -147,11 +149,13 @@ impl Handle {
 
     /// The same as [`run`](Self::run), and returns what that would panic with.
     ///
-    /// A deadlock is reported only when it is certain: every goroutine of the runtime waits, none for a time or a
-    /// socket, and either the runtime is [sealed](RuntimeBuilder::sealed) or the process has no other thread that could
-    /// wake one. Then `f` is killed, and this returns once it has unwound. The others stay as they are, unless a
-    /// destructor of `f` waits for them: then the report is printed, and they are killed too. With `panic = "abort"`
-    /// the report is printed, and the process aborts.
+    /// A deadlock is reported only when it is certain. Every goroutine of the runtime must be waiting, and none for a
+    /// timer or a socket. Also, either the runtime is [sealed](RuntimeBuilder::sealed), or the process has no other
+    /// thread that could wake a goroutine.
+    ///
+    /// At a deadlock `f` is killed, and this returns once `f` has unwound. The other goroutines keep waiting, unless a
+    /// destructor in `f` waits for them. In that case the report is printed, and they are killed too. With
+    /// `panic = "abort"` the report is printed, and the process aborts.
     ///
     /// ```
     /// let runtime = gmp::Runtime::builder().sealed(true).build()?;
@@ -176,8 +180,8 @@ impl Handle {
     /// runtime then takes no more work.
     ///
     /// # Errors
-    /// Those that have not stopped, such as one that is blocked in the kernel or loops without a
-    /// [`checkpoint`](crate::checkpoint). They stay killed.
+    /// If some goroutines have not ended in time, as when one is blocked in the kernel or loops without a
+    /// [`checkpoint`](crate::checkpoint). The error lists them, and each still unwinds when it can.
     pub fn stop(&self, limit: Duration) -> Result<(), Leftovers> {
         shutdown::stop(&self.0, limit)
     }
@@ -201,14 +205,16 @@ impl Handle {
         &self.0.name
     }
 
-    /// How many Ps it has.
+    /// The runtime's number of [Ps](RuntimeBuilder::procs).
     pub fn procs(&self) -> usize {
         self.0.procs()
     }
 
-    /// Changes how many Ps it has, from anywhere and under any load. It returns once those that go have been given up,
-    /// which takes a few milliseconds; for a worker's hook that holds one, it waits a quarter of a second at most.
-    /// Their goroutines and timers pass to the others.
+    /// Changes the runtime's number of [Ps](RuntimeBuilder::procs). It may be called from anywhere, under any load.
+    ///
+    /// It returns once the workers have given up the Ps that are being removed, which takes a few milliseconds. If a
+    /// worker holds one while it runs a [hook](RuntimeBuilder::on_worker_start), this waits a quarter of a second at
+    /// most. The goroutines and timers of a removed P pass to the other Ps.
     ///
     /// A worker keeps its thread, so goroutines that are pinned to it go on.
     ///

@@ -27,8 +27,9 @@ pub struct RuntimeBuilder {
 }
 
 impl RuntimeBuilder {
-    /// How many Ps there are, from 1 to 4096. The default is `GOMAXPROCS` if that is set, or else the number of
-    /// processors that the process may use, within the CPU quotas of its cgroups.
+    /// Sets the number of Ps, from 1 to 4096. A *P* is a permit that a worker thread takes in order to run goroutines,
+    /// so this is how many goroutines normally run in parallel. The default is `GOMAXPROCS` if that is set. Otherwise
+    /// it is the number of CPUs that the process may use, capped by the CPU quotas of its cgroups.
     ///
     /// It is not a limit on processor use: a goroutine that never yields goes on without a P.
     pub fn procs(mut self, procs: usize) -> Self {
@@ -51,8 +52,9 @@ impl RuntimeBuilder {
     /// How many worker threads there may be, blocked ones included, besides those that goroutines are pinned or
     /// locked to. The default is 10,000.
     ///
-    /// At the limit, work queues. If nothing has moved for a second, the runtime says so once and adds threads one at a
-    /// time, up to twice the limit, since all the others may be waiting for a goroutine that is queued.
+    /// At the limit, goroutines queue until a worker is free. All the workers might be waiting for a goroutine that is
+    /// queued. So if no goroutine has made progress for a second, the runtime prints one warning and adds threads one
+    /// at a time, up to twice the limit.
     pub fn max_threads(mut self, threads: usize) -> Self {
         self.max_threads = Some(threads);
         self
@@ -74,24 +76,25 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Promises that nothing outside the runtime will wake a goroutine that its [`run`](crate::Handle::run) depends
-    /// on. A deadlock is then reported though the process has other threads. If the promise is broken, the worst
+    /// Promises that nothing outside the runtime will wake a goroutine that its [`run`](crate::Handle::run) depends on.
+    /// The runtime then reports a deadlock even if the process has other threads. If the promise is broken, the worst
     /// that happens is a false report.
     pub fn sealed(mut self, is_sealed: bool) -> Self {
         self.is_sealed = is_sealed;
         self
     }
 
-    /// Makes the thread that calls [`run`](crate::Handle::run) worker 0: it starts the main goroutine, and runs
-    /// goroutines until that has ended. [`shutdown`](Runtime::shutdown) works on its caller too. By default both only
-    /// wait. While goroutines are pinned or locked to that thread, the main one starts on another.
+    /// Makes the thread that calls [`run`](crate::Handle::run) or [`shutdown`](Runtime::shutdown) run goroutines, as
+    /// worker 0. By default that thread only waits. In `run` it starts the main goroutine, and works until that has
+    /// ended. If goroutines are pinned or locked to the thread, the main goroutine starts on another worker.
     ///
-    /// With one P, and no goroutine that blocks, never yields or is pinned, every goroutine runs on that thread. So
-    /// between calls work waits for it, and after a second of that another thread stands in.
+    /// With one P, every goroutine runs on that thread, as long as none blocks, loops without yielding or is pinned.
+    /// Between two calls, goroutines wait for the thread to come back. After a second, another worker runs them.
     ///
-    /// Either call also waits for a goroutine that is blocking its thread, even past a shutdown's limit. A goroutine
-    /// that calls it only waits. So does a thread while another is worker 0, or while goroutines that have run pinned
-    /// to another are alive.
+    /// Neither call can return while a goroutine is blocking the thread, even after a shutdown's limit.
+    ///
+    /// The caller only waits if it is itself a goroutine, or if another thread is worker 0 at that moment. It also only
+    /// waits if goroutines that are pinned to worker 0 have run on another caller's thread and are still alive.
     ///
     /// ```
     /// # if gmp::Runtime::new()?.backend() == gmp::Backend::Threads { return Ok(()); }
@@ -107,9 +110,9 @@ impl RuntimeBuilder {
 
     /// Has each worker thread call `hook` with its number before it runs a goroutine, as for setting its affinity.
     ///
-    /// Threads start when they are needed. Those numbered from `procs` up stand in for blocked and pinned ones, and
-    /// come and go. The hook runs as on a plain thread. Work waits for it, so it must not wait for a goroutine. If it
-    /// panics, the thread goes on.
+    /// Workers start when they are needed. Those numbered from `procs` upwards are spares, which replace workers that
+    /// are blocked or pinned to, and end when they are idle. The hook runs outside any goroutine. It must not wait for
+    /// a goroutine, because goroutines may be waiting for this worker. If it panics, the worker goes on.
     pub fn on_worker_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.hooks.start = Some(Arc::new(hook));
         self

@@ -11,8 +11,8 @@ use std::marker::PhantomData;
 /// waits. Other goroutines go on, on other threads; only those that are [pinned](crate::Builder::pin_to) to this one
 /// wait. On a plain thread, and on the thread backend, all that holds anyway.
 ///
-/// If the goroutine ends with the lock held, because it has forgotten the guard, the thread is not used again. So the
-/// goroutine may change the thread's state for good.
+/// If the goroutine passes the guard to [`std::mem::forget`], the thread stays locked until the goroutine ends, and is
+/// not used again. The goroutine may then change the thread's state, such as its affinity, permanently.
 ///
 /// ```
 /// gmp::run(|| {
