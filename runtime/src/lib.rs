@@ -71,6 +71,9 @@ mod sliced;
 #[cfg(unix)]
 pub mod net;
 
+#[cfg(intercept)]
+mod intercept;
+
 pub mod sim;
 
 #[cfg(test)]
@@ -84,6 +87,14 @@ pub use scope::{JoinSet, Scope, ScopedJoinHandle, TryScope, scope, try_scope};
 pub use sliced::{Sliced, Step};
 pub use task::*;
 pub use wait::block_on;
+
+/// Whether std's blocking calls, and those of libraries on top of it, park goroutines in this process.
+///
+/// They do by default, on Linux with glibc. They do not without the feature `intercept`, with `GMP_INTERCEPT=off`, or
+/// where std is linked dynamically or another version of gmp in the same program has come first.
+pub fn is_intercepting() -> bool {
+    sys::interception::start().unwrap_or(false)
+}
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]

@@ -13,6 +13,7 @@ pub mod clock;
 pub mod env;
 mod fault;
 pub mod fork;
+pub mod interception;
 pub mod kernel;
 pub mod late_local;
 pub mod library;

@@ -6,7 +6,7 @@ use super::runtime::Runtime;
 use crate::fiber::StackSize;
 use crate::inspect::reporters::Reporters;
 use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Modes, Scheduler, Settings};
-use crate::sys::{env, invalid};
+use crate::sys::{env, interception, invalid};
 use std::io;
 use std::sync::Arc;
 
@@ -169,6 +169,7 @@ impl RuntimeBuilder {
         if settings.name.contains('\0') {
             return Err(invalid(format!("the name {:?} has a NUL, which a thread's name cannot", settings.name)));
         }
+        interception::start()?;
         let reporters = Reporters::new(self.dumps_on_sigquit)?;
         panic_hook::install();
         let modes = Modes { uses_caller: self.uses_caller, is_sealed: self.is_sealed };

@@ -47,6 +47,12 @@ impl<'a> Wait<'a> {
         Self::new(me, EndedBy { kill: true, unpark: false })
     }
 
+    /// Begins a wait that goes on after a kill.
+    #[cfg_attr(not(intercept), allow(dead_code))]
+    pub fn begin_unkillable(me: &'a Me) -> Self {
+        Self::new(me, EndedBy { kill: false, unpark: false })
+    }
+
     #[inline(always)]
     fn new(me: &'a Me, by: EndedBy) -> Self {
         let no_park = ManuallyDrop::new(NoPark::new());
@@ -109,6 +115,13 @@ pub fn enter(reason: Reason) {
 pub fn enter_at(reason: Reason, site: &'static Location<'static>) {
     current::note_wait(reason, site);
     worker::check_preempt();
+}
+
+/// Notes a wait inside a function of the C library, which cannot tell where it was called.
+#[cfg(intercept)]
+#[inline(always)]
+pub fn note_foreign(reason: Reason) {
+    current::note_wait(reason, Location::caller());
 }
 
 /// Begins a public call that never waits, and that others could notice. Only a simulation cares.

@@ -97,6 +97,14 @@ pub fn ring_length() -> usize {
     unsafe { worker() }.map_or(0, |worker| worker.last_processor().queue.len())
 }
 
+/// Whether a goroutine waits in a queue that the caller's P serves.
+#[cfg(intercept)]
+pub fn is_other_work_queued() -> bool {
+    // SAFETY: the worker is used only for this look.
+    unsafe { worker() }
+        .is_some_and(|worker| !worker.last_processor().queue.is_empty() || !worker.scheduler().queues.is_empty())
+}
+
 impl Scheduler {
     /// The M that the caller is on at this moment, if the caller is one of this scheduler's goroutines.
     #[inline(always)]

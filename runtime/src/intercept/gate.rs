@@ -1,0 +1,100 @@
+//! When a hook may park its caller. Where it may not, the call goes to the C library and blocks, which is always right.
+
+use crate::sched::current;
+use crate::sys::{interception, parking};
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use interception::note_signal_handler;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    /// A plain thread, the runtime itself, or a goroutine that must keep its thread for now.
+    Thread,
+    Goroutine,
+    /// A goroutine of a simulation.
+    Simulated,
+}
+
+#[inline(always)]
+pub fn caller() -> Caller {
+    if parking::may_park() { goroutine_caller() } else { Caller::Thread }
+}
+
+#[inline]
+fn goroutine_caller() -> Caller {
+    let is_blocking = || current::goroutine().is_none_or(|me| me.is_blocking.load(Relaxed));
+    if !interception::is_on() || reasons() != 0 || is_blocking() {
+        return Caller::Thread;
+    }
+    current::with_scheduler(|own| match own {
+        Some(own) if own.driver.is_some() => Caller::Simulated,
+        Some(_) => Caller::Goroutine,
+        None => Caller::Thread,
+    })
+}
+
+/// For a hook that sleeps, yields or uses a descriptor.
+#[inline(always)]
+pub fn may_park() -> bool {
+    interception::note_call();
+    caller() == Caller::Goroutine
+}
+
+/// Whether the caller may take the runtime's locks, as it must to wake a goroutine.
+#[inline]
+pub fn may_enter_runtime() -> bool {
+    parking::is_outside_runtime() && reasons() < SIGNAL_HANDLER
+}
+
+const ONE_REASON: u32 = 1;
+const SIGNAL_HANDLER: u32 = 1 << 24;
+
+/// The caller's reasons to keep its thread. A count that an earlier goroutine has left on the fiber is void.
+#[derive(Clone, Copy)]
+struct Reasons {
+    generation: u64,
+    count: u32,
+}
+
+thread_local!(static REASONS: Cell<Reasons> = const { Cell::new(Reasons { generation: 0, count: 0 }) });
+
+#[inline(always)]
+fn reasons() -> u32 {
+    let Reasons { generation, count } = REASONS.get();
+    if count != 0 && generation == current::generation() { count } else { 0 }
+}
+
+#[inline(always)]
+fn set_reasons(count: u32) {
+    REASONS.set(Reasons { generation: current::generation(), count });
+}
+
+/// While it exists, the caller's hooks block and do not park. gmp's own calls park as ever.
+pub struct KeepThread(u32, PhantomData<*const ()>);
+
+impl KeepThread {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self::weighing(ONE_REASON)
+    }
+
+    /// The handler may have interrupted the runtime or the allocator, so its hooks stay out of both.
+    pub fn for_signal_handler() -> Self {
+        Self::weighing(SIGNAL_HANDLER)
+    }
+
+    #[inline(always)]
+    fn weighing(weight: u32) -> Self {
+        set_reasons(reasons().saturating_add(weight));
+        Self(weight, PhantomData)
+    }
+}
+
+impl Drop for KeepThread {
+    #[inline(always)]
+    fn drop(&mut self) {
+        set_reasons(reasons().saturating_sub(self.0));
+    }
+}
