@@ -70,6 +70,8 @@ mod sliced;
 
 #[cfg(unix)]
 pub mod net;
+#[cfg(unix)]
+pub mod signal;
 
 #[cfg(intercept)]
 mod intercept;

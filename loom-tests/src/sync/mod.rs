@@ -19,16 +19,16 @@ mod waiters;
 
 use crate::goroutines::runner;
 
-/// As much of a mutex as a `Once` sees. It orders as the real one does, which has its own models.
+/// As much of a mutex as a `Once` or a `Broadcast` sees. It orders as the real one does, which has its own models.
 #[derive(Debug, Default)]
-struct Mutex<T>(loom::sync::Mutex<T>);
+pub struct Mutex<T>(loom::sync::Mutex<T>);
 
 impl<T> Mutex<T> {
-    fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         Self(loom::sync::Mutex::new(value))
     }
 
-    fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
+    pub fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
         self.0.lock().unwrap()
     }
 }

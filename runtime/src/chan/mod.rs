@@ -18,8 +18,12 @@
 //!
 //! A channel is *disconnected* once it has been closed, or all its senders or all its receivers are gone. Sending
 //! then fails and gives the value back; receiving drains what is buffered and then fails.
+//!
+//! Each message goes to one receiver. To give it to all of them use a [`Broadcast`], or a [`Watch`] if only the latest
+//! value matters.
 
 mod alarm;
+mod broadcast;
 mod channel;
 mod choice;
 mod common;
@@ -37,10 +41,10 @@ mod sender;
 mod state;
 mod timer;
 mod waiter;
-#[cfg(unix)]
 pub(crate) mod watch;
 
 pub use crate::{select, select_biased};
+pub use broadcast::{Broadcast, Lagged, Watch};
 pub use error::*;
 pub use future::{RecvFuture, SendFuture};
 pub use receiver::{IntoIter, Iter, Receiver, TryIter};

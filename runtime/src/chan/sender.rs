@@ -80,6 +80,15 @@ impl<T> Sender<T> {
         self.0.close()
     }
 
+    /// Whether the buffer holds this message. The comparison runs under the channel's lock, so it must be trivial.
+    #[cfg(unix)]
+    pub(crate) fn holds(&self, message: &T) -> bool
+    where
+        T: PartialEq,
+    {
+        crate::wait::queue::Lock::lock(&*self.0).buffer.contains(message)
+    }
+
     pub(super) fn channel(&self) -> Option<&Channel<T>> {
         Some(&self.0)
     }

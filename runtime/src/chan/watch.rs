@@ -4,8 +4,9 @@ use super::Receiver;
 use super::channel::Channel;
 use super::selectable::Selectable;
 use super::waiter::{ChanWaiter, Side, Slot};
-use crate::sched::Task;
+use crate::sched::{Outcome, Task};
 use crate::sys::time::Time;
+use crate::wait::Wait;
 use crate::wait::queue::Node;
 
 pub struct Watch<'a> {
@@ -16,6 +17,21 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub fn new(receiver: &'a Receiver<()>) -> Self {
         Self { channel: receiver.channel(), node: Node::new(ChanWaiter::new(Side::Receive, Slot::Watcher)) }
+    }
+
+    /// Blocks as `wait` would, but no longer than until the channel is ready. The outcome is `WOKEN` only if something
+    /// else has ended the wait.
+    pub fn block(&self, wait: Wait, deadline: Time) -> Outcome {
+        // SAFETY: the wait has begun, and nothing unwinds or runs user code before the node is out of the queue.
+        unsafe {
+            let Some(due) = self.register(wait.task()) else { return wait.withdraw() };
+            let outcome = wait.block(deadline.min(due));
+            if self.node.take_popped() {
+                return Outcome::WITHDRAWN;
+            }
+            self.unregister();
+            outcome
+        }
     }
 
     /// Returns when the waiter should look again, or `None` if the channel is ready now.

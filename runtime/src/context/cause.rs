@@ -1,8 +1,8 @@
 //! Why a context was cancelled.
 
 use std::error::Error;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
 /// Why a [`Context`](super::Context) was cancelled. Its descendants get the same cause.
 #[derive(Clone, Debug)]
@@ -40,5 +40,25 @@ impl fmt::Display for Cause {
 impl Error for Cause {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         if let Self::Error(error) = self { error.source() } else { None }
+    }
+}
+
+/// The error wraps the cause. Its kind is [`TimedOut`](io::ErrorKind::TimedOut) for a deadline, and
+/// [`Other`](io::ErrorKind::Other) otherwise.
+///
+/// ```
+/// fn work(context: &gmp::Context) -> std::io::Result<()> {
+///     context.check()?;
+///     Ok(())
+/// }
+///
+/// let (context, _cancel) = gmp::Context::background().with_timeout(std::time::Duration::ZERO);
+/// assert_eq!(work(&context).unwrap_err().kind(), std::io::ErrorKind::TimedOut);
+/// ```
+impl From<Cause> for io::Error {
+    fn from(cause: Cause) -> Self {
+        // Not `Interrupted`, which `read_exact` and its kin would retry for ever.
+        let kind = if cause == Cause::DeadlineExceeded { io::ErrorKind::TimedOut } else { io::ErrorKind::Other };
+        Self::new(kind, cause)
     }
 }

@@ -4,6 +4,7 @@ mod cause;
 mod status;
 mod tree;
 mod values;
+mod waits;
 
 pub use cause::Cause;
 
@@ -16,7 +17,7 @@ use std::any::Any;
 use std::error::Error;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tree::{Branch, Dependent};
@@ -174,6 +175,16 @@ impl fmt::Debug for Context {
 
 /// Cancels a [`Context`] and all its descendants, when told to or when dropped. So keep it in a named variable:
 /// `let (context, _) = ..` cancels at once.
+///
+/// Any clone can cancel the context, but only the last one does so by being dropped.
+///
+/// ```
+/// let (context, cancel) = gmp::Context::background().with_cancel();
+/// drop(cancel.clone());
+/// assert!(!context.is_cancelled());
+/// drop(cancel);
+/// assert!(context.is_cancelled());
+/// ```
 pub struct Cancel(Arc<Branch>);
 
 impl UnwindSafe for Cancel {}
@@ -195,10 +206,20 @@ impl Cancel {
     }
 }
 
+impl Clone for Cancel {
+    fn clone(&self) -> Self {
+        self.0.cancel_handles.fetch_add(1, Relaxed);
+        Self(self.0.clone())
+    }
+}
+
 impl Drop for Cancel {
     fn drop(&mut self) {
         crate::wait::announce_drop("drops a `Cancel`");
-        self.0.cancel(Cause::Cancelled);
+        // As in an `Arc`, what the holders of the other clones did comes before the last drop.
+        if self.0.cancel_handles.fetch_sub(1, AcqRel) == 1 {
+            self.0.cancel(Cause::Cancelled);
+        }
     }
 }
 

@@ -14,10 +14,13 @@ use crate::sched::Deferred;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{Arc, OnceLock};
 use slab::Slab;
+use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 pub struct Branch {
     pub status: Arc<Status>,
+    /// How many clones of its `Cancel` there are.
+    pub cancel_handles: AtomicUsize,
     /// It is made when first asked for, under the lock of `links`.
     done: OnceLock<Receiver<()>>,
     /// `None` once the branch has been cancelled and unlinked.
@@ -69,7 +72,7 @@ impl Branch {
     pub fn new(parent: Option<&Arc<Self>>, deadline: Option<Instant>) -> Arc<Self> {
         let links = SpinLock::new(Some(Links::default()));
         let status = Arc::new(Status::new(parent.map(|parent| parent.status.clone()), deadline));
-        let branch = Arc::new(Self { status, done: OnceLock::new(), links });
+        let branch = Arc::new(Self { status, cancel_handles: AtomicUsize::new(1), done: OnceLock::new(), links });
         let mut registration = parent.and_then(|parent| parent.register(Dependent::Child(branch.clone())));
         if let Some(links) = &mut *branch.links.lock() {
             links.parent = registration.take();

@@ -1,7 +1,7 @@
 //! Contexts that cancel socket calls.
 
 use crate::chan::watch::Watch;
-use crate::context::{Cause, Context};
+use crate::context::Context;
 use std::cell::Cell;
 use std::io;
 use std::ptr::null;
@@ -25,7 +25,7 @@ impl Drop for Frame<'_> {
 /// then or not. That reaches through whatever wraps the socket, such as a `BufReader` or a TLS stream.
 ///
 /// The error's kind is [`TimedOut`](io::ErrorKind::TimedOut) for a deadline and [`Other`](io::ErrorKind::Other)
-/// otherwise, and it wraps the [`Cause`]. The socket stays usable. Calls nest, and then each context counts.
+/// otherwise, and it wraps the [`Cause`](crate::Cause). The socket stays usable. Calls nest, and then each context counts.
 /// Goroutines that `f` starts are not affected.
 ///
 /// ```
@@ -62,8 +62,7 @@ pub(super) fn check() -> io::Result<()> {
     // SAFETY: the cause is a copy.
     match unsafe { frames() }.find_map(|frame| frame.context.cause()) {
         None => Ok(()),
-        Some(cause @ Cause::DeadlineExceeded) => Err(io::Error::new(io::ErrorKind::TimedOut, cause)),
-        Some(cause) => Err(io::Error::other(cause)),
+        Some(cause) => Err(cause.into()),
     }
 }
 

@@ -36,7 +36,7 @@ pub use goroutine::{
 };
 pub use idle::MOST_PROCS;
 pub use modes::caller::CallerGuard;
-pub use modes::deadlock::{DEADLOCK_HEADING, count_bystander};
+pub use modes::deadlock::{DEADLOCK_HEADING, EXPECTS_SIGNAL, count_bystander};
 pub use modes::deferred::{Deferred, StartGuard};
 pub use modes::simulation::{
     Act, Candidate, Director, Fault, Step, fail_simulation, refuse_in_simulation, switch_point,

@@ -20,6 +20,12 @@ use std::task::{Context, Poll, Waker};
 /// ```
 #[track_caller]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    block_on_with(future, |signal| signal.wait(Time::NEVER))
+}
+
+/// The same, given how to wait for the future's waker. The future is polled again however that wait ends.
+#[track_caller]
+pub fn block_on_with<F: IntoFuture>(future: F, wait: impl Fn(&Signal) -> Outcome) -> F::Output {
     let mut future = pin!(future.into_future());
     let signal = Signal::new();
     let waker = Waker::from(signal.clone());
@@ -34,7 +40,7 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
             // It may be waking itself, and would then never park.
             worker::yield_now();
             super::unwind_if_killed();
-        } else if signal.wait(Time::NEVER) == Outcome::KILLED {
+        } else if wait(&signal) == Outcome::KILLED {
             super::unwind();
         }
     }

@@ -19,7 +19,7 @@ pub mod queue;
 mod signal;
 mod timeout;
 
-pub use block_on::block_on;
+pub use block_on::{block_on, block_on_with};
 pub use kill::{Killed, catch_up_with_shutdown, is_kill_due, unwind, unwind_if_killed};
 pub use proxy::ProxyWaiter;
 pub use timeout::Timeout;
@@ -60,6 +60,11 @@ impl<'a> Wait<'a> {
         // panicked, and it cannot switch away or end before this wait has been ended.
         unsafe { me.wait_state.prepare_to_park(by) };
         Self(me, no_park)
+    }
+
+    /// The task that waits.
+    pub fn task(&self) -> &'a Task {
+        self.0
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The runtime's own waker: a token for one goroutine or thread, apart from the one that `park` takes.
 
-use super::Timeout;
-use super::queue::{Queue, WaitEntry};
+use super::Wait;
+use super::queue::{End, Node, Queue, WaitEntry};
 use crate::sched::Outcome;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::time::Time;
@@ -28,11 +28,28 @@ impl Signal {
 
     /// Waits for the token, which is the outcome `WOKEN`.
     pub fn wait(&self, deadline: Time) -> Outcome {
+        // SAFETY: the closure only blocks.
+        unsafe { self.wait_with(|wait| wait.block(deadline)) }
+    }
+
+    /// The same, for a caller that has its own way to block.
+    ///
+    /// # Safety
+    /// `block` ends the wait, runs no user code and does not unwind. It returns `WOKEN` if and only if this signal has
+    /// ended the wait.
+    pub unsafe fn wait_with(&self, block: impl FnOnce(Wait) -> Outcome) -> Outcome {
         let mut state = self.0.lock();
         if std::mem::take(&mut state.is_raised) {
             return Outcome::WOKEN;
         }
-        WaitEntry { lock: &self.0, queue: |state| &mut state.waiter }.wait(state, (), Timeout::At(deadline))
+        let entry = WaitEntry { lock: &self.0, queue: |state| &mut state.waiter };
+        // SAFETY: the node is new, the closure releases the lock, and the caller vouches for the rest.
+        unsafe {
+            entry.wait_with(state, End::Back, &Node::new(()), |state, wait| {
+                drop(state);
+                block(wait)
+            })
+        }
     }
 }
 

@@ -67,3 +67,15 @@ pub fn in_each_mix(test: fn(&Mix)) {
         second.shutdown(HANG / 2).unwrap();
     });
 }
+
+/// Fails unless `program` passes under every schedule that a simulation tries.
+#[track_caller]
+pub fn simulate(program: impl Fn() + Send + Sync + 'static) {
+    watchdog(|| _ = gmp::sim::explore(scaled(200, 40) as u64, program).unwrap());
+}
+
+/// Whether a sealed runtime reports `program` as a deadlock.
+pub fn is_deadlock(program: impl FnOnce() + Send) -> bool {
+    let runtime = Runtime::builder().procs(2).sealed(true).build().unwrap();
+    runtime.try_run(program).inspect_err(|error| assert!(error.deadlock().is_some(), "{error}")).is_err()
+}

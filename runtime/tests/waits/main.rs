@@ -11,8 +11,10 @@ mod support;
 
 mod fixtures;
 
+mod broadcast;
 mod channels;
 mod compiling;
+mod context_waits;
 mod contexts;
 mod dynamic_select;
 mod examples;
@@ -24,4 +26,5 @@ mod model;
 mod scheduling;
 mod scopes;
 mod select_macro;
+mod signals;
 mod timers;

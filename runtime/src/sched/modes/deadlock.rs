@@ -13,6 +13,7 @@ use crate::sched::shared::{Machine, Scheduler, TaskRef, current};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::{self, os_thread};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -27,6 +28,10 @@ static BYSTANDERS: AtomicUsize = AtomicUsize::new(0);
 pub fn count_bystander() {
     BYSTANDERS.fetch_add(1, SeqCst);
 }
+
+/// Tells whether a goroutine of the given runtime, or with `None` anyone, has subscribed to a signal and still listens.
+/// The thread that delivers signals counts as a bystander, because it wakes nobody otherwise.
+pub static EXPECTS_SIGNAL: OnceLock<fn(Option<&Scheduler>) -> bool> = OnceLock::new();
 
 pub struct DeadlockCheck {
     is_sealed: bool,
@@ -111,6 +116,9 @@ impl DeadlockCheck {
     fn is_alone(&self, scheduler: &Scheduler, callers: &[Caller], machines: usize) -> bool {
         let waiting = callers.iter().filter(|caller| caller.is_plain_thread && caller.waits()).count();
         if scheduler.awaits_pinned_thread() || waiting > 0 && scheduler.is_caller_due() {
+            return false;
+        }
+        if EXPECTS_SIGNAL.get().is_some_and(|expects| expects(self.is_sealed.then_some(scheduler))) {
             return false;
         }
         let waiting = waiting.saturating_sub(scheduler.is_caller_at_work().into());
