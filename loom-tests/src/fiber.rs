@@ -107,6 +107,10 @@ impl Fiber {
         self.attachment.get()
     }
 
+    pub unsafe fn os_thread(&self) -> Option<OsThread> {
+        None
+    }
+
     pub unsafe fn last_carrier(&self) -> *const Carrier {
         self.carrier.get()
     }

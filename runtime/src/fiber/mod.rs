@@ -32,11 +32,11 @@ use crate::sys::{self, invalid, os_thread::OsThread, sync::Mutex};
 
 use resume_point::ResumePoint;
 use signal_stack::SignalStack;
-use std::cell::{Cell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::*};
 
 /// How goroutines get their stacks and thread-locals in this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,13 +102,29 @@ pub type Entry = unsafe fn(NonNull<Fiber>, NonNull<Carrier>);
 pub struct Fiber {
     resume_point: ResumePoint,
     /// Written by whoever resumes the fiber, and read by the fiber. Null tells it to end.
-    carrier: Cell<*const Carrier>,
+    carrier: CarrierSlot,
     stack_size: StackSize,
     /// Those of the thread that made it.
     float_modes: native::FloatModes,
     kind: Kind,
     /// The scheduler's to use.
     attachment: AtomicPtr<()>,
+}
+
+/// It is atomic only for the sake of [`Fiber::os_thread`]. The switch orders every other use.
+#[derive(Default)]
+struct CarrierSlot(AtomicPtr<Carrier>);
+
+impl CarrierSlot {
+    #[inline(always)]
+    fn get(&self) -> *const Carrier {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn set(&self, carrier: *const Carrier) {
+        self.0.store(carrier.cast_mut(), Release);
+    }
 }
 
 enum Kind {
@@ -120,7 +136,7 @@ impl Fiber {
     fn with(kind: Kind, stack_size: StackSize) -> Self {
         Self {
             resume_point: ResumePoint::new(),
-            carrier: Cell::new(ptr::null()),
+            carrier: CarrierSlot::default(),
             attachment: AtomicPtr::default(),
             stack_size,
             float_modes: native::FloatModes::get(),
@@ -165,6 +181,15 @@ impl Fiber {
     /// The caller has the right to resume the fiber, so nobody else writes this.
     pub unsafe fn last_carrier(&self) -> *const Carrier {
         self.carrier.get()
+    }
+
+    /// The thread that runs the fiber, or that ran it last.
+    ///
+    /// # Safety
+    /// The caller has found the fiber in use within [`Fiber::while_none_is_freed`], and is still in there.
+    pub unsafe fn os_thread(&self) -> Option<OsThread> {
+        // SAFETY: a scheduler retires its fibers before its carriers go. The load pairs with `CarrierSlot::set`.
+        unsafe { self.carrier.0.load(Acquire).as_ref() }.map(Carrier::os_thread)
     }
 
     /// Whether the fiber has wholly left its last carrier. A fiber makes itself known to others before it switches

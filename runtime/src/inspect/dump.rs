@@ -3,8 +3,8 @@
 use super::stacks::{Frame, Stack, Stacks};
 use crate::fiber::Backend;
 use crate::sched::snapshot::{self, Listing, Member, TaskSnapshot};
-use crate::sched::{Reason, Scheduler, State};
-use crate::sys::clock;
+use crate::sched::{Reason, Scheduler, State, Task};
+use crate::sys::{clock, os_thread::OsThread};
 use std::fmt;
 use std::hash::Hash;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
@@ -25,7 +25,10 @@ pub struct Dump {
 impl Dump {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
         let (snapshot, now) = (scheduler.snapshot(), clock::now());
-        let entries = snapshot.map(|seen| Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, seen });
+        let entries = snapshot.map(|mut seen| {
+            seen.state = with_kernels_view(&seen.task, seen.state);
+            Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, seen }
+        });
         Self { runtime: scheduler.name.clone(), entries: entries.collect(), lacks_stacks: false }
     }
 
@@ -50,6 +53,16 @@ impl Dump {
     /// The same goroutines, with those that are alike together, in the order of each group's lowest id.
     pub fn groups(&self) -> Vec<Group<'_>> {
         snapshot::group(&self.entries).into_iter().map(Group).collect()
+    }
+}
+
+/// The scheduler takes a goroutine for running if it blocks its thread without notice. Only the kernel can tell.
+pub(super) fn with_kernels_view(task: &Task, state: State) -> State {
+    let is_blocked = state == State::Running && task.os_thread().and_then(OsThread::is_blocked) == Some(true);
+    // Its thread may have gone to sleep because the goroutine has left it.
+    match is_blocked && task.state() == State::Running {
+        true => State::Syscall,
+        false => state,
     }
 }
 

@@ -1,5 +1,6 @@
 //! A runtime in numbers.
 
+use super::dump::with_kernels_view;
 use crate::sched::shared::Processor;
 use crate::sched::{Scheduler, State};
 use std::fmt;
@@ -91,7 +92,7 @@ impl States {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
         let mut states = Self::default();
         for task in scheduler.live() {
-            match task.state() {
+            match with_kernels_view(&task, task.state()) {
                 State::Idle => states.idle += 1,
                 State::Runnable => states.runnable += 1,
                 State::Running => states.running += 1,

@@ -49,6 +49,29 @@ fn goroutines_that_do_not_wait_show_no_earlier_wait() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_goroutine_that_blocks_its_thread_without_notice_does_not_pass_for_running() {
+    with_procs(2, |runtime| {
+        let (release, (mut reader, writer)) = (Latch::new(1), std::io::pipe().unwrap());
+        let spinning = release.clone();
+        let spinner = runtime.spawn(move || spinning.spin());
+        // Nothing parks in `on_os_thread`.
+        let blocked = runtime.spawn(move || gmp::on_os_thread(|| std::io::Read::read(&mut reader, &mut [0]).unwrap()));
+        eventually(|| {
+            let states = runtime.states();
+            (states.running, states.syscall) == (1, 1)
+        });
+        eventually(|| {
+            let dump = runtime.dump().to_string();
+            dump.contains(&format!("{} is running", spinner.goroutine()))
+                && dump.contains(&format!("{} is in a blocking call", blocked.goroutine()))
+        });
+        release.signal();
+        drop(writer);
+    });
+}
+
 #[test]
 fn a_crowd_reads_as_a_few_lines_whatever_its_names() {
     watchdog(|| {

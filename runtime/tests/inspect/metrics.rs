@@ -43,11 +43,6 @@ fn a_retake_is_a_hand_off_without_notice() {
             await_state(&blocked, state);
             eventually(|| runtime.metrics().idle_procs == 1 && runtime.metrics().handoffs == 1);
             assert_eq!(runtime.metrics().retakes, u64::from(state == State::Running));
-            let states = runtime.states();
-            assert_eq!(
-                [states.running, states.syscall],
-                [State::Running, State::Syscall].map(|of| usize::from(of == state))
-            );
             release.signal();
         });
     }

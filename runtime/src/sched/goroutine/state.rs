@@ -12,7 +12,8 @@ pub enum State {
     Runnable,
     /// On a thread.
     Running,
-    /// On a thread, inside [`blocking`](crate::blocking).
+    /// On a thread, inside [`blocking`](crate::blocking). On Linux, [dumps](crate::Handle::dump) and
+    /// [`states`](crate::Handle::states) also ask the kernel, and say this of any goroutine whose thread waits there.
     Syscall,
     /// Parked until something wakes it.
     Waiting,

@@ -8,6 +8,7 @@ use super::{Label, LastWait, Payload, State, TaskFlags, WaitInfo};
 use crate::fiber::{Fiber, StackSize};
 use crate::sched::queue::priority::Priority;
 use crate::sys::clock;
+use crate::sys::os_thread::OsThread;
 use std::cell::{Cell, UnsafeCell};
 use std::io;
 use std::panic::Location;
@@ -234,6 +235,12 @@ impl Task {
             _ if self.is_blocking.load(Relaxed) => State::Syscall,
             _ => State::Running,
         }
+    }
+
+    /// The thread that a goroutine is on, or was on last.
+    pub fn os_thread(&self) -> Option<OsThread> {
+        // SAFETY: `with_fiber` has found the fiber in use, and keeps it from being freed.
+        self.with_fiber(|fiber| unsafe { fiber?.os_thread() })?
     }
 
     pub fn last_wait(&self) -> Option<LastWait> {
