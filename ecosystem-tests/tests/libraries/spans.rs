@@ -2,7 +2,6 @@
 
 use crate::migration::*;
 use crate::support::*;
-use gmp::go;
 use gmp::tracing::PerThread;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -11,7 +10,7 @@ use tracing_subscriber::filter::{EnvFilter, LevelFilter};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
-use tracing_subscriber::{Layer, fmt, registry};
+use tracing_subscriber::{Layer, Registry, fmt, registry};
 
 type Wrap = fn(Box<dyn Subscriber + Send + Sync>) -> Dispatch;
 
@@ -79,21 +78,98 @@ fn a_span_stays_current_while_its_goroutine_moves() {
     }
 }
 
+/// Runs `count` goroutines. Each gets its number, and a function that waits until all have called it.
+fn crowd(count: usize, body: impl Fn(usize, &dyn Fn()) + Send + Sync + 'static) {
+    run(move || {
+        let (body, met) = (&body, &gmp::sync::Barrier::new(count));
+        gmp::scope(|scope| {
+            for id in 0..count {
+                scope.spawn(move || body(id, &|| _ = met.wait()));
+            }
+        });
+    });
+}
+
+fn serve_a_crowd(log: &Log) {
+    let count = scaled(10_000, 200);
+    crowd(count, |id, meet| {
+        serve(id, || {
+            meet();
+            if id % 100 == 0 {
+                migrate();
+            }
+        })
+    });
+    assert_each_served(log, count);
+}
+
 #[test]
 fn ten_thousand_goroutines_are_each_inside_a_span() {
     in_own_process(|| {
+        // These fibers are older than the subscriber.
+        crowd(scaled(5000, 10), |_, meet| meet());
+        assert!(!tracing::dispatcher::has_been_set(), "the fallback to the log crate depends on this");
+        let log = Log::default();
+        registry().with(log.layer()).init();
+        serve_a_crowd(&log);
+    });
+}
+
+#[test]
+fn ten_thousand_goroutines_are_each_inside_a_span_of_a_wrapped_subscriber() {
+    in_own_process(|| {
         let log = Log::default();
         PerThread::new(registry().with(log.layer())).init();
-        let count = scaled(10_000, 200);
-        run(move || {
-            let all_inside = Arc::new(gmp::sync::Barrier::new(count));
-            join_all((0..count).map(|id| {
-                let all_inside = all_inside.clone();
-                go!(serve(id, move || _ = (all_inside.wait(), (id % 100 == 0).then(migrate))))
-            }));
-        });
-        assert_each_served(&log, count);
+        serve_a_crowd(&log);
     });
+}
+
+#[test]
+fn ten_thousand_goroutines_close_spans_that_a_thread_has_made() {
+    in_own_process(|| {
+        let (log, count) = (Log::default(), scaled(10_000, 200));
+        registry().with(log.layer()).init();
+        let spans = Mutex::new(Vec::from_iter((0..count).map(|_| info_span!("connection"))));
+        crowd(count, move |_, meet| {
+            let span = spans.lock().unwrap().pop().unwrap();
+            span.in_scope(|| drop(info_span!("request")));
+            drop(span);
+            meet();
+        });
+        assert_eq!(log.text().matches("connection: close").count(), count);
+        assert_eq!(log.text().matches("connection:request: close").count(), count);
+    });
+}
+
+#[test]
+fn each_of_a_crowd_finds_the_registry_and_keeps_the_level() {
+    in_own_process(|| {
+        registry().with(LevelFilter::INFO).init();
+        crowd(scaled(5000, 10), |_, meet| {
+            let span = info_span!("found");
+            meet();
+            // This is how tracing-opentelemetry and tracing-error get at a span's data.
+            let name =
+                span.with_subscriber(|(id, dispatch)| Some(dispatch.downcast_ref::<Registry>()?.span(id)?.name()));
+            assert_eq!((name, LevelFilter::current()), (Some(Some("found")), LevelFilter::INFO));
+        });
+    });
+}
+
+#[test]
+fn a_scoped_subscriber_that_overflows_is_told_the_remedy() {
+    if !has_fibers() {
+        return;
+    }
+    let overflow = || {
+        let dispatch = Dispatch::new(registry());
+        crowd(4100, move |_, meet| {
+            let make = || tracing::dispatcher::with_default(&dispatch, || drop(info_span!("one")));
+            _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(make));
+            meet();
+        });
+    };
+    assert_contains(&child(overflow).run().assert_success().stderr, "gmp::tracing::PerThread");
 }
 
 #[test]

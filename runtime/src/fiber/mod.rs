@@ -24,6 +24,8 @@ mod threads;
 pub mod visit;
 mod walk;
 
+#[cfg(feature = "tracing")]
+pub use native::destroy_thread_locals_first_used_in;
 pub use native::stale_pages::trim_some as trim_stale_pages;
 pub use overflow::Describe;
 pub use stack_size::StackSize;

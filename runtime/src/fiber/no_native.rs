@@ -61,6 +61,11 @@ pub mod host {
     pub unsafe fn with_visitor(_: impl FnOnce()) {}
 }
 
+#[cfg(feature = "tracing")]
+pub unsafe fn destroy_thread_locals_first_used_in(_: impl FnOnce()) {
+    unreachable!()
+}
+
 pub fn own_stack() -> Option<std::ops::Range<usize>> {
     None
 }

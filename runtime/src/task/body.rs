@@ -37,7 +37,14 @@ pub fn conclude<F: FnOnce() -> T, T>(
     closure: impl FnOnce() -> F,
 ) -> Result<T, JoinError> {
     match refusal {
-        None => catch_unwind(AssertUnwindSafe(|| closure()())).map_err(|payload| JoinError::unwound(task, payload)),
+        None => {
+            let run = || {
+                #[cfg(feature = "tracing")]
+                crate::tracing::begin_goroutine();
+                closure()()
+            };
+            catch_unwind(AssertUnwindSafe(run)).map_err(|payload| JoinError::unwound(task, payload))
+        }
         Some(refusal) => {
             catch_and_report(|| drop(closure()));
             Err(JoinError::refused(task, refusal))

@@ -27,9 +27,23 @@ pub fn install() {
                 }
                 note(info.payload(), info.location().map(ToString::to_string));
                 earlier(info);
+                if message_of(info.payload()).is_some_and(is_from_full_span_table) {
+                    sys::report(format_args!(
+                        "to tracing-subscriber each started goroutine is a thread, and it allows 4,096. Keep gmp's \
+                         feature `tracing` on, and set the global subscriber before the goroutines start, or wrap the \
+                         subscriber in gmp::tracing::PerThread::new. Neither helps on the thread backend"
+                    ));
+                }
             }));
         });
     }
+}
+
+/// The two panics of `sharded-slab`, in which `tracing-subscriber` keeps its spans.
+fn is_from_full_span_table(message: &str) -> bool {
+    ["Thread count overflowed the configured max", "creating a new thread ID ("]
+        .iter()
+        .any(|it| message.starts_with(it))
 }
 
 /// The caller's latest panic. It may have been caught, and `resume_unwind` calls no hook, so the place counts only for

@@ -1,9 +1,15 @@
-//! Spans in any number of goroutines. This needs the feature `tracing`.
+//! Spans in any number of goroutines. This is the default feature `tracing`.
 //!
 //! `tracing` works in goroutines as it is. But `tracing-subscriber` stores spans in a table that has a part for each
 //! thread that has made or closed one, and it panics past 4,096 parts. To it each started goroutine is a thread.
+//!
+//! A program that sets a global subscriber before it starts its goroutines need do nothing: beyond the first 3,072,
+//! they reach it through a [`PerThread`] of gmp's. Any other subscriber has to be wrapped by hand.
 
+mod automatic;
 mod fields;
+
+pub(crate) use automatic::begin_goroutine;
 
 use crate::fiber::Fiber;
 use crate::sched::current;
@@ -43,6 +49,9 @@ pub struct PerThread<S> {
     inner: S,
     own: OnceLock<WeakDispatch>,
 }
+
+/// Every [`PerThread`] can be downcast to this.
+struct IsAdapted;
 
 thread_local! {
     /// Filters of single layers leave their verdicts in a thread-local, for the span or event that follows, which
@@ -150,6 +159,9 @@ impl<S: Subscriber + Send + Sync> Subscriber for PerThread<S> {
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
         if id == TypeId::of::<Self>() {
             return Some((&raw const *self).cast());
+        }
+        if id == TypeId::of::<IsAdapted>() {
+            return Some(std::ptr::from_ref(&IsAdapted).cast());
         }
         // SAFETY: the caller's promises are passed on.
         unsafe { self.inner.downcast_raw(id) }

@@ -12,6 +12,8 @@ mod stack;
 pub mod stale_pages;
 
 pub use arch::FloatModes;
+#[cfg(feature = "tracing")]
+pub use glibc::destroy_thread_locals_first_used_in;
 pub use glibc::own_stack;
 
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};

@@ -52,3 +52,22 @@ pub unsafe fn end_thread() {
         libc::dlerror();
     }
 }
+
+/// Calls `first_use`, and then the destructors of only those `thread_local!`s that it was the first to use. It does
+/// neither if glibc's list of destructors cannot be found.
+///
+/// # Safety
+/// The caller is a fiber. `first_use` does not unwind, and leaves no borrow of a thread-local.
+#[cfg(feature = "tracing")]
+pub unsafe fn destroy_thread_locals_first_used_in(first_use: impl FnOnce()) {
+    static LIST: std::sync::OnceLock<Option<layout::Field<usize>>> = std::sync::OnceLock::new();
+    // SAFETY: the word is the head of the calling fiber's list, which nothing else uses, and null is an empty list.
+    unsafe {
+        let Some(list) = *LIST.get_or_init(|| layout().find_destructor_list()) else { return };
+        let list = list.of(arch::thread_pointer());
+        let earlier = list.replace(0);
+        first_use();
+        (layout().call_tls_destructors)();
+        list.write(earlier);
+    }
+}

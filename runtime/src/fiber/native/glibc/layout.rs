@@ -106,6 +106,32 @@ unsafe impl Send for Layout {}
 // SAFETY: as above.
 unsafe impl Sync for Layout {}
 
+#[cfg(feature = "tracing")]
+impl Layout {
+    /// The head of the list of `thread_local!` destructors. Adding to that takes the loader's lock, so this is not part
+    /// of [`discover`].
+    pub fn find_destructor_list(&self) -> Option<Field<usize>> {
+        type Register = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, *const c_void) -> c_int;
+        extern "C" fn do_nothing(_: *mut c_void) {}
+        // SAFETY: that is the function's type.
+        let register: Register = unsafe { symbol(c"__cxa_thread_atexit_impl") }.ok()?;
+        // SAFETY: the last argument is any address in the library that has the destructor.
+        let add_one = || unsafe { register(do_nothing, null_mut(), do_nothing as *const c_void) };
+        // SAFETY: the call has no precondition.
+        let errno = Field::<i32>::here(unsafe { libc::__errno_location() }.addr());
+        let block = libc_block().ok()?;
+        let mut before = vec![0; block.count];
+        // The first call also fills a cache.
+        add_one();
+        block.copy_to(&mut before);
+        add_one();
+        let is_other =
+            |word: &Field<usize>| word.extent().contains(&errno.0) || self.malloc.iter().any(|it| it.0 == word.0);
+        let mut changed = block.changed_since(&before).map(|(word, ..)| word).filter(|word| !is_other(word));
+        changed.next().filter(|_| changed.next().is_none())
+    }
+}
+
 type Found<T> = io::Result<T>;
 
 fn unknown(why: impl fmt::Display) -> io::Error {

@@ -21,6 +21,8 @@ mod new_thread;
 mod setxid;
 mod thread_list;
 
+#[cfg(feature = "tracing")]
+pub use destructors::destroy_thread_locals_first_used_in;
 pub use destructors::end_thread;
 pub use layout::own_stack;
 
