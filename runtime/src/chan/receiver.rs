@@ -151,6 +151,7 @@ impl<T> Receiver<T> {
     pub(crate) fn reschedule(&self, delay: Option<Duration>, period: Option<Duration>) -> bool {
         wait::announce("stops or resets a timer");
         let (channel, due) = (self.channel().expect("a timer has a channel"), delay.map(super::due_after));
+        crate::sched::note_deadline(due);
         let was_pending = channel.change(|state| {
             // The timer may have been ready until now.
             state.epochs[Side::Receive as usize] += 2;

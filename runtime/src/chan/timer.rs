@@ -6,6 +6,7 @@
 //! The woken receiver goes back to the front with the right time.
 
 use super::waiter::ChanWaiter;
+use crate::sched::note_deadline;
 use crate::sys::{clock, time::Time};
 use crate::wait::queue::{End, Queue, WakeGuard};
 use std::time::{Duration, Instant};
@@ -26,6 +27,7 @@ pub struct Setting {
 
 impl Timer {
     pub fn new(due: Instant, period: Option<Duration>) -> Self {
+        note_deadline(Some(due));
         let setting = || Setting { due: Some(due), period, receivers: Queue::new() };
         Self { real: setting(), simulated: setting(), simulated_run: None }
     }
@@ -58,6 +60,7 @@ impl Setting {
             let into_period = late.as_nanos().checked_rem(period.as_nanos()).unwrap_or(0);
             (now - Duration::from_nanos(into_period as u64)).checked_add(period)
         });
+        note_deadline(self.due);
         Some(due)
     }
 

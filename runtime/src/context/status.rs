@@ -7,6 +7,7 @@
 
 use super::Cause;
 use crate::chan::Cancellation;
+use crate::sched::note_deadline;
 use crate::sys::clock;
 use crate::sys::sync::{Arc, AtomicBool, OnceLock, Ordering::Relaxed};
 use std::time::Instant;
@@ -24,6 +25,7 @@ pub struct Status {
 
 impl Status {
     pub fn new(parent: Option<Arc<Self>>, deadline: Option<Instant>) -> Self {
+        note_deadline(deadline);
         let deadline = deadline.into_iter().chain(parent.as_ref().and_then(|parent| parent.deadline)).min();
         let simulated_run = clock::simulated_run();
         Self { parent, deadline, simulated_run, is_doomed: AtomicBool::new(false), cause: OnceLock::new() }

@@ -1,5 +1,6 @@
 //! What every goroutine of a runtime is doing.
 
+use super::cycles::LockWaits;
 use super::stacks::{Frame, Stack, Stacks};
 use crate::fiber::Backend;
 use crate::sched::snapshot::{self, Listing, Member, TaskSnapshot};
@@ -20,6 +21,7 @@ pub struct Dump {
     entries: Vec<Entry>,
     /// They were asked for, and cannot be had.
     lacks_stacks: bool,
+    pub(crate) lock_waits: LockWaits,
 }
 
 impl Dump {
@@ -27,9 +29,16 @@ impl Dump {
         let (snapshot, now) = (scheduler.snapshot(), clock::now());
         let entries = snapshot.map(|mut seen| {
             seen.state = with_kernels_view(&seen.task, seen.state);
-            Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, seen }
+            Entry { waited: seen.wait.map(|wait| now - wait.since), stack: None, is_in_cycle: false, seen }
         });
-        Self { runtime: scheduler.name.clone(), entries: entries.collect(), lacks_stacks: false }
+        let mut entries = Vec::from_iter(entries);
+        let lock_waits = LockWaits::among(scheduler, entries.iter().map(|entry| &entry.seen));
+        for id in lock_waits.cycles.iter().flatten() {
+            if let Ok(position) = entries.binary_search_by_key(id, Entry::id) {
+                entries[position].is_in_cycle = true;
+            }
+        }
+        Self { runtime: scheduler.name.clone(), entries, lacks_stacks: false, lock_waits }
     }
 
     pub(crate) fn with_stacks(scheduler: &Scheduler) -> Self {
@@ -54,6 +63,29 @@ impl Dump {
     pub fn groups(&self) -> Vec<Group<'_>> {
         snapshot::group(&self.entries).into_iter().map(Group).collect()
     }
+
+    /// The ids of goroutines that wait for each other's [`Mutex`](crate::sync::Mutex) or
+    /// [`RwLock`](crate::sync::RwLock). In each cycle, a goroutine waits for a lock that the next has taken, and the last
+    /// for one that the first has. Only a timeout or a kill ends such a wait.
+    ///
+    /// Outside a simulation, a lock knows one reader at most: the last to take it, until any reader releases it.
+    pub fn cycles(&self) -> &[Vec<u64>] {
+        &self.lock_waits.cycles
+    }
+
+    /// A line for each cycle, which begins with a line break.
+    pub(crate) fn write_cycles(&self, out: &mut impl fmt::Write) -> fmt::Result {
+        const MOST_LISTED: usize = 20;
+        for cycle in self.cycles().iter().take(MOST_LISTED) {
+            write!(out, "\na cycle of locks: goroutine {} waits for ", cycle[0])?;
+            cycle[1..].iter().try_for_each(|id| write!(out, "{id}, which waits for "))?;
+            if cycle.len() > 1 { write!(out, "{}", cycle[0]) } else { out.write_str("itself") }?;
+        }
+        match self.cycles().len().saturating_sub(MOST_LISTED) {
+            0 => Ok(()),
+            more => write!(out, "\nand {more} more cycles"),
+        }
+    }
 }
 
 /// The scheduler takes a goroutine for running if it blocks its thread without notice. Only the kernel can tell.
@@ -71,6 +103,7 @@ impl fmt::Display for Dump {
         let ending = ["s", ":", "s:"][self.entries.len().min(2)];
         write!(f, "runtime {:?} has {} goroutine{ending}", self.runtime, self.entries.len())?;
         Listing { members: &self.entries, most_groups: usize::MAX, lines: 100 }.fmt(f)?;
+        self.write_cycles(f)?;
         if self.lacks_stacks {
             f.write_str("\nno call stacks on the thread backend: each goroutine is a thread, which a debugger shows")?;
         }
@@ -101,6 +134,7 @@ pub struct Entry {
     pub(crate) seen: TaskSnapshot,
     waited: Option<Duration>,
     stack: Option<Arc<Stack>>,
+    is_in_cycle: bool,
 }
 
 impl UnwindSafe for Entry {}
@@ -148,6 +182,11 @@ impl Entry {
         self.waited
     }
 
+    /// Whether it was waiting in one of the dump's [cycles](Dump::cycles).
+    pub fn is_in_cycle(&self) -> bool {
+        self.is_in_cycle
+    }
+
     /// Its calls, innermost first and without the runtime's own, if it was parked for a
     /// [dump with stacks](crate::Handle::dump_with_stacks). Of a very deep stack there are some two hundred.
     ///
@@ -163,7 +202,7 @@ impl Member for Entry {
     }
 
     fn distinction(&self) -> impl Hash + Eq {
-        self.stack.as_ref().map(Arc::as_ptr)
+        (self.stack.as_ref().map(Arc::as_ptr), self.is_in_cycle)
     }
 
     fn write_footer(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -178,7 +217,8 @@ impl Member for Entry {
             let bound = if alike.len() > 1 { "up to " } else { "" };
             write!(f, ", for {bound}{:.3} s", longest.as_secs_f64())?;
         }
-        self.parent().map_or(Ok(()), |parent| write!(f, ", child of {parent}"))
+        self.parent().map_or(Ok(()), |parent| write!(f, ", child of {parent}"))?;
+        f.write_str(if self.is_in_cycle { ", in a cycle of locks" } else { "" })
     }
 }
 

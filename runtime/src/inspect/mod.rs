@@ -1,6 +1,7 @@
 //! Seeing inside a runtime while it runs: [dumps](crate::Handle::dump), [metrics](crate::Handle::metrics) and
 //! [traces](crate::Handle::start_trace).
 
+pub(crate) mod cycles;
 mod dump;
 mod metrics;
 mod recorder;

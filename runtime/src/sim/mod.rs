@@ -24,8 +24,8 @@
 //! ```
 //!
 //! A run uses the real channels, locks, timers, contexts and scopes. One goroutine runs at a time, and any other may
-//! go first at each call into gmp. The clock, which [`time::now`](crate::time::now) reads, stands still until all of
-//! them wait, and then jumps to the next timer. A run is over when every goroutine has ended.
+//! go first at each call into gmp. The clock, which [`time::now`](crate::time::now) reads, jumps to the next timer when
+//! all of them wait, or at any step if that is less than a millisecond away. A run is over when every goroutine has ended.
 //!
 //! A seed decides all that gmp chooses. The rest is the program's to keep the same: `Instant::now`, random numbers,
 //! the order of a `HashMap`, and what earlier runs have left in statics and thread-locals. The simulations of one
@@ -33,11 +33,15 @@
 
 mod failure;
 mod run;
+mod steps;
 mod strategy;
 mod supervisor;
+mod trace;
 mod turn;
 
 pub use failure::{Failure, FailureKind};
+
+use std::time::Duration;
 
 /// Runs `f` as a main goroutine `runs` times, each under another seed, until a run fails.
 ///
@@ -67,12 +71,13 @@ pub fn replay(seed: u64, f: impl Fn() + Send + Sync) -> Result<(), Failure> {
 pub struct Explorer {
     first_seed: u64,
     step_limit: u64,
+    slack: Duration,
 }
 
 impl Explorer {
     /// The default settings.
     pub fn new() -> Self {
-        Self { first_seed: 0, step_limit: 1_000_000 }
+        Self { first_seed: 0, step_limit: 1_000_000, slack: Duration::from_millis(1) }
     }
 
     /// The seeds count up from this. The default is 0, so that a test is the same each time.
@@ -85,6 +90,13 @@ impl Explorer {
     /// million.
     pub fn step_limit(mut self, steps: u64) -> Self {
         self.step_limit = steps;
+        self
+    }
+
+    /// Work takes less time than this. A timer that is due sooner, counting from when all goroutines last waited, may
+    /// fire between any two steps. A later one fires only when they all wait. The default is a millisecond.
+    pub fn slack(mut self, slack: Duration) -> Self {
+        self.slack = slack;
         self
     }
 

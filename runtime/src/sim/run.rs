@@ -1,11 +1,11 @@
 //! What a director does: the runs themselves, and the clearing up after one that has failed.
 
 use super::Explorer;
-use super::failure::{Failure, FailureKind};
+use super::failure::{Failure, FailureKind, name_goroutines};
 use super::strategy::Strategy;
 use super::turn::Turn;
 use crate::fiber::StackSize;
-use crate::sched::{Candidate, Director, Fault, Scheduler, SpawnOptions, Task, TaskRef};
+use crate::sched::{Candidate, Director, Fault, Scheduler, SpawnOptions, Taken, Task, TaskRef};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -100,8 +100,9 @@ impl Job {
     ) -> Result<(), (FailureKind, String)> {
         let check = || director.simulation.fault().map_or(Ok(()), |fault| Err(describe(fault)));
         let limit = self.settings.step_limit;
+        let mut horizon = self.horizon(director);
         let (mut steps, mut second_half) = (0, None);
-        while self.step(director, |ready| {
+        while self.step(director, &mut horizon, |ready| {
             let (position, seed) = strategy.pick(ready);
             steps += 1;
             if steps > limit / 2 {
@@ -113,12 +114,7 @@ impl Job {
         {
             check()?;
             if let Some((since, movers)) = second_half.as_ref().filter(|_| steps > limit) {
-                let after = if main.is_finished() { ", though main has returned" } else { "" };
-                let standstill = describe_standstill(director, *since, movers);
-                return Err((
-                    FailureKind::StepLimit,
-                    format!("the run goes on after {limit} steps{after}{standstill}"),
-                ));
+                return Err(describe_overrun(director, limit, &main, *since, movers));
             }
         }
         if director.scheduler.phase.is_killing() {
@@ -146,8 +142,28 @@ impl Job {
         })
     }
 
-    fn step(&self, director: &Director, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
-        director.step(|ready| (pick(ready), self.steps.fetch_add(1, Relaxed)).0) || director.pass_time()
+    /// The time before which timers may fire though a goroutine is ready.
+    fn horizon(&self, director: &Director) -> Time {
+        director.simulation.now() + self.settings.slack
+    }
+
+    /// Runs a goroutine or moves the clock. Returns `false` if neither can be done.
+    fn step(&self, director: &Director, horizon: &mut Time, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
+        let near = Some(director.next_deadline()).filter(|next| next < horizon);
+        let count_and_pick = |ready: &[Candidate]| {
+            self.steps.fetch_add(1, Relaxed);
+            pick(ready)
+        };
+        match director.step(near, count_and_pick) {
+            Taken::Goroutine => {}
+            Taken::Clock(time) => director.pass_time_until(time),
+            Taken::Nothing if director.next_timer() == Time::NEVER => return false,
+            Taken::Nothing => {
+                director.pass_time_until(director.next_timer());
+                *horizon = self.horizon(director);
+            }
+        }
+        true
     }
 
     /// The first failure stays, and no run begins after it.
@@ -168,7 +184,7 @@ impl Job {
         let mut strategy = Strategy::new(0);
         let mut play_on = || {
             let end = end.min(self.steps.load(Relaxed) + ROUND);
-            (self.steps.load(Relaxed)..end).all(|_| self.step(director, |ready| strategy.pick(ready)))
+            (self.steps.load(Relaxed)..end).all(|_| self.step(director, &mut Time(0), |ready| strategy.pick(ready)))
         };
         if has_stalled {
             // The one that is stuck may be waiting for a result, which a killed goroutine would never give.
@@ -189,22 +205,34 @@ fn end_idle_tasks(director: &Director) -> bool {
     idle.iter().filter(|task| Task::kill(task)).count() > 0
 }
 
-/// What has not moved in the second half of a run that is too long. While others go on, no deadlock is certain.
-fn describe_standstill(director: &Director, since: Time, movers: &BTreeSet<u64>) -> String {
-    const MOST_NAMED: usize = 8;
-    let mut text = String::new();
-    let waiters = director.scheduler.snapshot().filter(|seen| seen.wait.is_some()).map(|seen| seen.task.id());
+/// For a run that is too long. `movers` have taken steps in its second half, which began at `since`.
+fn describe_overrun(
+    director: &Director,
+    limit: u64,
+    main: &JoinHandle<()>,
+    since: Time,
+    movers: &BTreeSet<u64>,
+) -> (FailureKind, String) {
+    let has_clock_moved = since != director.simulation.now();
+    let goroutines = Vec::from_iter(director.scheduler.snapshot());
+    let (kind, mut text) = if main.is_finished() && has_clock_moved {
+        let woken = Vec::from_iter(goroutines.iter().map(|seen| seen.task.id()).filter(|id| movers.contains(id)));
+        let woken = if woken.is_empty() { "new goroutines".into() } else { name_goroutines(&woken) };
+        (FailureKind::Leak, format!("main has returned, and timers still wake {woken} after {limit} steps: a leak"))
+    } else {
+        let after = if main.is_finished() { ", though main has returned" } else { "" };
+        (FailureKind::StepLimit, format!("the run goes on after {limit} steps{after}"))
+    };
+    // While others go on, no deadlock is certain.
+    let waiters = goroutines.iter().filter(|seen| seen.wait.is_some()).map(|seen| seen.task.id());
     let stuck = Vec::from_iter(waiters.filter(|id| !movers.contains(id)));
     if !stuck.is_empty() {
-        let ids = Vec::from_iter(stuck.iter().take(MOST_NAMED).map(u64::to_string)).join(", ");
-        let (s, more) =
-            (if stuck.len() > 1 { "s" } else { "" }, if stuck.len() > MOST_NAMED { " and more" } else { "" });
-        text += &format!("\nwaiting for half of those or longer, perhaps in a deadlock: goroutine{s} {ids}{more}");
+        text += &format!("\nwaiting for half of those or longer, perhaps in a deadlock: {}", name_goroutines(&stuck));
     }
-    if since == director.simulation.now() {
-        text += "\nthe clock stands still: it moves only when all wait, and a goroutine that polls never does";
+    if !has_clock_moved {
+        text += "\nthe clock stands still: it moves far only when all wait, and a goroutine that polls never does";
     }
-    text
+    (kind, text)
 }
 
 pub fn describe(fault: Fault) -> (FailureKind, String) {

@@ -5,7 +5,7 @@ use crate::sched::NoKillGuard;
 use crate::sched::{Outcome, Reason};
 use crate::sys::spin_lock::SpinLock;
 use crate::wait::queue::{End, Node, Queue, WaitEntry, WakeList};
-use crate::wait::{self, Timeout};
+use crate::wait::{self, Timeout, holding};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -99,6 +99,7 @@ impl Condvar {
     fn wait_within<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, mut limit: Timeout) -> WaitTimeoutResult {
         wait::enter(Reason::Condvar);
         let (mutex, deadline) = (&guard.lock.raw, limit.deadline());
+        holding::note_released(&mutex.holder);
         let entry = WaitEntry { lock: &self.0, queue: |queue| queue };
         // SAFETY: the node is new, and the closure runs no user code and does not unwind. The guard holds the mutex,
         // and is borrowed until it does so again.
@@ -110,7 +111,8 @@ impl Condvar {
             })
         };
         let no_kill = NoKillGuard::new();
-        mutex.lock(Timeout::NEVER);
+        holding::awaiting(&mutex.holder, || mutex.lock(Timeout::NEVER));
+        holding::note_taken(&mutex.holder);
         drop(no_kill);
         if outcome == Outcome::KILLED {
             wait::unwind();

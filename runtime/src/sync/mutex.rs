@@ -3,7 +3,7 @@
 use super::raw_mutex::RawMutex;
 use super::{guard_basics, lock_basics};
 use crate::sched::Reason;
-use crate::wait::{self, Timeout};
+use crate::wait::{self, Timeout, holding};
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
@@ -49,9 +49,9 @@ impl<T: ?Sized> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         Timeout::NEVER.enter(Reason::Mutex);
         if !self.raw.try_lock() {
-            self.raw.contend_without_limit();
+            contend(&self.raw);
         }
-        MutexGuard { lock: self, _access: PhantomData }
+        self.guard()
     }
 
     /// Takes the lock if it is free.
@@ -84,8 +84,22 @@ impl<T: ?Sized> Mutex<T> {
     #[track_caller]
     fn lock_within(&self, limit: Timeout) -> Option<MutexGuard<'_, T>> {
         limit.enter(Reason::Mutex);
-        self.raw.lock(limit).then(|| MutexGuard { lock: self, _access: PhantomData })
+        let has_lock = self.raw.try_lock() || holding::awaiting(&self.raw.holder, || self.raw.lock(limit));
+        has_lock.then(|| self.guard())
     }
+
+    /// The caller has just taken the lock.
+    #[inline(always)]
+    fn guard(&self) -> MutexGuard<'_, T> {
+        holding::note_taken(&self.raw.holder);
+        MutexGuard { lock: self, _access: PhantomData }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn contend(raw: &RawMutex) {
+    holding::awaiting(&raw.holder, || raw.contend_without_limit());
 }
 
 lock_basics!(Mutex, try_lock);
@@ -104,6 +118,7 @@ impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         wait::announce_drop("unlocks a mutex");
+        holding::note_released(&self.lock.raw.holder);
         // SAFETY: the guard holds the lock.
         unsafe { self.lock.raw.unlock() }
     }

@@ -20,6 +20,7 @@
 
 use super::traffic::{Pause, Traffic};
 use super::waiters::{Answer, Waiter, Waiters, Woken};
+use crate::sched::goroutine::Holder;
 use crate::sched::{current, worker};
 use crate::sys::biased_lock::BiasedLock;
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
@@ -54,6 +55,8 @@ pub struct RawMutex {
     locked: AtomicBool,
     flags: AtomicU8,
     traffic: Traffic,
+    /// Only for reports. Those who lock and unlock keep it up to date.
+    pub holder: Holder,
 }
 
 impl RawMutex {
@@ -66,6 +69,7 @@ impl RawMutex {
                     flags: AtomicU8::new(FENCED),
     streak: AtomicU16::new(0),
     traffic: Traffic::new(),
+    holder: Holder::new(),
                 }
             }
         }

@@ -3,7 +3,8 @@
 use super::permits::{MOST, Permits};
 use super::{guard_basics, lock_basics};
 use crate::sched::Reason;
-use crate::wait::{self, Timeout};
+use crate::sched::goroutine::Holder;
+use crate::wait::{self, Timeout, holding};
 use std::cell::UnsafeCell;
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use std::time::Duration;
 /// ```
 pub struct RwLock<T: ?Sized> {
     raw: Permits,
+    holder: Holder,
     value: UnsafeCell<T>,
 }
 
@@ -30,7 +32,7 @@ unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
 impl<T> RwLock<T> {
     /// An unlocked lock.
     pub const fn new(value: T) -> Self {
-        Self { raw: Permits::new(MOST), value: UnsafeCell::new(value) }
+        Self { raw: Permits::new(MOST), holder: Holder::new(), value: UnsafeCell::new(value) }
     }
 }
 
@@ -77,14 +79,30 @@ impl<T: ?Sized> RwLock<T> {
     #[track_caller]
     fn read_within(&self, limit: Timeout) -> Option<RwLockReadGuard<'_, T>> {
         limit.enter(Reason::Read);
-        self.raw.take(1, limit).then(|| RwLockReadGuard { lock: self })
+        self.take(1, limit).then(|| RwLockReadGuard { lock: self })
     }
 
     #[inline]
     #[track_caller]
     fn write_within(&self, limit: Timeout) -> Option<RwLockWriteGuard<'_, T>> {
         limit.enter(Reason::Write);
-        self.raw.take(MOST, limit).then(|| RwLockWriteGuard { lock: self })
+        self.take(MOST, limit).then(|| RwLockWriteGuard { lock: self })
+    }
+
+    #[inline]
+    fn take(&self, permits: usize, limit: Timeout) -> bool {
+        let has_lock = self.raw.take(permits, Timeout::Expired)
+            || holding::awaiting(&self.holder, || self.raw.take(permits, limit));
+        if has_lock {
+            holding::note_taken(&self.holder);
+        }
+        has_lock
+    }
+
+    #[inline]
+    fn release(&self, permits: usize) {
+        holding::note_released(&self.holder);
+        self.raw.give(permits);
     }
 }
 
@@ -102,7 +120,7 @@ impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         wait::announce_drop("releases a read lock");
-        self.lock.raw.give(1);
+        self.lock.release(1);
     }
 }
 
@@ -129,6 +147,6 @@ impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         wait::announce_drop("releases a write lock");
-        self.lock.raw.give(MOST);
+        self.lock.release(MOST);
     }
 }

@@ -70,7 +70,8 @@ pub struct BiasedLock<T> {
 }
 
 struct Streak {
-    owner: usize,
+    /// Part of its address, to keep a mutex small. Two owners that are taken for one only get a bias too soon.
+    owner: u32,
     left: u32,
     length: u32,
 }
@@ -150,7 +151,7 @@ impl<T> BiasedLock<T> {
         mut streak: SpinGuard<'a, Streak>,
         owner: Option<&'static BiasOwner>,
     ) -> SpinGuard<'a, T> {
-        let address = owner.map_or(0, |owner| ptr::from_ref(owner).addr());
+        let address = owner.map_or(0, |owner| (ptr::from_ref(owner).addr() / align_of::<BiasOwner>()) as u32);
         streak.left = if streak.owner == address { streak.left } else { streak.length } - 1;
         streak.owner = address;
         if streak.left == 0 || !self.bias.load(Relaxed).is_null() {

@@ -13,6 +13,7 @@
 //! user code there uses a [`ProxyWaiter`].
 
 mod block_on;
+pub mod holding;
 mod kill;
 mod proxy;
 pub mod queue;

@@ -6,6 +6,7 @@
 #[path = "../suite/support/mod.rs"]
 mod support;
 
+mod cycles;
 mod dump;
 mod metrics;
 mod stacks;

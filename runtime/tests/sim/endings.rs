@@ -51,9 +51,21 @@ fn a_deadlock_of_some_is_named_beside_a_ticker() {
 }
 
 #[test]
-fn a_ticker_that_outlives_main_reaches_the_step_limit() {
-    let failure = is_too_long(|| _ = go!(chan::tick(HOUR).iter().count()));
-    assert_contains(failure, "the run goes on after 1000 steps, though main has returned\nseed 0");
+fn a_ticker_that_outlives_main_is_a_leak() {
+    let program = || _ = go!(chan::tick(HOUR).iter().count());
+    let failure = watched(move || Explorer::new().step_limit(1000).explore(1, program)).unwrap_err();
+    assert_eq!(failure.kind(), Leak);
+    assert_contains(failure, "timers still wake goroutine 2 after 1000 steps: a leak\nseed 0");
+}
+
+#[test]
+fn a_goroutine_that_spins_after_main_reaches_the_step_limit() {
+    let spin = || loop {
+        gmp::yield_now();
+    };
+    let failure = watched(move || Explorer::new().step_limit(1000).explore(1, || _ = gmp::spawn(spin))).unwrap_err();
+    assert_eq!(failure.kind(), StepLimit);
+    assert_contains(failure, "the run goes on after 1000 steps, though main has returned");
 }
 
 #[test]

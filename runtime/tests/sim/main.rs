@@ -13,6 +13,7 @@ mod corpus;
 mod endings;
 mod handles;
 mod neighbours;
+mod racing;
 mod refusals;
 mod reports;
 mod seams;

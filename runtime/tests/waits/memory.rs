@@ -179,3 +179,9 @@ fn a_long_lived_scope_keeps_nothing_of_those_that_have_ended() {
         });
     });
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_mutex_and_a_word_share_one_cache_line() {
+    assert_eq!(size_of::<gmp::sync::Mutex<u64>>(), 64);
+}

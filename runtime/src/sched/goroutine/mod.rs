@@ -1,6 +1,7 @@
 //! A goroutine as data: its [`Task`], the protocols for its waits and its end, and the rights to wake and to run it.
 
 mod flags;
+mod holder;
 mod identity;
 pub mod join_state;
 mod label;
@@ -16,6 +17,7 @@ mod wait_info;
 pub mod wait_state;
 
 pub use flags::TaskFlags;
+pub use holder::{Holder, LockWait};
 pub use identity::Identity;
 pub use label::Label;
 pub use payload::{Packed, Payload};

@@ -4,7 +4,7 @@ use super::join_state::JoinState;
 use super::slicing::Slicing;
 use super::thread_parker::ThreadParker;
 use super::wait_state::WaitState;
-use super::{Label, LastWait, Payload, State, TaskFlags, WaitInfo};
+use super::{Label, LastWait, LockWait, Payload, State, TaskFlags, WaitInfo};
 use crate::fiber::{Fiber, StackSize};
 use crate::sched::queue::priority::Priority;
 use crate::sys::clock;
@@ -257,6 +257,14 @@ impl Task {
                 fiber.walk(addresses).then(|| last_wait_on(fiber))
             }
         })?
+    }
+
+    /// The goroutine's wait for a lock, if it is in one.
+    pub fn lock_wait(&self) -> Option<LockWait> {
+        // SAFETY: nobody can end the wait, and until then the goroutine keeps its fiber. A fiber that has run a goroutine
+        // has its own `WaitInfo` attached.
+        self.wait_state
+            .hold(|| unsafe { self.fiber()?.as_ref().attachment().cast::<WaitInfo>().as_ref()?.lock_wait() })?
     }
 
     /// A goroutine's state, and its wait if it is in one.

@@ -1,20 +1,25 @@
 //! What a goroutine last set out to wait for. It is kept in the fiber's thread-locals, where writing costs least, and
 //! others find it through the fiber.
 
-use super::Reason;
+use super::{Holder, LockWait, Reason};
 use crate::sys::time::Time;
 use std::panic::Location;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// In `reason`: `take_new` has returned it.
 const OLD: u8 = 128;
 
+#[repr(C)]
 pub struct WaitInfo {
     /// An index plus one.
     reason: AtomicU8,
     site: AtomicPtr<Location<'static>>,
     since: AtomicU64,
+    /// The lock that the goroutine waits for, or null.
+    lock: AtomicPtr<Holder>,
+    /// How often `lock` has been written.
+    lock_serial: AtomicU32,
 }
 
 /// Of a goroutine that is running, the parts may belong to different waits.
@@ -28,7 +33,13 @@ pub struct LastWait {
 
 impl WaitInfo {
     pub const fn new() -> Self {
-        Self { reason: AtomicU8::new(0), site: AtomicPtr::new(ptr::null_mut()), since: AtomicU64::new(0) }
+        Self {
+            reason: AtomicU8::new(0),
+            site: AtomicPtr::new(ptr::null_mut()),
+            since: AtomicU64::new(0),
+            lock: AtomicPtr::new(ptr::null_mut()),
+            lock_serial: AtomicU32::new(0),
+        }
     }
 
     #[inline(always)]
@@ -45,6 +56,21 @@ impl WaitInfo {
     #[inline(always)]
     pub fn note_block(&self, now: Time) {
         self.since.store(now.0, Relaxed);
+    }
+
+    /// # Safety
+    /// The lock lasts until the next call of this method.
+    pub unsafe fn note_lock(&self, lock: Option<&Holder>) {
+        self.lock.store(lock.map_or(ptr::null_mut(), |lock| ptr::from_ref(lock).cast_mut()), Relaxed);
+        self.lock_serial.store(self.lock_serial.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// # Safety
+    /// The goroutine is in a wait, which cannot end meanwhile.
+    pub unsafe fn lock_wait(&self) -> Option<LockWait> {
+        // SAFETY: the lock lasts until the goroutine has gone on and called `note_lock` again.
+        let lock = unsafe { self.lock.load(Relaxed).as_ref()? };
+        Some(LockWait { lock: lock.address(), holder: lock.get(), serial: self.lock_serial.load(Relaxed) })
     }
 
     /// For the goroutine itself: the call that it has noted since it last asked.

@@ -16,8 +16,8 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
 
-/// One cache line, which every switch needs.
-#[repr(align(64))]
+/// Every switch needs its first cache line. Only a wait for a lock needs more, which is the end of `wait_info`.
+#[repr(C, align(64))]
 pub(super) struct Current {
     /// Both are set while the fiber runs a goroutine, and otherwise it counts as a plain thread.
     machine: Cell<Option<NonNull<Machine>>>,

@@ -61,11 +61,21 @@ pub struct Director<'a> {
     pub simulation: &'a Simulation,
 }
 
+/// Who has got a step.
+pub enum Taken {
+    /// No goroutine is ready.
+    Nothing,
+    Goroutine,
+    /// The caller is to move the clock to this time.
+    Clock(Time),
+}
+
 impl Director<'_> {
     /// For a new run, when no goroutine is left. Returns the time.
     pub fn reset(&self) -> Time {
         let mut state = self.simulation.state.lock();
         state.history.clear();
+        state.deadlines.clear();
         state.last_id = 0;
         self.set_time(clock::real_now())
     }
@@ -77,14 +87,21 @@ impl Director<'_> {
     }
 
     /// Runs one goroutine up to its next operation, unless none is ready. `pick` returns its position, and the seed of
-    /// the step's own random choices.
-    pub fn step(&self, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
+    /// the step's own random choices. The clock is a candidate too if there is a `near` time for it to move to.
+    pub fn step(&self, near: Option<Time>, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> Taken {
         let mut state = self.simulation.state.lock();
         if state.ready.is_empty() {
-            return false;
+            return Taken::Nothing;
         }
+        state.ready.extend(near.map(|_| Candidate::CLOCK));
         let (position, seed) = pick(&state.ready);
-        let runnable = state.ready.swap_remove(position).runnable;
+        if let Some(near) = near {
+            state.ready.pop();
+            if position == state.ready.len() {
+                return Taken::Clock(near);
+            }
+        }
+        let runnable = state.ready.swap_remove(position).runnable.expect("the clock has been taken out");
         state.seed = seed;
         drop(state);
         // SAFETY: a runnable goroutine holds a reference.
@@ -98,18 +115,24 @@ impl Director<'_> {
         } else if let Some(wait) = task.wait_state.is_waiting().then(|| task.last_wait()).flatten() {
             self.simulation.note(task.id(), Act::Blocks(wait.reason), Some(wait.site));
         }
-        true
+        Taken::Goroutine
     }
 
-    /// Moves the clock to the next timer, if there is one, and fires all that are then due.
-    pub fn pass_time(&self) -> bool {
-        let next = self.scheduler.processor(0).timers.earliest();
-        if next != Time::NEVER {
-            self.pass_time_until(next);
+    /// When the next timer is due that a goroutine waits for.
+    pub fn next_timer(&self) -> Time {
+        self.scheduler.processor(0).timers.earliest()
+    }
+
+    /// The same, counting also the timers and contexts that goroutines may only look at.
+    pub fn next_deadline(&self) -> Time {
+        let (deadlines, now) = (&mut self.simulation.state.lock().deadlines, self.simulation.now());
+        while deadlines.peek().is_some_and(|next| next.0 <= now) {
+            deadlines.pop();
         }
-        next != Time::NEVER
+        deadlines.peek().map_or(Time::NEVER, |next| next.0).min(self.next_timer())
     }
 
+    /// Moves the clock, and fires all timers that are then due.
     pub fn pass_time_until(&self, time: Time) {
         let (now, timers) = (self.set_time(time.max(self.simulation.now())), &self.scheduler.processor(0).timers);
         timers.time_out(now).filter_map(|wakeup| wakeup.into_runnable()).for_each(|task| self.simulation.enqueue(task));

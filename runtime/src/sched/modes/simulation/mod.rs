@@ -8,8 +8,10 @@
 //! This file is the goroutines' side, and `director` the other.
 
 mod director;
+mod history;
 
-pub use director::Director;
+pub use director::{Director, Taken};
+pub use history::{Act, Step, note_lock_released, note_lock_taken};
 
 use crate::sched::goroutine::{Reason, Runnable, WaitInfo};
 use crate::sched::policy::Arrival;
@@ -19,14 +21,14 @@ use crate::sched::worker;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::{self, clock};
+use history::History;
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::io;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-
-/// How many steps are remembered.
-const HISTORY: usize = 40;
+use std::time::Instant;
 
 /// Whether this process has ever simulated.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
@@ -50,46 +52,34 @@ struct State {
     last_id: u64,
     /// For the random choices of the step that is under way.
     seed: u64,
-    history: VecDeque<Step>,
+    history: History,
+    /// See [`note_deadline`].
+    deadlines: BinaryHeap<Reverse<Time>>,
     fault: Option<Fault>,
     failure_report: Option<String>,
     /// See [`Director::insist`].
     unwind_if_killed: Option<fn()>,
 }
 
-/// A goroutine that is ready for a step.
+/// A goroutine that is ready for a step, or the clock.
 pub struct Candidate {
-    runnable: Runnable,
+    runnable: Option<Runnable>,
     /// Tells switch points apart, in the same way in every process. It is 0 for one that is new, or has been woken.
     pub place: u64,
 }
 
 impl Candidate {
+    const CLOCK: Self = Self { runnable: None, place: 0 };
+
+    /// The clock's is 0.
     pub fn id(&self) -> u64 {
-        self.runnable.id()
+        self.runnable.as_ref().map_or(0, |runnable| runnable.id())
     }
 
     /// Whether it is new, or has stopped where no line is known: mostly after a spawn, or in a guard's destructor.
     pub fn is_minor(&self) -> bool {
-        self.runnable.fiber().is_none() || (1..1 << 32).contains(&self.place)
+        self.runnable.as_ref().is_some_and(|runnable| !runnable.has_started()) || (1..1 << 32).contains(&self.place)
     }
-}
-
-#[derive(Clone)]
-pub struct Step {
-    pub goroutine: u64,
-    pub time: Time,
-    pub act: Act,
-    pub site: Option<&'static Location<'static>>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Act {
-    Starts,
-    /// An operation that may wait.
-    Tries(Reason),
-    Blocks(Reason),
-    Does(&'static str),
 }
 
 /// What ends a run before its time. The first stays.
@@ -126,10 +116,6 @@ impl Simulation {
         self.state.lock().fault.clone()
     }
 
-    pub fn history(&self) -> Vec<Step> {
-        self.state.lock().history.iter().cloned().collect()
-    }
-
     pub fn now(&self) -> Time {
         Time(self.now.load(Relaxed))
     }
@@ -158,14 +144,6 @@ impl Simulation {
         // SAFETY: the loan ends within this call.
         let _loan = (!clock::follows(&self.now)).then(|| unsafe { self.lend_clock() }).map(|()| Loan);
         look()
-    }
-
-    fn note(&self, goroutine: u64, act: Act, site: Option<&'static Location<'static>>) {
-        let history = &mut self.state.lock().history;
-        if history.len() == HISTORY {
-            history.pop_front();
-        }
-        history.push_back(Step { goroutine, time: self.now(), act, site });
     }
 
     /// For the running goroutine: lets any go first, and then notes what it does, if that is worth telling.
@@ -200,7 +178,7 @@ impl Driver for Simulation {
         }
         let mut state = self.state.lock();
         let place = std::mem::take(&mut state.place);
-        state.ready.push(Candidate { runnable, place });
+        state.ready.push(Candidate { runnable: Some(runnable), place });
     }
 
     fn yield_point(&self, point: YieldPoint) {
@@ -260,6 +238,16 @@ pub fn switch_point(what: &'static str, site: Option<&'static Location<'static>>
     }
 }
 
+/// For a timer or a context, which is in no heap of timers while nobody waits for it. The clock may stop there too.
+#[inline]
+pub fn note_deadline(deadline: Option<Instant>) {
+    if IS_IN_USE.load(Relaxed)
+        && let Some(deadline) = deadline
+    {
+        with_simulation(|simulation| simulation.state.lock().deadlines.push(Reverse(clock::from_instant(deadline))));
+    }
+}
+
 /// Fails the caller's simulation, if it is in one.
 #[inline]
 pub fn fail_simulation(fault: impl FnOnce() -> Fault) -> bool {
@@ -270,7 +258,7 @@ pub fn fail_simulation(fault: impl FnOnce() -> Fault) -> bool {
 /// Gives `access` the simulation whose clock the caller follows: that of a goroutine, even inside `on_os_thread`, or of
 /// a director.
 #[inline]
-fn with_lender<R>(access: impl FnOnce(&Simulation) -> R) -> Option<R> {
+pub fn with_simulation<R>(access: impl FnOnce(&Simulation) -> R) -> Option<R> {
     // SAFETY: only `lend_clock` has the caller follow a clock, and that clock is still there.
     clock::virtual_now().map(|_| access(unsafe { &*LENDER.get() }))
 }
@@ -279,7 +267,7 @@ fn with_lender<R>(access: impl FnOnce(&Simulation) -> R) -> Option<R> {
 #[inline]
 pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
     if IS_IN_USE.load(Relaxed) {
-        with_lender(|simulation| Err(simulation.refuse(what))).unwrap_or(Ok(()))
+        with_simulation(|simulation| Err(simulation.refuse(what))).unwrap_or(Ok(()))
     } else {
         Ok(())
     }
@@ -287,7 +275,7 @@ pub fn refuse_in_simulation(what: &str) -> io::Result<()> {
 
 /// Fails the caller's simulation, if it is in one and reaches beyond it.
 fn check_crossing(crossing: Crossing) {
-    with_lender(|simulation| match crossing {
+    with_simulation(|simulation| match crossing {
         // The caller may be inside its own simulation's `on_os_thread`.
         Crossing::Into(other) if other.simulation().is_some_and(|other| std::ptr::eq(other, simulation)) => {}
         Crossing::Into(_) => _ = simulation.refuse("a goroutine of another runtime"),
