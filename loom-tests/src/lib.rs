@@ -39,6 +39,8 @@ mod wait;
 
 #[path = "../../runtime/src/fiber/native/guard_set.rs"]
 mod guard_set;
+#[path = "../../runtime/src/intercept/observers.rs"]
+mod observers;
 #[path = "../../runtime/src/fiber/resume_point.rs"]
 mod resume_point;
 

@@ -198,12 +198,12 @@ impl Listener for Ear {
 fn an_event_in_flight_reaches_neither_a_closed_descriptor_nor_its_successor() {
     check(4, || {
         let (poller, kernel) = (Arc::new(Poller::new().unwrap()), take_kernel());
-        let watch = |ear: &Arc<Ear>| poller.watch(ear.clone(), |selector, token| selector.add(&mut (), token)).unwrap();
+        let watch = |ear: &Arc<Ear>| poller.watch(0, ear.clone()).unwrap();
         let [first, second] = [true, false].map(|is_first| Arc::new(Ear { is_first, ..Ear::default() }));
         let (token, theirs) = (watch(&first), poller.clone());
         kernel.receive_end();
         let looker = spawn(move || theirs.look(wake_all));
-        poller.forget(token, |selector| selector.remove(&mut ()));
+        poller.forget(0, token);
         first.is_forgotten.set(true);
         kernel.reopen();
         watch(&second);

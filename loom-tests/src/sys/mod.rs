@@ -28,6 +28,12 @@ pub mod time;
 pub use fault::*;
 pub use locals as late_local;
 
+pub mod interception {
+    pub fn has_signal_handler() -> bool {
+        false
+    }
+}
+
 /// No model forks.
 pub mod fork {
     pub fn in_each_child(_: extern "C" fn()) -> std::io::Result<()> {

@@ -100,6 +100,10 @@ impl Selector {
         Ok(())
     }
 
+    pub fn change<S>(&self, _: &mut S, _: usize) -> io::Result<()> {
+        unreachable!("`add` never fails")
+    }
+
     pub fn remove<S>(&self, _: &mut S) {
         self.0.state.lock().token = None;
     }

@@ -17,6 +17,7 @@ use super::schedule::Schedule;
 use super::timer::Setting;
 use super::waiter::{ChanWaiter, SendPermit, Side};
 use crate::sched::Task;
+use crate::sys::parking;
 use crate::sys::time::Time;
 use crate::wait::queue::{Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
@@ -108,7 +109,7 @@ impl<T> State<T> {
         } else if !self.has_room(room) {
             return Err(Failure::WouldWait);
         }
-        self.buffer.push_back(message.take().expect("a sender has a message"));
+        self.push(message.take().expect("a sender has a message"));
         Ok(None)
     }
 
@@ -155,7 +156,7 @@ impl<T> State<T> {
         // SAFETY: it waits on this channel, so with a `T` or for a permit of this channel's.
         unsafe {
             match sender.take() {
-                Some(message) => self.buffer.push_back(message),
+                Some(message) => self.push(message),
                 None => sender.grant(self.reserve()),
             }
         }
@@ -167,13 +168,27 @@ impl<T> State<T> {
         SendPermit::Place
     }
 
+    #[inline(always)]
+    fn push(&mut self, message: T) {
+        if self.buffer.len() == self.buffer.capacity() {
+            self.grow();
+        }
+        self.buffer.push_back(message);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self) {
+        parking::forbid(|| self.buffer.reserve(1));
+    }
+
     /// An unbounded channel gives back the memory that a burst took.
     #[inline]
     pub fn shrink(&mut self) {
         const KEPT: usize = 1024;
         let (len, allocated) = (self.buffer.len(), self.buffer.capacity());
         if allocated > KEPT && len < allocated / 4 && self.capacity.is_none() && size_of::<T>() > 0 {
-            self.buffer.shrink_to(KEPT.max(2 * len.next_power_of_two()));
+            parking::forbid(|| self.buffer.shrink_to(KEPT.max(2 * len.next_power_of_two())));
         }
     }
 

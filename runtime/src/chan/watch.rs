@@ -50,3 +50,27 @@ impl<'a> Watch<'a> {
         _ = self.channel.map(|channel| unsafe { channel.unregister(&self.node) });
     }
 }
+
+/// Blocks in `wait`, which also ends when one of `watches` is ready.
+///
+/// # Safety
+/// The watches are not registered.
+pub unsafe fn block<'a, 'b: 'a>(
+    wait: Wait,
+    mut deadline: Time,
+    watches: impl Iterator<Item = &'a Watch<'b>> + Clone,
+) -> Outcome {
+    let mut registered = 0;
+    // SAFETY: nothing unwinds before the watches are out of their queues again.
+    unsafe {
+        let must_wait = watches.clone().all(|watch| {
+            let Some(due) = watch.register(wait.task()) else { return false };
+            deadline = deadline.min(due);
+            registered += 1;
+            true
+        });
+        let outcome = if must_wait { wait.block(deadline) } else { wait.withdraw() };
+        watches.take(registered).for_each(|watch| watch.unregister());
+        outcome
+    }
+}

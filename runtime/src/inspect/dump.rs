@@ -88,6 +88,33 @@ impl Dump {
     }
 }
 
+/// The lines of a deadlock's report. A goroutine whose wait has no known place is shown with its stack.
+pub(crate) fn list_stuck(stuck: &[TaskSnapshot]) -> String {
+    struct Stuck(Entry);
+
+    impl Member for Stuck {
+        fn seen(&self) -> &TaskSnapshot {
+            self.0.seen()
+        }
+
+        fn distinction(&self) -> impl Hash + Eq {
+            self.0.distinction()
+        }
+
+        fn write_footer(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            self.0.write_footer(f)
+        }
+    }
+
+    let mut stacks = Stacks::new();
+    let entries = stuck.iter().map(|seen| {
+        let needs_stack = seen.wait.is_some_and(|wait| wait.known_site().is_none());
+        let stack = needs_stack.then(|| stacks.take(&seen.task)).flatten().map(|(stack, _)| stack);
+        Stuck(Entry { seen: seen.clone(), waited: None, stack, is_in_cycle: false })
+    });
+    Listing::short(&Vec::from_iter(entries)).to_string()
+}
+
 /// The scheduler takes a goroutine for running if it blocks its thread without notice. Only the kernel can tell.
 pub(super) fn with_kernels_view(task: &Task, state: State) -> State {
     let is_blocked = state == State::Running && task.os_thread().and_then(OsThread::is_blocked) == Some(true);
@@ -172,9 +199,10 @@ impl Entry {
         self.seen.wait.map(|wait| wait.reason)
     }
 
-    /// The call in which it was waiting.
+    /// The call in which it was waiting. A wait in std or in another library has none, and only a
+    /// [stack](Self::stack) shows where it is.
     pub fn wait_site(&self) -> Option<&'static Location<'static>> {
-        self.seen.wait.map(|wait| wait.site)
+        self.seen.wait?.known_site()
     }
 
     /// How long it had been parked there, to about a millisecond.

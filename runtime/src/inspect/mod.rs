@@ -10,6 +10,7 @@ mod stacks;
 mod trace;
 mod trace_file;
 
+pub(crate) use dump::list_stuck;
 pub use dump::{Dump, Entry, Group};
 pub use metrics::{Metrics, States};
 pub use stacks::Frame;

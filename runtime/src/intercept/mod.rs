@@ -4,11 +4,20 @@
 //! It is sound to park inside one because each goroutine has its own thread-locals, `errno` among them. A *hook* parks
 //! only if `gate` allows it, and otherwise makes the call that it has replaced. Nothing unwinds out of a hook.
 
-#![allow(dead_code, unused_imports)]
-
 mod errno;
 mod gate;
 mod symbols;
 
+mod buffers;
+mod call;
+mod cut;
+mod descriptor;
+mod observers;
+
+mod announced;
+mod children;
 mod futex;
+mod polling;
 mod sleep;
+mod sockets;
+mod streams;

@@ -6,6 +6,7 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// The definition that a call would have reached without gmp. That is the C library's, or a preloaded tool's.
@@ -13,12 +14,13 @@ pub struct Next {
     name: &'static CStr,
     is_exported: bool,
     address: AtomicPtr<c_void>,
+    is_preloaded: OnceLock<bool>,
 }
 
 impl Next {
     pub const fn new(name_and_nul: &'static str, is_exported: bool) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name_and_nul.as_bytes()) else { panic!("a name ends with a nul") };
-        Self { name, is_exported, address: AtomicPtr::new(null_mut()) }
+        Self { name, is_exported, address: AtomicPtr::new(null_mut()), is_preloaded: OnceLock::new() }
     }
 
     #[inline(always)]
@@ -35,6 +37,21 @@ impl Next {
             std::process::abort();
         }
         found
+    }
+
+    /// Whether it is a preloaded tool's, which would miss a call that gmp made by another function.
+    pub fn is_preloaded(&self) -> bool {
+        let library_of = |address: *const c_void| {
+            // SAFETY: all zeros are a valid `Dl_info`, and `dladdr` only looks the address up.
+            unsafe {
+                let mut found: libc::Dl_info = std::mem::zeroed();
+                libc::dladdr(address, &mut found);
+                found.dli_fbase
+            }
+        };
+        // SAFETY: the call has no precondition. Its result is a text in the C library itself.
+        let in_c_library = || unsafe { libc::gnu_get_libc_version() }.cast();
+        *self.is_preloaded.get_or_init(|| library_of(self.address()) != library_of(in_c_library()))
     }
 
     /// Returns null if this C library lacks the function.

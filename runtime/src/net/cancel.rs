@@ -1,7 +1,7 @@
 //! Contexts that cancel socket calls.
 
 use crate::chan::watch::Watch;
-use crate::context::Context;
+use crate::context::{Cause, Context};
 use std::cell::Cell;
 use std::io;
 use std::ptr::null;
@@ -25,8 +25,13 @@ impl Drop for Frame<'_> {
 /// then or not. That reaches through whatever wraps the socket, such as a `BufReader` or a TLS stream.
 ///
 /// The error's kind is [`TimedOut`](io::ErrorKind::TimedOut) for a deadline and [`Other`](io::ErrorKind::Other)
-/// otherwise, and it wraps the [`Cause`](crate::Cause). The socket stays usable. Calls nest, and then each context counts.
+/// otherwise, and it wraps the [`Cause`]. The socket stays usable. Calls nest, and then each context counts.
 /// Goroutines that `f` starts are not affected.
+///
+/// In a goroutine it also reaches std's sockets and pipes, and so most libraries, where gmp
+/// [intercepts](crate::is_intercepting) their calls. There a call fails only if it would wait, with `ETIMEDOUT` for a
+/// deadline and `ECANCELED` otherwise. A stream that is cut off in this way is shut down, so that a pool cannot lend it
+/// out again with a reply still to come.
 ///
 /// ```
 /// use gmp::{Context, net};
@@ -59,16 +64,19 @@ pub(super) fn is_any() -> bool {
 
 #[inline]
 pub(super) fn check() -> io::Result<()> {
+    cause().map_or(Ok(()), |cause| Err(cause.into()))
+}
+
+/// Why one of the caller's contexts has been cancelled, if any has.
+#[inline]
+pub fn cause() -> Option<Cause> {
     // SAFETY: the cause is a copy.
-    match unsafe { frames() }.find_map(|frame| frame.context.cause()) {
-        None => Ok(()),
-        Some(cause) => Err(cause.into()),
-    }
+    unsafe { frames() }.find_map(|frame| frame.context.cause())
 }
 
 /// # Safety
 /// As for `frames`.
-pub(super) unsafe fn watches<'a>() -> impl Iterator<Item = &'a Watch<'static>> + Clone {
+pub unsafe fn watches<'a>() -> impl Iterator<Item = &'a Watch<'static>> + Clone {
     // SAFETY: the caller's promise.
     unsafe { frames() }.map(|frame| &frame.watch)
 }

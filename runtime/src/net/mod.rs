@@ -23,8 +23,8 @@
 //! A socket belongs to no runtime, and works from plain threads too. A wait ends at the socket's timeout, by a
 //! [kill](crate::Goroutine::kill), or with a [context](with_context). [`Pollable`] does the same for other descriptors.
 
-mod cancel;
-mod readiness;
+pub(crate) mod cancel;
+pub(crate) mod readiness;
 mod source;
 
 mod calls;

@@ -7,7 +7,7 @@
 //! An event wakes one waiter, so that a thousand acceptors do not all run for one connection. But one event may stand
 //! for many connections. So the woken holds a [`Baton`], and unless it finds nothing left, wakes the next as it goes.
 
-use crate::chan::watch::Watch;
+use crate::chan::watch::{self, Watch};
 use crate::sched::{Listener, Outcome, Wakeup, current};
 use crate::sys::poller::Event;
 use crate::sys::spin_lock::SpinLock;
@@ -72,7 +72,7 @@ impl Readiness {
     pub fn wait<'a, 'b: 'a>(
         &self,
         Mark(direction, seen): Mark,
-        mut deadline: Time,
+        deadline: Time,
         watches: impl Iterator<Item = &'a Watch<'b>> + Clone,
     ) -> (Outcome, Option<Baton<'_>>) {
         let (lane, me, node) = (&self.lanes[direction as usize], current::me(), Node::new(()));
@@ -82,16 +82,11 @@ impl Readiness {
         }
         // A kill also ends the wait of a destructor, whose call then fails.
         let wait = if task::is_kill_deferred() { Wait::begin(&me) } else { Wait::begin_killable(&me) };
-        let mut enlisted = 0;
-        // SAFETY: nothing unwinds before the node and the watches are out of their queues again.
+        // SAFETY: nothing unwinds before the node is out of its queue again, and the watches are the caller's alone.
         unsafe {
             waiters.push(End::Back, &me, &node);
             drop(waiters);
-            let must_wait = watches.clone().all(|watch| {
-                watch.register(&me).inspect(|&due| (deadline, enlisted) = (deadline.min(due), enlisted + 1)).is_some()
-            });
-            let outcome = if must_wait { wait.block(deadline) } else { wait.withdraw() };
-            watches.take(enlisted).for_each(|watch| watch.unregister());
+            let outcome = watch::block(wait, deadline, watches);
             let mut waiters = lane.waiters.lock();
             waiters.remove(&node);
             // Whoever comes later makes an attempt of its own.

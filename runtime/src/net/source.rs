@@ -15,7 +15,6 @@ use crate::sys::sync::Mutex;
 use crate::sys::{clock, time::Time};
 use crate::task;
 use crate::wait::{self, Timeout};
-use mio::unix::SourceFd;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::*};
@@ -149,8 +148,7 @@ impl Source {
         }
         let mut pollers = self.pollers.lock();
         if !pollers.iter().any(|(known, _)| known.as_ptr().addr() == address) {
-            let token = poller
-                .watch(self.readiness.clone(), |kernel, token| kernel.add(&mut SourceFd(&fd.as_raw_fd()), token))?;
+            let token = poller.watch(fd.as_raw_fd(), self.readiness.clone())?;
             pollers.push((Arc::downgrade(poller), token));
             scheduler.notify_watch();
         }
@@ -164,7 +162,7 @@ impl Source {
         *self.latest.get_mut() = 0;
         for (poller, token) in self.pollers.lock().drain(..) {
             if let Some(poller) = poller.upgrade() {
-                poller.forget(token, |kernel| kernel.remove(&mut SourceFd(&fd.as_raw_fd())));
+                poller.forget(fd.as_raw_fd(), token);
             }
         }
     }

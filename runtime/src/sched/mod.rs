@@ -36,7 +36,7 @@ pub use goroutine::{
 };
 pub use idle::MOST_PROCS;
 pub use modes::caller::CallerGuard;
-pub use modes::deadlock::{DEADLOCK_HEADING, EXPECTS_SIGNAL, count_bystander};
+pub use modes::deadlock::{DEADLOCK_HEADING, EXPECTS_SIGNAL, Verdict, count_bystander};
 pub use modes::deferred::{Deferred, StartGuard};
 pub use modes::simulation::{
     Act, Candidate, Director, Fault, Step, Taken, fail_simulation, note_deadline, note_lock_released, note_lock_taken,

@@ -32,5 +32,5 @@ pub fn report(message: std::fmt::Arguments) {
     let mut stderr = std::mem::ManuallyDrop::new(unsafe { <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2) });
     #[cfg(not(unix))]
     let mut stderr = std::io::stderr();
-    _ = stderr.write_all(format!("gmp: {message}\n").as_bytes());
+    _ = super::parking::forbid(|| stderr.write_all(format!("gmp: {message}\n").as_bytes()));
 }

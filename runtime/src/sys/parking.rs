@@ -14,8 +14,8 @@ const NO_GOROUTINE: u32 = 1;
 pub const PROCESSOR: u32 = 2;
 /// The caller has begun a wait, so it may be in a run queue already.
 pub const WAIT: u32 = 4;
-/// The bits from this one up count the runtime's locks that the caller holds. Spin locks count only in debug builds:
-/// it would cost a buffered message a fifth of its time, and nothing that could park is called under one.
+/// The bits from this one up count the runtime's locks that the caller holds. A biased lock counts only in debug
+/// builds, since that would cost a buffered message a fifth of its time. So what allocates under one uses [`forbid`].
 pub const LOCK: u32 = 8;
 
 fiber_local!(static OBSTACLES: Cell<u32> = const { Cell::new(NO_GOROUTINE) });
@@ -70,6 +70,14 @@ impl<const CAUSE: u32> Drop for NoPark<CAUSE> {
     fn drop(&mut self) {
         with_word(|word| word.set(word.get() - CAUSE));
     }
+}
+
+/// Calls `f`, which may reach a function that would park: the allocator may wait for a lock, and crossbeam's queues may
+/// yield. There the thread blocks instead.
+#[inline(always)]
+pub fn forbid<R>(f: impl FnOnce() -> R) -> R {
+    let _no_park = NoPark::<LOCK>::new();
+    f()
 }
 
 /// A lock's guard, which keeps its holder from parking.

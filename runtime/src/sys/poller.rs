@@ -1,12 +1,18 @@
 //! The kernel's word on which descriptors are ready, through `mio`. Events are edge-triggered.
 
 use super::clock;
+use super::parking;
 use super::time::Time;
 use mio::{Interest, Poll, Registry, Token, Waker};
 use std::io;
 use std::time::Duration;
 
 const INTERRUPT: Token = Token(0);
+
+#[cfg(target_os = "linux")]
+const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY);
+#[cfg(not(target_os = "linux"))]
+const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
 #[derive(Clone, Copy)]
 pub struct Event {
@@ -37,11 +43,14 @@ pub fn open() -> io::Result<(Selector, Inbox)> {
 impl Selector {
     /// `token` is not zero. If the descriptor is ready now, that is an event too.
     pub fn add(&self, source: &mut impl mio::event::Source, token: usize) -> io::Result<()> {
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        #[cfg(target_os = "linux")]
-        let interest = interest | Interest::PRIORITY;
         super::fork::check("poll a descriptor")?;
-        self.registry.register(source, Token(token), interest)
+        self.registry.register(source, Token(token), INTEREST)
+    }
+
+    /// The same as `add`, for a descriptor that has been added with another token.
+    pub fn change(&self, source: &mut impl mio::event::Source, token: usize) -> io::Result<()> {
+        super::fork::check("poll a descriptor")?;
+        self.registry.reregister(source, Token(token), INTEREST)
     }
 
     pub fn remove(&self, source: &mut impl mio::event::Source) {
@@ -53,7 +62,8 @@ impl Selector {
 
     /// Ends the current wait, or else the next.
     pub fn interrupt(&self) {
-        if let Err(error) = self.waker.wake() {
+        // This is a `write`, which must not park.
+        if let Err(error) = parking::forbid(|| self.waker.wake()) {
             super::fatal(format_args!("cannot wake the poller (has its descriptor been closed?): {error}"));
         }
     }

@@ -2,7 +2,6 @@
 //! half the cost of a futex lock. Nothing that waits, and no user code, may run under it.
 
 use crate::sys::clock;
-#[cfg(debug_assertions)]
 use crate::sys::parking::{LOCK, NoPark};
 use crate::sys::sync::{AtomicBool, Backoff, Ordering::*, UnsafeCell, back_off, const_fn};
 use std::ops::{Deref, DerefMut};
@@ -31,8 +30,13 @@ impl<T> SpinLock<T> {
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
+        if self.locked.swap(true, Acquire) {
+            return None;
+        }
         // SAFETY: just taken.
-        (!self.locked.swap(true, Acquire)).then(|| unsafe { SpinGuard::new(&self.locked, &self.value) })
+        let mut guard = unsafe { SpinGuard::new(&self.locked, &self.value) };
+        guard.no_park.get_or_insert_with(NoPark::new);
+        Some(guard)
     }
 
     /// If it has to wait, it tells `note` for how long.
@@ -62,8 +66,8 @@ impl<T> SpinLock<T> {
 pub struct SpinGuard<'a, T> {
     held: &'a AtomicBool,
     value: &'a UnsafeCell<T>,
-    #[cfg(debug_assertions)]
-    no_park: NoPark<LOCK>,
+    /// A biased lock has none in a release build: see `parking::LOCK`.
+    no_park: Option<NoPark<LOCK>>,
     #[cfg(debug_assertions)]
     raised: Option<&'a std::sync::atomic::AtomicBool>,
 }
@@ -76,8 +80,7 @@ impl<'a, T> SpinGuard<'a, T> {
         Self {
             held,
             value,
-            #[cfg(debug_assertions)]
-            no_park: NoPark::new(),
+            no_park: cfg!(debug_assertions).then(NoPark::new),
             #[cfg(debug_assertions)]
             raised: None,
         }
@@ -93,10 +96,8 @@ impl<'a, T> SpinGuard<'a, T> {
     /// Keeps the lock, which clearing the flag will release.
     #[inline(always)]
     pub(super) fn into_flag(self) -> &'a AtomicBool {
-        let this = std::mem::ManuallyDrop::new(self);
-        #[cfg(debug_assertions)]
-        // SAFETY: the field is read once, and the guard is never dropped.
-        drop(unsafe { std::ptr::read(&this.no_park) });
+        let mut this = std::mem::ManuallyDrop::new(self);
+        this.no_park = None;
         this.held
     }
 }

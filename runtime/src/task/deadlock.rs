@@ -1,15 +1,15 @@
 //! The report of a deadlock.
 
 use super::goroutine::Goroutine;
-use crate::sched::snapshot::{Listing, TaskSnapshot};
-use crate::sched::{DEADLOCK_HEADING, Reason};
+use crate::sched::snapshot::TaskSnapshot;
+use crate::sched::{DEADLOCK_HEADING, Reason, Verdict};
 use std::fmt;
 use std::panic::Location;
 
 /// Every goroutine of a runtime waits, and nothing can wake any. See [`Handle::try_run`](crate::Handle::try_run).
 #[derive(Clone)]
 pub struct Deadlock {
-    stuck: Vec<TaskSnapshot>,
+    listing: String,
     waiting: Vec<Waiting>,
 }
 
@@ -21,16 +21,18 @@ pub struct Waiting {
     pub goroutine: Goroutine,
     /// For what.
     pub reason: Reason,
-    /// The call in which it waits.
+    /// The call in which it waits. For a wait in std or in another library, this is where it was spawned.
     pub site: &'static Location<'static>,
 }
 
 impl Deadlock {
-    pub(super) fn new(stuck: Vec<TaskSnapshot>) -> Self {
+    pub(super) fn new(Verdict { stuck, listing }: Verdict) -> Self {
         let waiting = |stuck: &TaskSnapshot| {
-            stuck.call().map(|(reason, site)| Waiting { goroutine: Goroutine(stuck.task.clone()), reason, site })
+            let wait = stuck.wait?;
+            let site = wait.known_site().or(stuck.task.site()).unwrap_or(wait.site);
+            Some(Waiting { goroutine: Goroutine(stuck.task.clone()), reason: wait.reason, site })
         };
-        Self { waiting: stuck.iter().filter_map(waiting).collect(), stuck }
+        Self { waiting: stuck.iter().filter_map(waiting).collect(), listing }
     }
 
     /// Those that had started.
@@ -42,7 +44,7 @@ impl Deadlock {
 /// Goroutines are grouped as in a [`Dump`](crate::Dump), and twenty groups are shown.
 impl fmt::Display for Deadlock {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{DEADLOCK_HEADING}{}", Listing::short(&self.stuck))
+        write!(f, "{DEADLOCK_HEADING}{}", self.listing)
     }
 }
 

@@ -62,7 +62,9 @@ impl Member for Fate<'_> {
     fn write_line(&self, f: &mut fmt::Formatter, _: &[&Self]) -> fmt::Result {
         let fate = if self.1 { "has been killed" } else { "has not stopped" };
         write!(f, "{} was {}, and {fate}", *self.0.task, self.0.state)?;
-        self.0.call().map_or(Ok(()), |(reason, site)| write!(f, "; it waited {reason} at {site}"))
+        let Some((reason, site)) = self.0.call() else { return Ok(()) };
+        write!(f, "; it waited {reason}")?;
+        site.map_or(Ok(()), |site| write!(f, " at {site}"))
     }
 }
 

@@ -4,7 +4,7 @@ use super::panic_hook;
 use super::panic_policy::PanicPolicy;
 use super::runtime::Runtime;
 use crate::fiber::StackSize;
-use crate::inspect::reporters::Reporters;
+use crate::inspect::{self, reporters::Reporters};
 use crate::sched::{DEFAULT_STACK_LIMIT, Hooks, MOST_PROCS, Modes, Scheduler, Settings};
 use crate::sys::{env, interception, invalid};
 use std::io;
@@ -172,7 +172,12 @@ impl RuntimeBuilder {
         interception::start()?;
         let reporters = Reporters::new(self.dumps_on_sigquit)?;
         panic_hook::install();
-        let modes = Modes { uses_caller: self.uses_caller, is_sealed: self.is_sealed };
+        let chores = vec![
+            #[cfg(intercept)]
+            (Box::new(crate::wait::futex_table::Sweeper::new()) as _),
+        ];
+        let modes =
+            Modes { uses_caller: self.uses_caller, is_sealed: self.is_sealed, list_stuck: inspect::list_stuck, chores };
         let runtime = Runtime::own(Scheduler::start(settings, modes)?);
         reporters.begin(&runtime.0).map(|()| runtime)
     }

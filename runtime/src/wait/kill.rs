@@ -52,9 +52,15 @@ pub fn unwind() -> ! {
     if cfg!(panic = "abort") {
         // Its frames may be lent out, so without unwinding it can only stay where it is.
         super::sleep_until(Time::NEVER);
-    } else if current::count_unwind() >= STUBBORN {
-        super::sleep_until(clock::now() + Duration::from_millis(10));
     }
+    slow_if_stubborn();
     drop(no_kill);
     crate::sys::os_thread::resume_unwind(Box::new(Killed))
+}
+
+/// Counts one more time that the caller is told of its kill.
+pub fn slow_if_stubborn() {
+    if current::count_unwind() >= STUBBORN {
+        super::Wait::begin_unkillable(&current::me()).block(clock::now() + Duration::from_millis(10));
+    }
 }

@@ -13,6 +13,10 @@
 //! user code there uses a [`ProxyWaiter`].
 
 mod block_on;
+#[cfg(any(intercept, test))]
+pub mod futex;
+#[cfg(intercept)]
+pub mod futex_table;
 pub mod holding;
 mod kill;
 mod proxy;
@@ -21,7 +25,7 @@ mod signal;
 mod timeout;
 
 pub use block_on::{block_on, block_on_with};
-pub use kill::{Killed, catch_up_with_shutdown, is_kill_due, unwind, unwind_if_killed};
+pub use kill::{Killed, catch_up_with_shutdown, is_kill_due, slow_if_stubborn, unwind, unwind_if_killed};
 pub use proxy::ProxyWaiter;
 pub use timeout::Timeout;
 
@@ -49,7 +53,6 @@ impl<'a> Wait<'a> {
     }
 
     /// Begins a wait that goes on after a kill.
-    #[cfg_attr(not(intercept), allow(dead_code))]
     pub fn begin_unkillable(me: &'a Me) -> Self {
         Self::new(me, EndedBy { kill: false, unpark: false })
     }
@@ -127,7 +130,7 @@ pub fn enter_at(reason: Reason, site: &'static Location<'static>) {
 #[cfg(intercept)]
 #[inline(always)]
 pub fn note_foreign(reason: Reason) {
-    current::note_wait(reason, Location::caller());
+    current::note_wait(reason, crate::sched::goroutine::UNKNOWN_SITE);
 }
 
 /// Begins a public call that never waits, and that others could notice. Only a simulation cares.

@@ -111,7 +111,7 @@ fn run_waits_for_what_blocks_its_thread() {
             // These are std's, since a call into the runtime would let it move the blocker.
             let ((begin, begun), (end, ended)) = (mpsc::channel(), mpsc::channel());
             let blocker = runtime.run(move || {
-                gmp::spawn(move || (begin.send(os_thread()), thread::sleep(ms(50)), end.send(())));
+                gmp::spawn(move || (begin.send(os_thread()), block_for(ms(50)), end.send(())));
                 gmp::yield_now();
                 begun.recv().unwrap()
             });
@@ -199,7 +199,7 @@ fn a_deadlock_is_reported_and_a_delay_is_not() {
             let stuck: [fn(); 2] = [gmp::park, || (lock_os_thread(), gmp::park()).1];
             for stuck in stuck {
                 assert!(runtime.try_run(stuck).unwrap_err().deadlock().is_some());
-                runtime.run(|| (gmp::sleep(ms(30)), thread::sleep(ms(30))));
+                runtime.run(|| (gmp::sleep(ms(30)), block_for(ms(30))));
             }
         },
     );

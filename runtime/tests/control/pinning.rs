@@ -148,7 +148,7 @@ fn a_socket_wakes_a_pinned_goroutine_though_nothing_else_has_ever_run() {
         |runtime| {
             let (mut near, mut far) = socket_pair();
             // It blocks first, so that every other thread is asleep before there is a socket to watch.
-            let reader = pin(runtime, 0, move || (std::thread::sleep(ms(20)), near.read(&mut [0; 8]).unwrap()).1);
+            let reader = pin(runtime, 0, move || (block_for(ms(20)), near.read(&mut [0; 8]).unwrap()).1);
             await_state(&reader, State::Waiting);
             far.write_all(b"abc").unwrap();
             assert_eq!(reader.join().unwrap(), 3);

@@ -109,7 +109,7 @@ fn after_shrinking_to_one_p_one_goroutine_runs_at_a_time() {
         let work = || {
             for _ in 0..200 {
                 most.fetch_max(running.fetch_add(1, SeqCst) + 1, SeqCst);
-                std::thread::yield_now();
+                gmp::on_os_thread(std::thread::yield_now);
                 running.fetch_sub(1, SeqCst);
                 gmp::yield_now();
             }

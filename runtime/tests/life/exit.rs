@@ -69,7 +69,7 @@ const PLACES: [(&str, fn()); 9] = [
         let (runtime, last) = (runtime(1), on_drop(exit));
         await_state(&runtime.spawn(move || (last, gmp::park())), gmp::State::Waiting);
         drop(runtime);
-        thread::sleep(HOUR);
+        block_for(HOUR);
     }),
 ];
 

@@ -8,7 +8,7 @@ use gmp::{Builder, Runtime, Sliced, State, Step, chan, go};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Barrier};
-use std::{env, iter, thread};
+use std::{env, iter};
 
 fn meet_on_threads(runtime: &Runtime, count: usize) {
     let together = Arc::new(Barrier::new(count));
@@ -19,7 +19,7 @@ fn meet_on_threads(runtime: &Runtime, count: usize) {
 fn with_any_room_in_the_address_space_a_program_works_or_says_what_it_lacks() {
     fn program() -> Result<(), Box<dyn std::error::Error>> {
         let runtime = Runtime::builder().procs(2).build()?;
-        let all = Vec::from_iter((0..40).map(|_| runtime.spawn(|| (gmp::sleep(ms(5)), thread::sleep(ms(1))))));
+        let all = Vec::from_iter((0..40).map(|_| runtime.spawn(|| (gmp::sleep(ms(5)), block_for(ms(1))))));
         all.into_iter().try_for_each(|handle| handle.join().map(drop))?;
         Ok(runtime.try_run(|| ())?)
     }

@@ -156,7 +156,7 @@ fn at_max_threads_a_started_lock_holder_is_rescued() {
             let lock = lock.clone();
             move || {
                 blocked.fetch_add(1, SeqCst);
-                *lock.lock().unwrap() += 1;
+                gmp::on_os_thread(|| *lock.lock().unwrap() += 1);
             }
         };
         join_all((0..50).map(|_| runtime.spawn(add.clone())));
@@ -174,7 +174,9 @@ fn when_no_thread_can_be_made_blocking_goroutines_queue_and_finish() {
         }
         let runtime = runtime(2);
         let together = Arc::new(Barrier::new(20));
-        join_all((0..20).map(|_| together.clone()).map(|together| runtime.spawn(move || together.wait())));
+        join_all(
+            (0..20).map(|_| together.clone()).map(|together| runtime.spawn(move || gmp::blocking(|| together.wait()))),
+        );
         let before = threads();
         THREADS_FAIL.store(true, SeqCst);
         assert!(block_many(&runtime, 1000) < before);
@@ -257,7 +259,7 @@ fn a_goroutine_can_use_threads_and_processes() {
 
 #[test]
 fn at_max_threads_a_slice_still_ends() {
-    let steps: [fn(); 2] = [gmp::checkpoint, || (thread::sleep(ms(30)), gmp::checkpoint()).1];
+    let steps: [fn(); 2] = [gmp::checkpoint, || (block_for(ms(30)), gmp::checkpoint()).1];
     for step in steps {
         watchdog(move || {
             Runtime::builder().procs(2).max_threads(1).build().unwrap().run(|| {
@@ -331,7 +333,7 @@ fn calls_hand_their_p_off_at_once_after_slow_ones_and_no_longer_after_quick_ones
         let (seen_from_inside, quick) = runtime.run(|| {
             gmp::scope(|scope| {
                 scope.spawn(|| std::iter::repeat_with(gmp::yield_now).find(|()| is_over.load(SeqCst)));
-                while handoffs_in(10, || thread::sleep(ms(3))) < 5 {}
+                while handoffs_in(10, || block_for(ms(3))) < 5 {}
                 let before = runtime.metrics().handoffs;
                 let seen_from_inside = gmp::blocking(|| runtime.metrics().handoffs) - before;
                 let quick = handoffs_in(20_000, || ());

@@ -180,7 +180,7 @@ fn the_ring_moves_beside_forks_whose_slices_keep_beginning_anew() {
         go!(chain(queued, end, ended, restart));
         restart();
     }
-    for restart in [|| _ = Builder::new().priority(Priority::High).spawn(|| ()).unwrap(), || thread::sleep(ms(5))] {
+    for restart in [|| _ = Builder::new().priority(Priority::High).spawn(|| ()).unwrap(), || block_for(ms(5))] {
         with_procs(1, move |runtime| {
             assert!(runtime.run(|| {
                 let (queued, (ended, has_run)) = (Latch::new(1), gmp::chan::bounded(1));
@@ -460,7 +460,7 @@ fn a_goroutine_is_never_on_two_threads_whatever_mix_of_things_it_does() {
             2 => _ = gmp::park_timeout(brief),
             3 | 4 => peers[random.usize(..peers.len())].unpark(),
             5 => gmp::blocking(|| thread::sleep(brief)),
-            6 => thread::sleep(brief),
+            6 => block_for(brief),
             7 => assert_eq!(go!(gmp::sleep(brief); brief).join().unwrap(), brief),
             8 => _ = go!(gmp::sleep(brief)).wait_timeout(brief),
             _ => {

@@ -184,7 +184,7 @@ fn the_program_exits_when_main_returns_whatever_other_goroutines_do() {
     let body = || {
         let never = Latch::new(1);
         await_state(&go!(gmp::blocking(|| thread::sleep(HOUR))), State::Syscall);
-        await_state(&go!(thread::sleep(HOUR)), State::Running);
+        await_state(&go!(block_for(HOUR)), State::Running);
         await_state(&go!(gmp::sleep(HOUR)), State::Waiting);
         await_state(&go!(never.spin()), State::Running);
     };

@@ -13,7 +13,9 @@ fn goroutines_that_have_not_started_get_threads_too_and_the_runtime_says_so_once
         let runtime = Runtime::builder().procs(2).max_threads(8).build().unwrap();
         for _ in 0..2 {
             let all = Arc::new(Barrier::new(13));
-            join_all(Vec::from_iter((0..13).map(|_| all.clone()).map(|all| runtime.spawn(move || all.wait()))));
+            join_all(Vec::from_iter(
+                (0..13).map(|_| all.clone()).map(|all| runtime.spawn(move || gmp::on_os_thread(|| all.wait()))),
+            ));
         }
     });
     assert_eq!(ended.run().assert_success().stderr.matches(NOTICE).count(), 1);

@@ -16,11 +16,26 @@ const FIRST_PAUSE: Duration = Duration::from_micros(50);
 /// Also how late room, or a cancelled context, may be noticed.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
+/// The pauses between the attempts of one call.
+pub struct Pauses(Duration);
+
+impl Pauses {
+    pub fn new() -> Self {
+        Self(FIRST_PAUSE)
+    }
+
+    pub fn next(&mut self) -> Duration {
+        let pause = self.0;
+        self.0 = LONGEST_PAUSE.min(2 * pause);
+        pause
+    }
+}
+
 #[track_caller]
 pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) -> io::Result<R> {
     wait::enter(Reason::Io);
     wait::unwind_if_killed();
-    let mut pause = FIRST_PAUSE;
+    let mut pauses = Pauses::new();
     loop {
         cancel::check()?;
         match attempt() {
@@ -28,9 +43,8 @@ pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) 
             result => return result,
         }
         source::refuse_if_killed()?;
-        let until = limit.deadline().min(clock::now() + pause);
+        let until = limit.deadline().min(clock::now() + pauses.next());
         wait::sleep_until(until);
         limit.note_reached(until);
-        pause = LONGEST_PAUSE.min(2 * pause);
     }
 }

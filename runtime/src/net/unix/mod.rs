@@ -1,7 +1,7 @@
 //! The names of [`std::os::unix::net`]. The three sockets are in [`net`](super) too.
 
 mod address;
-mod backoff;
+pub(crate) mod backoff;
 mod datagram;
 mod stream;
 

@@ -25,5 +25,5 @@ pub use reason::Reason;
 pub use rights::{Alarm, Runnable, Wakeup};
 pub use state::State;
 pub use task::{Body, RunResult, SpawnError, Task, TaskSettings};
-pub use wait_info::{LastWait, WaitInfo};
+pub use wait_info::{LastWait, UNKNOWN_SITE, WaitInfo};
 pub use wait_state::{EndedBy, Outcome};

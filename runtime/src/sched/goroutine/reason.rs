@@ -41,4 +41,6 @@ reasons! {
     WaitGroup: "for a wait group",
     Future: "for a future",
     Io: "for a socket or pipe",
+    Futex: "for a lock, a condition variable or a channel that is not gmp's",
+    Child: "for a child process",
 }

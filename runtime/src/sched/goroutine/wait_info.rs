@@ -10,6 +10,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::Rel
 /// In `reason`: `take_new` has returned it.
 const OLD: u8 = 128;
 
+/// Stands for the place of a wait inside a function of the C library, which cannot tell where it was called.
+pub const UNKNOWN_SITE: &Location = Location::caller();
+
 #[repr(C)]
 pub struct WaitInfo {
     /// An index plus one.
@@ -29,6 +32,12 @@ pub struct LastWait {
     pub site: &'static Location<'static>,
     /// When it last blocked, to about a millisecond.
     pub since: Time,
+}
+
+impl LastWait {
+    pub fn known_site(self) -> Option<&'static Location<'static>> {
+        Some(self.site).filter(|&site| site != UNKNOWN_SITE)
+    }
 }
 
 impl WaitInfo {

@@ -5,14 +5,14 @@
 //! own and those that wait in its `run`. The monitor checks as it goes to sleep. A foreign thread may end at any time
 //! and tells nobody, so while only such threads stand in the way, it checks again at growing intervals.
 
-use super::snapshot::{Listing, TaskSnapshot};
-use crate::sched::goroutine::Task;
+use super::snapshot::TaskSnapshot;
+use crate::sched::goroutine::{Reason, Task};
 use crate::sched::idle::{Quiescence, Work};
 use crate::sched::shared::seams::Chore;
 use crate::sched::shared::{Machine, Scheduler, TaskRef, current};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
-use crate::sys::{self, os_thread};
+use crate::sys::{self, interception, os_thread};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -35,14 +35,22 @@ pub static EXPECTS_SIGNAL: OnceLock<fn(Option<&Scheduler>) -> bool> = OnceLock::
 
 pub struct DeadlockCheck {
     is_sealed: bool,
+    list_stuck: fn(&[TaskSnapshot]) -> String,
     callers: Mutex<Vec<Caller>>,
+}
+
+/// Who was stuck, and the lines that say so.
+#[derive(Clone)]
+pub struct Verdict {
+    pub stuck: Vec<TaskSnapshot>,
+    pub listing: String,
 }
 
 /// Someone outside the runtime who waits for a main goroutine.
 struct Caller {
     main: TaskRef,
     is_plain_thread: bool,
-    verdict: Option<Vec<TaskSnapshot>>,
+    verdict: Option<Verdict>,
     has_been_printed: bool,
 }
 
@@ -56,7 +64,7 @@ impl Caller {
 impl Scheduler {
     /// Calls `join`, which waits for `main`. If a deadlock is found meanwhile, `main` is killed, and this also returns
     /// who was stuck.
-    pub fn guard_against_deadlock<T>(&self, main: TaskRef, join: impl FnOnce() -> T) -> (T, Option<Vec<TaskSnapshot>>) {
+    pub fn guard_against_deadlock<T>(&self, main: TaskRef, join: impl FnOnce() -> T) -> (T, Option<Verdict>) {
         struct Listed<'a>(&'a DeadlockCheck, u64);
 
         impl Listed<'_> {
@@ -101,15 +109,15 @@ impl Chore for DeadlockCheck {
         match scheduler.idle.quiescence(scheduler, |machines| self.is_alone(scheduler, &callers, machines)) {
             Quiescence::Active => {}
             Quiescence::UnlessOtherThreads => return now + RECHECK.max(3 * (now - idle_since)),
-            Quiescence::Certain => report(scheduler, &mut callers),
+            Quiescence::Certain => self.report(scheduler, &mut callers),
         }
         Time::NEVER
     }
 }
 
 impl DeadlockCheck {
-    pub(super) fn new(is_sealed: bool) -> Self {
-        Self { is_sealed, callers: Mutex::default() }
+    pub(super) fn new(is_sealed: bool, list_stuck: fn(&[TaskSnapshot]) -> String) -> Self {
+        Self { is_sealed, list_stuck, callers: Mutex::default() }
     }
 
     /// Whether no thread could wake a goroutine, given that the `machines` do not.
@@ -124,26 +132,45 @@ impl DeadlockCheck {
         let waiting = waiting.saturating_sub(scheduler.is_caller_at_work().into());
         // Read before the threads are counted, so that it is never too many.
         let bystanders = BYSTANDERS.load(SeqCst);
-        self.is_sealed || os_thread::count() == Some(machines + 1 + scheduler.fibers.threads() + waiting + bystanders)
+        let has_no_other_thread =
+            || os_thread::count() == Some(machines + 1 + scheduler.fibers.threads() + waiting + bystanders);
+        if !self.is_sealed && !has_no_other_thread() {
+            return false;
+        }
+        if !scheduler.snapshot().any(|seen| seen.wait.is_some_and(|wait| wait.reason == Reason::Futex)) {
+            return true;
+        }
+        // Even a sealed runtime shares std's locks with other threads, such as stdout's.
+        let is_alone = has_no_other_thread() && !interception::has_signal_handler();
+        if is_alone {
+            scheduler.chores.iter().for_each(|chore| chore.catch_up());
+        }
+        is_alone
     }
-}
 
-fn report(scheduler: &Scheduler, callers: &mut [Caller]) {
-    let stuck = Vec::from_iter(scheduler.snapshot());
-    // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
-    if cfg!(panic = "abort") && callers.iter().any(Caller::waits) {
-        sys::fatal(format_args!("{DEADLOCK_HEADING}{}", Listing::short(&stuck)));
-    }
-    for caller in callers.iter_mut().filter(|caller| caller.waits()) {
-        let first = caller.verdict.get_or_insert_with(|| stuck.clone());
-        // It must not return before its goroutine, which may borrow from it. Only the others' end can free that.
-        if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
-            sys::report(format_args!(
-                "deadlock, and the main goroutine is putting off its kill, in a destructor or under `defer_kill`. \
-                 The others are killed too:{}",
-                Listing::short(first)
-            ));
-            Task::kill_each(&scheduler.live());
+    fn report(&self, scheduler: &Scheduler, callers: &mut [Caller]) {
+        // A deadlock on std's locks outlasts its report, and the monitor comes back for each sweep.
+        if callers.iter().all(|caller| caller.has_been_printed) {
+            callers.iter().for_each(|caller| _ = caller.main.kill());
+            return;
+        }
+        let stuck = Vec::from_iter(scheduler.snapshot());
+        let verdict = Verdict { listing: (self.list_stuck)(&stuck), stuck };
+        // Nothing can unwind, so `run` could never return, and its panic would be an abort anyway.
+        if cfg!(panic = "abort") && callers.iter().any(Caller::waits) {
+            sys::fatal(format_args!("{DEADLOCK_HEADING}{}", verdict.listing));
+        }
+        for caller in callers.iter_mut().filter(|caller| caller.waits()) {
+            let first = caller.verdict.get_or_insert_with(|| verdict.clone());
+            // It must not return before its goroutine, which may borrow from it. Only the others' end can free that.
+            if !caller.main.kill() && !std::mem::replace(&mut caller.has_been_printed, true) {
+                sys::report(format_args!(
+                    "deadlock, and the main goroutine is putting off its kill, in a destructor, under `defer_kill` \
+                     or in a wait of std's. The others are killed too:{}",
+                    first.listing
+                ));
+                Task::kill_each(&scheduler.live());
+            }
         }
     }
 }

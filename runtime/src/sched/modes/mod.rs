@@ -19,6 +19,10 @@ use std::sync::Arc;
 pub struct Modes {
     pub uses_caller: bool,
     pub is_sealed: bool,
+    /// Writes the lines of a deadlock's report.
+    pub list_stuck: fn(&[snapshot::TaskSnapshot]) -> String,
+    /// What the monitor does for modules above the scheduler.
+    pub chores: Vec<Box<dyn Chore>>,
 }
 
 impl Scheduler {
@@ -26,11 +30,11 @@ impl Scheduler {
     pub fn start(settings: Settings, modes: Modes) -> io::Result<Arc<Self>> {
         simulation::refuse_in_simulation("another runtime")?;
         barrier::prepare();
-        let mut chores: Vec<Box<dyn Chore>> = Vec::new();
+        let mut chores = modes.chores;
         if modes.uses_caller {
             chores.push(Box::new(caller::CallerSlot::default()));
         }
-        chores.push(Box::new(deadlock::DeadlockCheck::new(modes.is_sealed)));
+        chores.push(Box::new(deadlock::DeadlockCheck::new(modes.is_sealed, modes.list_stuck)));
         let parker = Parker::default();
         let scheduler = Self::new(settings, parker.waker(), None, chores)?;
         scheduler.fibers.try_size(scheduler.stack_size)?;

@@ -43,8 +43,8 @@ impl TaskSnapshot {
         (state != State::Dead).then_some(Self { task, state, wait, idleness })
     }
 
-    pub fn call(&self) -> Option<(Reason, &'static Location<'static>)> {
-        self.wait.map(|wait| (wait.reason, wait.site))
+    pub fn call(&self) -> Option<(Reason, Option<&'static Location<'static>>)> {
+        self.wait.map(|wait| (wait.reason, wait.known_site()))
     }
 }
 
@@ -59,7 +59,8 @@ impl fmt::Display for TaskSnapshot {
             })?;
         }
         match (self.call(), self.idleness) {
-            (Some((reason, site)), _) => write!(f, "waits {reason} at {site}"),
+            (Some((reason, Some(site))), _) => write!(f, "waits {reason} at {site}"),
+            (Some((reason, None)), _) => write!(f, "waits {reason}"),
             (_, Some(Idleness::Resting)) => f.write_str("waits to be woken"),
             (_, Some(Idleness::Deferred)) => f.write_str("waits to be started"),
             (_, Some(Idleness::Woken)) => f.write_str("is queued for a slice"),

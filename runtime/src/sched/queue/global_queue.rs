@@ -1,6 +1,7 @@
 //! The global queue. It holds what overflows from a ring as one entry, so that an overflow and its refill cost one
 //! contended operation each, and not 129.
 
+use crate::sys::parking;
 use crate::sys::sync::{Injector, Steal};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{option, vec};
@@ -64,7 +65,7 @@ impl<T> GlobalQueue<T> {
             self.1.fetch_add(batch.len() - 1, Relaxed);
         }
         if batch.len() > 0 {
-            self.0.push(batch);
+            parking::forbid(|| self.0.push(batch));
         }
     }
 

@@ -1,6 +1,7 @@
 //! All the queues that every P takes goroutines from.
 
 use super::global_queue::{GlobalQueue, pop};
+use crate::sys::parking;
 use crate::sys::sync::{CachePadded, Injector};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -61,7 +62,7 @@ impl<T> SharedQueues<T> {
         if matches!(queue, Queue::High | Queue::Low) {
             self.add_slow_path_reason();
         }
-        self.others[queue as usize].push(item);
+        parking::forbid(|| self.others[queue as usize].push(item));
     }
 
     pub fn pop(&self, queue: Queue) -> Option<T> {

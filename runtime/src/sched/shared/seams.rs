@@ -33,6 +33,8 @@ pub trait Chore: Any + Send + Sync {
     fn round(&self, _: &Scheduler, _now: Time) {}
     /// Called when nothing has run since `idle_since`, and the monitor is going to sleep. Returns when it must wake.
     fn before_sleep(&self, scheduler: &Scheduler, now: Time, idle_since: Time) -> Time;
+    /// Called before a deadlock is reported. It wakes the goroutines that it would have woken at a later round.
+    fn catch_up(&self) {}
     /// Called once every M has been told to end.
     fn finish(&self) {}
 }

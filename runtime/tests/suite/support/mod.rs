@@ -94,6 +94,11 @@ pub fn compute_for(duration: Duration) {
     while start.elapsed() < duration {}
 }
 
+/// Keeps the thread asleep in the kernel, and tells the runtime nothing. `thread::sleep` would park a goroutine.
+pub fn block_for(duration: Duration) {
+    gmp::on_os_thread(|| thread::sleep(duration));
+}
+
 /// Uses at least `bytes` of stack.
 pub fn descend(bytes: usize) {
     let frame = std::hint::black_box([1u8; 1024]);
@@ -152,7 +157,7 @@ impl Latch {
     /// Keeps the thread asleep in the kernel, and tells the runtime nothing.
     pub fn block_thread(&self) {
         while !self.is_open() {
-            thread::sleep(ms(20));
+            block_for(ms(20));
         }
     }
 
