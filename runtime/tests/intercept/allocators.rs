@@ -1,0 +1,109 @@
+//! Global allocators that wait in std's ways. The runtime allocates too, and must not wait for a parked goroutine.
+
+use crate::fixtures::*;
+use gmp::go;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::io::Write;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, OnceLock, mpsc};
+use std::thread;
+
+/// Calls its second argument, under whatever lock it has.
+type Guard = fn(u32, &mut dyn FnMut());
+
+/// The system's allocator, until a test in a process of its own gives it a guard.
+struct Guarded {
+    guard: OnceLock<Guard>,
+    calls: AtomicU32,
+}
+
+#[global_allocator]
+static ALLOCATOR: Guarded = Guarded { guard: OnceLock::new(), calls: AtomicU32::new(0) };
+static LOCK: Mutex<()> = Mutex::new(());
+
+impl Guarded {
+    fn guarded(&self, action: &mut dyn FnMut()) {
+        match self.guard.get() {
+            Some(guard) => guard(self.calls.fetch_add(1, Relaxed), action),
+            None => action(),
+        }
+    }
+}
+
+// SAFETY: each call is passed on to the system's allocator, once.
+unsafe impl GlobalAlloc for Guarded {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let mut block = std::ptr::null_mut();
+        // SAFETY: the caller's argument.
+        self.guarded(&mut || block = unsafe { System.alloc(layout) });
+        block
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's arguments.
+        self.guarded(&mut || unsafe { System.dealloc(block, layout) });
+    }
+}
+
+/// Goroutines allocate, spawn, set timers and wait for sockets and locks, so that the runtime allocates as well.
+fn check(guard: Guard) {
+    in_own_process(|| {
+        ALLOCATOR.guard.set(guard).unwrap();
+        for procs in [1, 4] {
+            with_procs(procs, |runtime| {
+                let totals = join_all((0..24).map(|_| runtime.spawn(converse)));
+                assert_eq!(totals, [(0..20).sum::<usize>(); 24]);
+            });
+        }
+    });
+}
+
+fn converse() -> usize {
+    let ((near, mut far), (sender, receiver)) = (tcp_pair(), mpsc::sync_channel(0));
+    far.set_nodelay(true).unwrap();
+    go!(move || {
+        while let Ok(length) = read_byte(&near) {
+            sender.send(Vec::from_iter((0..length).map(Box::new))).unwrap();
+        }
+    });
+    let ask = |length| {
+        far.write_all(&[length]).unwrap();
+        thread::sleep(ms(1) / 10);
+        receiver.recv_timeout(HANG).unwrap().len()
+    };
+    (0..20).map(ask).sum()
+}
+
+#[test]
+fn an_allocator_may_take_a_std_mutex() {
+    check(|_, action| {
+        let _held = LOCK.lock();
+        action();
+    });
+}
+
+#[test]
+fn an_allocator_may_spin_with_yields_and_sleeps_for_its_lock() {
+    static IS_LOCKED: AtomicBool = AtomicBool::new(false);
+    check(|call, action| {
+        while IS_LOCKED.swap(true, Acquire) {
+            if call % 2 == 0 { thread::yield_now() } else { thread::sleep(ms(1) / 20) }
+        }
+        action();
+        IS_LOCKED.store(false, Release);
+    });
+}
+
+#[test]
+fn an_allocator_may_yield_or_sleep_while_it_holds_a_std_mutex() {
+    check(|call, action| {
+        let _held = LOCK.lock();
+        match call % 101 {
+            0 => thread::sleep(ms(1) / 20),
+            50 => thread::yield_now(),
+            _ => {}
+        }
+        action();
+    });
+}
