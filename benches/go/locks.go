@@ -42,3 +42,21 @@ func barrier(size, tasks int) {
 	})
 	check(arrivals == size)
 }
+
+// turns passes a turn back and forth between two goroutines.
+func turns(size int) {
+	var lock sync.Mutex
+	turn, passed := 0, sync.NewCond(&lock)
+	spawnEach(2, func(own int) {
+		for range size {
+			lock.Lock()
+			for turn%2 != own {
+				passed.Wait()
+			}
+			turn++
+			lock.Unlock()
+			passed.Signal()
+		}
+	})
+	check(turn == 2*size)
+}

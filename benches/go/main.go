@@ -106,6 +106,9 @@ var workloads = map[string]measurement{
 	"lock_os_thread":  timed(lockOSThread),
 	"echo":            echo,
 
+	"std_pingpong": timed(func(size int) { ring(2, size) }),
+	"std_condvar":  timed(turns),
+
 	"actors":   timed(actors),
 	"pubsub":   timed(pubsub),
 	"requests": timed(requests),

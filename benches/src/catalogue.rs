@@ -192,6 +192,51 @@ catalogue! {
         BlockOnPingpong: "block_on_pingpong", Each, Nanos, 30_000, "a round trip over async-channel, in `block_on`";
         BlockOnThreads: "block_on_threads", Unused, Nanos, 10_000, "the same with gmp too on plain threads";
     }
+    Crowds: "crowds" in "intercept", [Gmp] {
+        CrowdMutex: "crowd_mutex", Each, Threads, 10_000, "the most threads while 10,000 tasks wait for std's `Mutex`";
+        CrowdRwLock: "crowd_rwlock", Each, Threads, 10_000, "the same for `RwLock`";
+        CrowdCondvar: "crowd_condvar", Each, Threads, 10_000, "the same for `Condvar`";
+        CrowdBarrier: "crowd_barrier", Each, Threads, 10_000, "the same for `Barrier`";
+        CrowdOnce: "crowd_once", Each, Threads, 10_000, "the same for `Once`";
+        CrowdOnceLock: "crowd_once_lock", Each, Threads, 10_000, "the same for `OnceLock`";
+        CrowdLazyLock: "crowd_lazy_lock", Each, Threads, 10_000, "the same for `LazyLock`";
+        CrowdReceive: "crowd_receive", Each, Threads, 10_000, "the same for `mpsc`'s `recv`";
+        CrowdSend: "crowd_send", Each, Threads, 10_000, "the same for `mpsc`'s `send`";
+        CrowdPark: "crowd_park", Each, Threads, 10_000, "the same for `thread::park`";
+        CrowdSleep: "crowd_sleep", Each, Threads, 10_000, "the same for `thread::sleep`";
+        CrowdParkingLot: "crowd_parking_lot", Each, Threads, 10_000, "the same for parking_lot's locks";
+        CrowdCrossbeam: "crowd_crossbeam", Each, Threads, 10_000, "the same for crossbeam-channel's `select!`";
+        CrowdTcp: "crowd_tcp", Each, Threads, 10_000, "the same for a TCP read";
+        CrowdAccept: "crowd_accept", Each, Threads, 10_000, "the same for `accept`";
+        CrowdUdp: "crowd_udp", Each, Threads, 10_000, "the same for a UDP receive";
+        CrowdUnix: "crowd_unix", Each, Threads, 10_000, "the same for a Unix socket's read";
+        CrowdPipe: "crowd_pipe", Each, Threads, 10_000, "the same for a pipe's read";
+        CrowdStdin: "crowd_stdin", Each, Threads, 10_000, "the same for standard input";
+        CrowdStdout: "crowd_stdout", Each, Threads, 10_000, "the same for standard output, a full pipe";
+        CrowdOutput: "crowd_output", Each, Threads, 500, "the same for `Command::output`, with 500";
+        CrowdChild: "crowd_child", Each, Threads, 500, "the same for `Child::wait`, with 500";
+        CrowdPoll: "crowd_poll", Each, Threads, 10_000, "the same for `poll`";
+        CrowdEpoll: "crowd_epoll", Each, Threads, 10_000, "the same for `epoll_wait`";
+        CrowdTokio: "crowd_tokio", Each, Threads, 4_000, "the same for a tokio runtime each, with 4,000";
+    }
+    StdSockets: "std_sockets" in "intercept", [Gmp, Std] {
+        StdEcho: "std_echo", Each, Nanos, 50_000, "`echo` over `std::net`; brings `echo`";
+        StdEcho5000: "std_echo_5000", Each, Nanos, 100_000, "the same with 5,000 connections, and starting their tasks";
+        Echo5000: "echo_5000", Each, Nanos, 100_000, "that over `gmp::net`";
+    }
+    StdWaits: "std_waits" in "intercept", [Gmp, Go, Std] {
+        StdPingpong: "std_pingpong", Each, Nanos, 500_000, "one round trip over two of std's channels, or of Go's";
+        StdCondvar: "std_condvar", Each, Nanos, 500_000, "one round trip over std's `Condvar`, or Go's `sync.Cond`";
+    }
+    Deadline: "deadline" in "intercept", [Gmp] {
+        UreqDeadline: "ureq_deadline", Each, Millis, 5_000, "5,000 unanswered calls with ureq, under a deadline of 1 s";
+    }
+    PlainCalls: "plain_calls" in "intercept", [Gmp] {
+        PlainPipe: "plain_pipe", Unused, Nanos, 300_000, "a plain thread's write and read of a pipe, for --against";
+        PlainTcp: "plain_tcp", Unused, Nanos, 50_000, "the same of a TCP connection";
+        PlainWake: "plain_wake", Unused, Nanos, 1_000_000, "its `notify_one` on a `Condvar` for which nobody waits";
+        PlainCondvar: "plain_condvar", Unused, Nanos, 30_000, "`std_condvar` between two plain threads on one CPU";
+    }
     Sockets: "sockets" in "net", [Gmp, Go, Tokio, May] {
         Echo: "echo", Each, Nanos, 50_000, "one 64-byte round trip, 50 loopback connections, both ends in the process";
     }

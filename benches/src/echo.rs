@@ -8,14 +8,14 @@ use crate::tasks::Task;
 use crate::workload::*;
 
 /// The two ends of each connection.
-pub fn connections() -> Vec<[TcpStream; 2]> {
+pub fn connections(count: u64) -> Vec<[TcpStream; 2]> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = |_| {
         let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
         ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
         ends
     };
-    (0..CONNECTIONS).map(connect).collect()
+    (0..count).map(connect).collect()
 }
 
 /// Measures the sockets that `adopt` makes, with a task at each end.
@@ -25,7 +25,7 @@ pub fn run<Socket: Read + Write + Send + 'static, Handle>(
     spawn: impl Fn(Task) -> Handle,
     join: impl Fn(Handle),
 ) -> Option<f64> {
-    run_on(connections().into_iter().map(|ends| ends.map(&adopt)).collect(), size, spawn, join)
+    run_on(connections(CONNECTIONS).into_iter().map(|ends| ends.map(&adopt)).collect(), size, spawn, join)
 }
 
 /// Measures these connections, with a task at each end.
@@ -35,9 +35,10 @@ pub fn run_on<Socket: Read + Write + Send + 'static, Handle>(
     spawn: impl Fn(Task) -> Handle,
     join: impl Fn(Handle),
 ) -> Option<f64> {
+    let trips = size / connections.len() as u64;
     let start = |[client, server]: [Socket; 2]| {
         spawn(Box::new(move || serve(server)));
-        spawn(Box::new(move || call(client, size / CONNECTIONS)))
+        spawn(Box::new(move || call(client, trips)))
     };
     measure::only(Workload::Echo, size, || {
         let clients: Vec<Handle> = connections.into_iter().map(start).collect();

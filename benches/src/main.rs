@@ -13,6 +13,7 @@ mod echo;
 mod flatness;
 mod go;
 mod http;
+mod intercept;
 mod markdown;
 mod measure;
 mod memory;

@@ -93,6 +93,7 @@ impl Workload {
     pub fn baseline(self) -> Option<Workload> {
         match self {
             Workload::Syscall => Some(Workload::SyscallBare),
+            Workload::StdEcho => Some(Workload::Echo),
             Workload::Slice => Some(Workload::Yield),
             Workload::SlicedBytes => Some(Workload::UnstartedBytes),
             Workload::PinnedBoth => Some(Workload::Pingpong),
@@ -107,7 +108,8 @@ impl Workload {
             Workload::Skynet => return BRANCHES.saturating_pow(wanted.log(BRANCHES as f64).round() as u32),
             Workload::Fib => return crate::tasks::fib_leaves(crate::tasks::fib_depth(wanted as u64)),
             Workload::FirstStart | Workload::HighLock => return 1,
-            Workload::Echo | Workload::ThreadsEcho => CONNECTIONS,
+            Workload::Echo | Workload::ThreadsEcho | Workload::StdEcho => CONNECTIONS,
+            Workload::StdEcho5000 | Workload::Echo5000 => crate::intercept::MANY_CONNECTIONS,
             Workload::Scope => BRANCHES,
             Workload::Condvar => 2,
             Workload::Condvar100 | Workload::BlockingShort | Workload::Blocking100us | Workload::Blocking10ms => CROWD,

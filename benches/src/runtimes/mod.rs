@@ -17,6 +17,7 @@ mod two_threads;
 
 use std::str::FromStr;
 
+pub use self::gmp::connections as gmp_connections;
 use crate::workload::{Group, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,6 +109,7 @@ impl Runtime {
         let divisor = match (self, workload) {
             (GmpThreads, _) => THREAD_BACKEND_DIVISOR,
             (May, Workload::SpawnJoin) if procs > 1 => 40.0,
+            (Std, Workload::StdPingpong | Workload::StdCondvar) => 20.0,
             (Tokio, Workload::BlockingShort) => 40.0,
             (Crossbeam, Workload::FanIn) | (Std, Workload::Condvar | Workload::Condvar100) => 20.0,
             _ => 1.0,

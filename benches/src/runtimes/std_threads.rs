@@ -18,7 +18,7 @@ pub fn run(workload: Workload, size: u64) -> Option<f64> {
         Workload::ThreadsEcho => {
             return echo::run(size, |socket| socket, thread::spawn, |client| client.join().unwrap());
         }
-        _ => return None,
+        _ => return crate::intercept::on_threads(workload, size),
     }
     meter.per_operation(size)
 }

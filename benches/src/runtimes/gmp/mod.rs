@@ -46,7 +46,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Timers => inside(timers::run),
         Group::Blocking => inside(blocking),
         Group::Outside | Group::Idle | Group::OneCpu => outside::run(runtime(), workload, size),
-        Group::Sockets => inside(|_, size| echo::run_on(connections(), size, spawn, join)),
+        Group::Sockets => inside(|_, size| echo::run_on(connections(CONNECTIONS), size, spawn, join)),
         Group::ThreadSockets => echo::run(size, TcpStream::from, thread::spawn, |client| client.join().unwrap()),
         Group::Futures => match workload {
             Workload::FutureSpawn | Workload::FutureJoin => from_tokio::run(runtime(), workload, size),
@@ -57,6 +57,9 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         }
         Group::BlockOn => {
             inside(|workload, size| block_on::run::<block_on::Gmp>(workload, size, |task| drop(spawn(task))))
+        }
+        Group::Crowds | Group::StdSockets | Group::StdWaits | Group::Deadline | Group::PlainCalls => {
+            crate::intercept::on_gmp(runtime(), workload, size)
         }
         Group::Sim => sim::run(workload, size),
         Group::Life => life::run(workload, procs, size),
@@ -93,12 +96,12 @@ fn together(count: u64, task: impl Fn() + Sync) {
 }
 
 /// Streams that gmp has made itself, as Go's are made by Go. Only those skip the read that follows a short one.
-fn connections() -> Vec<[TcpStream; 2]> {
+pub fn connections(count: u64) -> Vec<[TcpStream; 2]> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = |_| {
         let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
         ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
         ends
     };
-    (0..CONNECTIONS).map(connect).collect()
+    (0..count).map(connect).collect()
 }

@@ -14,7 +14,7 @@ pub async fn run(size: u64) -> Option<f64> {
         socket.set_nonblocking(true).unwrap();
         TcpStream::from_std(socket).unwrap()
     };
-    let connections: Vec<_> = echo::connections().into_iter().map(|ends| ends.map(adopt)).collect();
+    let connections: Vec<_> = echo::connections(CONNECTIONS).into_iter().map(|ends| ends.map(adopt)).collect();
     let start = |[client, server]: [TcpStream; 2]| {
         task::spawn(serve(server));
         task::spawn(call(client, size / CONNECTIONS))
