@@ -7,6 +7,7 @@ mod channels;
 mod goroutines;
 mod locks;
 mod sockets;
+mod standard;
 mod threads;
 mod timers;
 
@@ -29,6 +30,10 @@ const ALL: &[fn(&mut Actor)] = &[
     locks::rw_lock_and_semaphore,
     sockets::datagrams,
     sockets::echo,
+    standard::bytes,
+    standard::channel,
+    standard::condvar,
+    standard::locks,
     threads::blocking,
     threads::locked,
     timers::callbacks,
