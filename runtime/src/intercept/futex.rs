@@ -27,7 +27,7 @@ symbols! {
             let timeout = with_exposed_provenance(d);
             return Futex { word, operation: b as c_int, value: c as u32, timeout, second_word, mask: f as u32 }.call();
         }
-        next::syscall(number, a, b, c, d, e, f)
+        super::thread::raw_call(number, [a, b, c, d, e, f], || next::syscall(number, a, b, c, d, e, f))
     }
 }
 

@@ -48,31 +48,47 @@ pub fn may_enter_runtime() -> bool {
     parking::is_outside_runtime() && reasons() < SIGNAL_HANDLER
 }
 
-const ONE_REASON: u32 = 1;
-const SIGNAL_HANDLER: u32 = 1 << 24;
+const ONE_REASON: u64 = 1;
+const LOCK: u64 = 1 << 16;
+const SIGNAL_HANDLER: u64 = 1 << 40;
 
 /// The caller's reasons to keep its thread. A count that an earlier goroutine has left on the fiber is void.
 #[derive(Clone, Copy)]
 struct Reasons {
     generation: u64,
-    count: u32,
+    count: u64,
 }
 
 thread_local!(static REASONS: Cell<Reasons> = const { Cell::new(Reasons { generation: 0, count: 0 }) });
 
 #[inline(always)]
-fn reasons() -> u32 {
+fn reasons() -> u64 {
     let Reasons { generation, count } = REASONS.get();
     if count != 0 && generation == current::generation() { count } else { 0 }
 }
 
 #[inline(always)]
-fn set_reasons(count: u32) {
+fn set_reasons(count: u64) {
     REASONS.set(Reasons { generation: current::generation(), count });
 }
 
+/// The caller has taken a lock of C's. Its hooks block until it has released them all.
+#[inline(always)]
+pub fn count_lock() {
+    set_reasons(reasons().saturating_add(LOCK));
+}
+
+/// C code may also release a lock that another thread has taken.
+#[inline(always)]
+pub fn uncount_lock() {
+    let count = reasons();
+    if count % SIGNAL_HANDLER >= LOCK {
+        set_reasons(count - LOCK);
+    }
+}
+
 /// While it exists, the caller's hooks block and do not park. gmp's own calls park as ever.
-pub struct KeepThread(u32, PhantomData<*const ()>);
+pub struct KeepThread(u64, PhantomData<*const ()>);
 
 impl KeepThread {
     #[inline(always)]
@@ -86,7 +102,7 @@ impl KeepThread {
     }
 
     #[inline(always)]
-    fn weighing(weight: u32) -> Self {
+    fn weighing(weight: u64) -> Self {
         set_reasons(reasons().saturating_add(weight));
         Self(weight, PhantomData)
     }

@@ -21,3 +21,4 @@ mod polling;
 mod sleep;
 mod sockets;
 mod streams;
+mod thread;

@@ -48,4 +48,4 @@ pub use queue::priority::Priority;
 pub use shared::{
     DEFAULT_STACK_LIMIT, Hooks, Listener, NoKillGuard, Poller, Scheduler, Settings, TaskRef, catch_and_report, current,
 };
-pub use worker::{JoinWaker, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, unlock_thread};
+pub use worker::{JoinWaker, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, ties, unlock_thread};

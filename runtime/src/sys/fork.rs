@@ -4,14 +4,18 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+static IS_WATCHED: AtomicBool = AtomicBool::new(false);
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
 /// From now on a child knows that it is one.
 pub fn watch() -> io::Result<()> {
-    extern "C" fn note() {
-        IS_CHILD.store(true, Relaxed);
-    }
-    in_each_child(note)
+    IS_WATCHED.store(true, Relaxed);
+    in_each_child(note_child)
+}
+
+/// The caller is a new child's one thread. If the parent has never started a runtime, the child still may.
+pub extern "C" fn note_child() {
+    IS_CHILD.store(IS_WATCHED.load(Relaxed), Relaxed);
 }
 
 /// Has `handler` called in each child, on its one thread, before `fork` returns there.

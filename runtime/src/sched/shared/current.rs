@@ -27,7 +27,9 @@ pub(super) struct Current {
     /// How many `NoKillGuard`s the goroutine has.
     pub no_kill: Cell<u32>,
     /// How often a kill has begun to unwind the goroutine.
-    unwinds: Cell<u32>,
+    unwinds: Cell<u16>,
+    /// What ties the goroutine to its thread, as `worker::ties` counts it.
+    ties: Cell<u16>,
     /// Drops the goroutine's locals, if it has any.
     exit_hook: Cell<Option<fn()>>,
     wait_info: WaitInfo,
@@ -41,6 +43,7 @@ fiber_local! {
             generation: Cell::new(0),
             no_kill: Cell::new(0),
             unwinds: Cell::new(0),
+            ties: Cell::new(0),
             exit_hook: Cell::new(None),
             wait_info: WaitInfo::new(),
         }
@@ -138,6 +141,7 @@ pub unsafe fn begin_goroutine(worker: Option<Worker>, task: &Task) {
         current.generation.set(current.generation.get() + 1);
         current.no_kill.set(0);
         current.unwinds.set(0);
+        current.ties.set(0);
         current.wait_info.clear();
     });
     parking::set_goroutine(true);
@@ -250,6 +254,11 @@ pub fn with_wait_info<R>(access: impl FnOnce(&WaitInfo) -> R) -> R {
     with(|current| access(&current.wait_info))
 }
 
+#[inline(always)]
+pub fn with_ties<R>(access: impl FnOnce(&Cell<u16>) -> R) -> R {
+    with(|current| access(&current.ties))
+}
+
 pub fn describe(out: &mut dyn fmt::Write) -> fmt::Result {
     match goroutine() {
         Some(me) => write!(out, "{}", *me),
@@ -265,7 +274,7 @@ pub fn is_killable() -> bool {
 
 /// Counts an unwinding, and returns how many came before.
 pub fn count_unwind() -> u32 {
-    with(|current| current.unwinds.replace(current.unwinds.get().saturating_add(1)))
+    with(|current| current.unwinds.replace(current.unwinds.get().saturating_add(1))).into()
 }
 
 /// Tells the goroutines of one fiber apart, and the slices of a sliced task.

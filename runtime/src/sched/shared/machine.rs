@@ -51,6 +51,8 @@ pub struct Own {
     pub lock_depth: Cell<usize>,
     /// A goroutine has ended with the thread locked, and may have left it in any state.
     pub is_tainted: Cell<bool>,
+    /// A goroutine has put the thread in a sandbox, which that goroutine's children must inherit.
+    pub is_confined: Cell<bool>,
     /// The thread is not the runtime's to end.
     pub is_borrowed: Cell<bool>,
 }
@@ -87,6 +89,7 @@ impl Machine {
                 slice_start: Cell::default(),
                 lock_depth: Cell::new(0),
                 is_tainted: Cell::new(false),
+                is_confined: Cell::new(false),
                 is_borrowed: Cell::new(false),
             },
             descriptor_waits: AtomicIsize::new(0),

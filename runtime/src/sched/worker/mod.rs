@@ -10,6 +10,8 @@ mod search;
 mod spawn;
 mod switch;
 pub mod threads;
+#[cfg_attr(not(intercept), allow(dead_code, reason = "only the hooks make ties"))]
+pub mod ties;
 
 pub use blocking::blocking;
 pub use joiner::JoinWaker;

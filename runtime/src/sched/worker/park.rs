@@ -1,6 +1,7 @@
 //! The calls by which a running goroutine leaves its M to others: parking, yielding and being preempted.
 
 use super::switch::switch_away;
+use super::ties::lock_thread_if_tied;
 use crate::sched::goroutine::{Alarm, Outcome, Runnable, Task, TaskFlags};
 use crate::sched::policy::Arrival;
 use crate::sched::policy::pick::SHORT_SLICE;
@@ -121,6 +122,7 @@ fn parkable_caller<'a>() -> Option<(Worker<'a>, current::Me)> {
 #[inline(always)]
 fn give_way(arrival: Arrival) {
     let Some((worker, me)) = parkable_caller() else { return kernel::yield_now() };
+    lock_thread_if_tied();
     let Some(mut guard) = worker.enter() else { return reacquire_processor(worker, &me, arrival) };
     if !me.flags.is_ordinary() || !worker.scheduler().queues.allow_fast_path() {
         return give_way_by_priority(guard, &me, arrival);
@@ -184,6 +186,7 @@ fn reacquire_processor(worker: Worker, me: &Task, arrival: Arrival) {
 /// Queues the calling goroutine, and leaves its M to find something else to do. It does nothing if it may not park.
 pub fn requeue_and_switch(arrival: Arrival) {
     let Some((worker, me)) = parkable_caller() else { return };
+    lock_thread_if_tied();
     // SAFETY: a caller that may park is in no wait. It queues itself once, and switches away.
     unsafe {
         worker.scheduler().enqueue(Runnable::new(&me), arrival);

@@ -76,14 +76,25 @@ impl Worker<'_> {
     #[cold]
     pub(super) fn unpin(self, task: &Task) {
         if task.flags.is(TaskFlags::LOCKED) {
-            self.own().is_tainted.set(!self.own().is_borrowed.get());
-            self.pinned.set_tainted(self.own().is_tainted.get());
+            self.taint();
             self.unlock(task);
         }
         if task.flags.is(TaskFlags::PINNED) {
             task.flags.clear(TaskFlags::PINNED);
             self.pinned.unpin(self.scheduler());
         }
+    }
+
+    /// Has the thread end once no goroutine is bound to it.
+    pub(super) fn taint(self) {
+        self.own().is_tainted.set(!self.own().is_borrowed.get());
+        self.pinned.set_tainted(self.own().is_tainted.get());
+    }
+
+    /// Gives the thread to a goroutine that it is running, or runs next.
+    pub(super) fn lock_for(self, task: &Task) {
+        task.flags.set(TaskFlags::LOCKED);
+        self.pinned.lock(self.scheduler());
     }
 
     fn unlock(self, task: &Task) {
@@ -137,8 +148,7 @@ pub fn lock_thread() -> Option<u64> {
     } else if scheduler.backend == Backend::Threads {
         OWN_THREAD_LOCKS.with(|locks| locks.update(|locks| locks + 1));
     } else if depth.replace(depth.get() + 1) == 0 {
-        me.flags.set(TaskFlags::LOCKED);
-        worker.pinned.lock(scheduler);
+        worker.lock_for(&me);
         // If it unlocks before its next call into the runtime, it keeps the P and no thread is woken.
         worker.lease.ask_to_release();
     }
@@ -147,16 +157,21 @@ pub fn lock_thread() -> Option<u64> {
 
 /// Does nothing for a later goroutine, which may have found the guard in a thread-local.
 pub fn unlock_thread(generation: u64) {
-    // SAFETY: the worker is not used after `check_preempt`.
-    let Some((worker, me)) = unsafe { current::worker() }.zip(current::goroutine()) else { return };
-    if current::generation() != generation {
-        return;
+    if current::generation() == generation {
+        release_thread();
+        // An ordinary goroutine must not stay on an M that serves its pinned queue.
+        check_preempt();
     }
+}
+
+/// Undoes one [`lock_thread`], and does not switch.
+#[cold]
+pub(super) fn release_thread() {
+    // SAFETY: nothing here switches.
+    let Some((worker, me)) = unsafe { current::worker() }.zip(current::goroutine()) else { return };
     match worker.own().lock_depth.get() {
         0 => OWN_THREAD_LOCKS.with(|locks| locks.update(|locks| locks.saturating_sub(1))),
         1 => worker.unlock(&me),
         depth => worker.own().lock_depth.set(depth - 1),
     }
-    // An ordinary goroutine must not stay on an M that serves its pinned queue.
-    check_preempt();
 }

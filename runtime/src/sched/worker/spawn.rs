@@ -3,7 +3,7 @@
 //! Every spawn makes a task, even one that is refused: at the cap, in the child of a fork, or from outside during a
 //! shutdown. That goroutine ends at once, on the caller, so its handle tells why as it would of any other.
 
-use super::check_preempt;
+use super::{check_preempt, ties};
 use crate::fiber::StackSize;
 use crate::sched::goroutine::{
     Body, Label, Packed, Payload, Runnable, SpawnError, Task, TaskFlags, TaskSettings, task_slab,
@@ -103,7 +103,7 @@ impl Scheduler {
         self.count(None, |counts| &counts.spawned);
         let id = self.driver.as_ref().map_or_else(|| task_slab::new_ids(1).start, |driver| driver.new_id());
         // SAFETY: the caller's promise is the same.
-        let (handle, unstarted) = unsafe { self.begin(task, id, options, closure) };
+        let (handle, mut unstarted) = unsafe { self.begin(task, id, options, closure) };
         let error = match &self.cap {
             Some(cap) if !self.count_against_cap() => {
                 unstarted.flags.set(TaskFlags::UNCOUNTED);
@@ -112,6 +112,11 @@ impl Scheduler {
             }
             _ if fork::is_child() => SpawnError::Failed(Box::new(fork::error("start a goroutine"))),
             _ if !is_own && self.phase.is_closing_after_count() => SpawnError::Killed,
+            _ if is_own && matches!(placement, Placement::Queued) && ties::is_caller_confined() => {
+                let Err((refused, error)) = self.start_confined(unstarted) else { return Ok(handle) };
+                unstarted = refused;
+                error
+            }
             _ => {
                 self.place(unstarted, placement, None);
                 return Ok(handle);

@@ -9,6 +9,7 @@
 //! resumed begins by leaving the lease: in [`switch_away`], in [`fiber_main`] or in [`Worker::run`].
 
 use super::exit::finish_task;
+use super::ties::lock_thread_if_tied;
 use crate::fiber::{self, Carrier, Fiber};
 use crate::sched::goroutine::{Runnable, SpawnError, Task};
 use crate::sched::shared::seams::Event;
@@ -166,6 +167,7 @@ unsafe fn fiber_main(fiber: NonNull<Fiber>, carrier: NonNull<Carrier>) {
             if is_killed { scheduler.run_refused(&task, SpawnError::Killed) } else { task.run(None) }
         };
         current::run_exit_hook();
+        lock_thread_if_tied();
         // SAFETY: nothing switches before `leave_fiber`, after which the worker is replaced.
         worker = unsafe { current::worker() }.unwrap_or_else(|| fork::end_of_goroutine());
         current::end_goroutine();

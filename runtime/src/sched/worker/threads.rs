@@ -23,6 +23,7 @@ impl Scheduler {
             if worker.own().is_tainted.take() {
                 machine.pinned.set_tainted(false);
             }
+            worker.own().is_confined.set(false);
             work(worker)
         };
         call(&self.hooks.stop);

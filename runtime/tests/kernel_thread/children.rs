@@ -1,0 +1,60 @@
+use crate::fixtures::*;
+use libc::{SIGCHLD, c_int, c_void};
+use std::ptr::null_mut;
+
+/// A child ends with 7 if its sleep has blocked and returned.
+extern "C" fn sleep_in_child(_: *mut c_void) -> c_int {
+    unsafe { libc::_exit(if sleep_parks() { 1 } else { 7 }) }
+}
+
+fn by_fork(fork: impl FnOnce() -> i64) -> c_int {
+    match fork() {
+        0 => sleep_in_child(null_mut()),
+        child => child as c_int,
+    }
+}
+
+fn by_clone(flags: c_int) -> c_int {
+    let stack = vec![0u128; 1 << 14].leak().as_mut_ptr_range().end;
+    unsafe { libc::clone(sleep_in_child, stack.cast(), flags | SIGCHLD, null_mut()) }
+}
+
+#[test]
+fn nothing_parks_in_a_child_that_has_run_no_handlers_of_fork() {
+    unsafe extern "C" {
+        fn _Fork() -> c_int;
+    }
+    let starts: [fn() -> c_int; 5] = [
+        || by_fork(|| unsafe { _Fork().into() }),
+        || by_fork(|| unsafe { libc::syscall(libc::SYS_clone, SIGCHLD as usize, 0usize, 0usize, 0usize, 0usize) }),
+        || by_fork(|| unsafe { libc::syscall(libc::SYS_clone3, &[0, 0, 0, 0, SIGCHLD as u64, 0, 0, 0], 64usize) }),
+        || by_clone(0),
+        || by_clone(libc::CLONE_VM | libc::CLONE_VFORK),
+    ];
+    run_beside_counter(move || {
+        for (index, start) in starts.into_iter().enumerate() {
+            let (child, mut status) = (start(), 0);
+            if child == -1 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS) {
+                println!("skipped: start {index} is refused here");
+                continue;
+            }
+            assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+            assert_eq!((index, libc::WIFEXITED(status), libc::WEXITSTATUS(status)), (index, true, 7));
+        }
+    });
+}
+
+#[test]
+fn a_thread_that_a_goroutine_starts_has_restartable_sequences() {
+    /// Whether the kernel keeps the processor's number in the caller's area. On x86-64 that is relative to `pthread_self`.
+    fn is_registered() -> Option<bool> {
+        unsafe {
+            let offset = libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_offset".as_ptr()).cast::<isize>().as_ref()?;
+            let area =
+                cfg!(target_arch = "x86_64").then(|| (libc::pthread_self() as *const i32).byte_offset(*offset))?;
+            Some(area.add(1).read_volatile() >= 0)
+        }
+    }
+    let on_threads = is_registered();
+    run(move || assert_eq!(std::thread::spawn(is_registered).join().unwrap(), on_threads));
+}
