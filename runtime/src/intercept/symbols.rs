@@ -149,9 +149,10 @@ macro_rules! symbols {
         )*
 
         /// Looks the definitions up at the start, since a signal handler could not. It also makes the linker take the
-        /// object file that holds this module's symbols.
+        /// object file that holds this module's symbols. The priority puts it before the program's own constructors,
+        /// whose threads could look nothing up while the loader is locked.
         #[used]
-        #[unsafe(link_section = ".init_array")]
+        #[unsafe(link_section = ".init_array.00099")]
         static RESOLVE: extern "C" fn() = {
             extern "C" fn resolve() {
                 $(definitions::$name.resolve();)*
