@@ -7,8 +7,8 @@ use std::marker::PhantomData;
 /// Keeps the calling goroutine on its present OS thread, and every other goroutine off it, until the guard is dropped
 /// or the goroutine ends. Calls nest.
 ///
-/// It is for C libraries that keep state in the kernel's thread, or hold a recursive mutex across a callback that
-/// waits. Other goroutines go on, on other threads; only those that are [pinned](crate::Builder::pin_to) to this one
+/// It is for libraries that keep state in the kernel's thread. With the feature `intercept`, gmp does the same by itself
+/// for pthread locks and for most changes to the thread. Other goroutines go on, on other threads; only those that are [pinned](crate::Builder::pin_to) to this one
 /// wait. On a plain thread, and on the thread backend, all that holds anyway.
 ///
 /// If the goroutine passes the guard to [`std::mem::forget`], the thread stays locked until the goroutine ends, and is
