@@ -8,8 +8,9 @@ use std::marker::PhantomData;
 /// or the goroutine ends. Calls nest.
 ///
 /// It is for libraries that keep state in the kernel's thread. With the feature `intercept`, gmp does the same by itself
-/// for pthread locks and for most changes to the thread. Other goroutines go on, on other threads; only those that are [pinned](crate::Builder::pin_to) to this one
-/// wait. On a plain thread, and on the thread backend, all that holds anyway.
+/// for pthread locks and for most changes to the thread. Other goroutines go on, on other threads; only those that
+/// are [pinned](crate::Builder::pin_to) to this one wait. On a plain thread, and on the thread backend, all that holds
+/// anyway.
 ///
 /// If the goroutine passes the guard to [`std::mem::forget`], the thread stays locked until the goroutine ends, and is
 /// not used again. The goroutine may then change the thread's state, such as its affinity, permanently.
