@@ -177,7 +177,7 @@ impl Runtime {
     pub fn watch(&'static self) {
         self.kernel();
         let listener = Arc::new(Descriptor(self.waiting_stayer()));
-        self.poller().unwrap().watch(listener, |selector, token| selector.add(&mut (), token)).unwrap();
+        self.poller().unwrap().watch(0, listener).unwrap();
     }
 
     pub fn acquire(&self) -> Option<OwnedProcessor> {

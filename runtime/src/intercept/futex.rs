@@ -173,7 +173,7 @@ fn note_for_self_test(seen: u8) -> bool {
 /// Checks that both halves of std's locks come here. They do not if std is a shared library, or if the symbol is
 /// another version's or the program's own.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[unsafe(link_section = ".init_array.00101")]
 static RUN_SELF_TEST: extern "C" fn() = {
     extern "C" fn run() {
         SELF_TEST.set(TESTING);

@@ -5,13 +5,14 @@ use super::call::{Call, How, MUST_BLOCK};
 use super::descriptor::{self, Descriptor};
 use super::errno::{Result, answer, check};
 use super::gate;
-use super::symbols::{Next, symbols};
+use super::symbols::symbols;
 use crate::net::readiness::Direction;
 use crate::sched;
 use libc::{EAGAIN, EOPNOTSUPP, POLLIN, POLLOUT, RWF_NOWAIT, c_int, c_void, iovec, size_t, ssize_t};
 use rustix::fs::FileType;
 use rustix::termios::{LocalModes, SpecialCodeIndex};
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 symbols! {
     hidden fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t {
@@ -20,7 +21,7 @@ symbols! {
         }
         let buffer = iovec { iov_base: buffer, iov_len: length };
         let original = |rest: &[iovec]| next::read(fd, rest[0].iov_base, rest[0].iov_len);
-        Transfer { fd, buffers: Buffers::one(&buffer), next: &definitions::read, original }.run(Direction::Read)
+        Transfer { fd, buffers: Buffers::one(&buffer), original }.run(Direction::Read)
     }
 
     hidden fn write(fd: c_int, buffer: *const c_void, length: size_t) -> ssize_t {
@@ -29,7 +30,7 @@ symbols! {
         }
         let buffer = iovec { iov_base: buffer.cast_mut(), iov_len: length };
         let original = |rest: &[iovec]| next::write(fd, rest[0].iov_base, rest[0].iov_len);
-        Transfer { fd, buffers: Buffers::one(&buffer), next: &definitions::write, original }.run(Direction::Write)
+        Transfer { fd, buffers: Buffers::one(&buffer), original }.run(Direction::Write)
     }
 
     hidden fn readv(fd: c_int, list: *const iovec, count: c_int) -> ssize_t {
@@ -37,7 +38,7 @@ symbols! {
             return next::readv(fd, list, count);
         };
         let original = |rest: &[iovec]| next::readv(fd, rest.as_ptr(), rest.len() as c_int);
-        Transfer { fd, buffers, next: &definitions::readv, original }.run(Direction::Read)
+        Transfer { fd, buffers, original }.run(Direction::Read)
     }
 
     hidden fn writev(fd: c_int, list: *const iovec, count: c_int) -> ssize_t {
@@ -45,9 +46,23 @@ symbols! {
             return next::writev(fd, list, count);
         };
         let original = |rest: &[iovec]| next::writev(fd, rest.as_ptr(), rest.len() as c_int);
-        Transfer { fd, buffers, next: &definitions::writev, original }.run(Direction::Write)
+        Transfer { fd, buffers, original }.run(Direction::Write)
     }
 }
+
+/// A preloaded tool has replaced one of these functions, and would miss a call that gmp made by another.
+static IS_PRELOADED: AtomicBool = AtomicBool::new(false);
+
+/// A goroutine could not find that out, since the loader may be waiting for it in a library's constructor.
+#[used]
+#[unsafe(link_section = ".init_array.00101")]
+static LOOK_FOR_TOOLS: extern "C" fn() = {
+    extern "C" fn look() {
+        let all = [&definitions::read, &definitions::write, &definitions::readv, &definitions::writev];
+        IS_PRELOADED.store(all.iter().any(|next| next.is_preloaded()), Relaxed);
+    }
+    look
+};
 
 /// The kinds of descriptor that a goroutine can wait for.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +99,6 @@ impl Kind {
 struct Transfer<'a, F> {
     fd: c_int,
     buffers: Buffers<'a>,
-    next: &'a Next,
     original: F,
 }
 
@@ -120,7 +134,7 @@ impl<F: Fn(&[iovec]) -> ssize_t> Transfer<'_, F> {
         done: usize,
         call: unsafe extern "C" fn(c_int, *const iovec, c_int, libc::off_t, c_int) -> ssize_t,
     ) -> Option<Result<isize>> {
-        let rest = (!self.next.is_preloaded()).then(|| self.buffers.rest(done, usize::MAX))?;
+        let rest = (!IS_PRELOADED.load(Relaxed)).then(|| self.buffers.rest(done, usize::MAX))?;
         // SAFETY: the buffers are valid for this transfer.
         let result = check(unsafe { call(self.fd, rest.as_ptr(), rest.len() as c_int, -1, RWF_NOWAIT) });
         (result != Err(EOPNOTSUPP)).then_some(result)

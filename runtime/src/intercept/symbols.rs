@@ -6,7 +6,6 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// The definition that a call would have reached without gmp. That is the C library's, or a preloaded tool's.
@@ -14,13 +13,12 @@ pub struct Next {
     name: &'static CStr,
     is_exported: bool,
     address: AtomicPtr<c_void>,
-    is_preloaded: OnceLock<bool>,
 }
 
 impl Next {
     pub const fn new(name_and_nul: &'static str, is_exported: bool) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name_and_nul.as_bytes()) else { panic!("a name ends with a nul") };
-        Self { name, is_exported, address: AtomicPtr::new(null_mut()), is_preloaded: OnceLock::new() }
+        Self { name, is_exported, address: AtomicPtr::new(null_mut()) }
     }
 
     #[inline(always)]
@@ -39,19 +37,13 @@ impl Next {
         found
     }
 
-    /// Whether it is a preloaded tool's, which would miss a call that gmp made by another function.
+    /// Whether it is not the C library's own. This takes the loader's lock.
     pub fn is_preloaded(&self) -> bool {
-        let library_of = |address: *const c_void| {
-            // SAFETY: all zeros are a valid `Dl_info`, and `dladdr` only looks the address up.
-            unsafe {
-                let mut found: libc::Dl_info = std::mem::zeroed();
-                libc::dladdr(address, &mut found);
-                found.dli_fbase
-            }
-        };
-        // SAFETY: the call has no precondition. Its result is a text in the C library itself.
-        let in_c_library = || unsafe { libc::gnu_get_libc_version() }.cast();
-        *self.is_preloaded.get_or_init(|| library_of(self.address()) != library_of(in_c_library()))
+        // SAFETY: the names end with a nul. With `RTLD_NOLOAD` nothing is loaded, so no constructor runs.
+        unsafe {
+            let library = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlsym(library, self.name.as_ptr()) != self.address()
+        }
     }
 
     /// Returns null if this C library lacks the function.
