@@ -112,6 +112,9 @@ mod manual {
     #[cfg(unix)]
     #[doc = include_str!("../../docs/networking.md")]
     struct Networking;
+    #[cfg(unix)]
+    #[doc = include_str!("../../docs/blocking.md")]
+    struct Blocking;
     #[doc = include_str!("../../docs/async.md")]
     struct Async;
     #[doc = include_str!("../../docs/debugging.md")]

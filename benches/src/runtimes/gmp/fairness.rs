@@ -142,7 +142,8 @@ fn spawn_blockers(size: u64) -> Option<f64> {
         for _ in 0..size {
             go!(move || {
                 let mut gate: &UnixStream = gate;
-                assert_eq!(gate.read_to_end(&mut Vec::new()).unwrap(), 0);
+                // In a goroutine the read would park.
+                assert_eq!(gmp::on_os_thread(|| gate.read_to_end(&mut Vec::new())).unwrap(), 0);
                 running.done();
             });
         }
