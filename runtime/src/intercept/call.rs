@@ -89,7 +89,8 @@ impl Call {
     pub fn perform_all(&mut self, total: usize, mut attempt: impl FnMut(How, usize) -> Result<isize>) -> Result<isize> {
         /// The most that the kernel moves in one call.
         const MOST: usize = 0x7fff_f000;
-        let (fd, mut done) = (self.descriptor.fd(), 0);
+        let (descriptor, fd, mut done) = (self.descriptor, self.descriptor.fd(), 0);
+        let (is_write, mut has_tried) = (self.direction == Direction::Write, false);
         loop {
             let mut has_blocked = false;
             let moved = self.perform(|how| {
@@ -97,6 +98,15 @@ impl Call {
                 // The kernel keeps an error that comes in mid-call for the next call, and an attempt would take it.
                 if done > 0 && poll_now(fd, 0) & libc::POLLERR != 0 {
                     return Ok(0);
+                }
+                // A write that is waiting when a Unix socket is reset gets that error, where a new one gets `EPIPE`.
+                let has_waited = std::mem::replace(&mut has_tried, true) && done == 0;
+                if is_write
+                    && has_waited
+                    && descriptor.has_hung_up.load(Relaxed)
+                    && let Ok(error @ 1..) = socket_option::<c_int>(fd, libc::SO_ERROR)
+                {
+                    return Err(error);
                 }
                 attempt(how, done)
             });
@@ -162,7 +172,7 @@ impl Call {
     #[cold]
     fn cut_off(&mut self, error: c_int) -> Result<()> {
         let fd = self.descriptor.fd();
-        if socket_option::<c_int>(fd, libc::SO_TYPE).is_err() && cut::is_collecting_output() {
+        if cut::is_needed_by_command(fd) {
             self.cut = Cut::Never;
             return Ok(());
         }

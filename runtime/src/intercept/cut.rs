@@ -75,11 +75,21 @@ pub fn slow_if_stubborn() {
     }
 }
 
-/// Whether the caller is reading a child's output for std, which panics if that fails.
+/// Whether std is reading a child's output from a pipe, or the result of its `exec` from a pair of packet sockets. It
+/// panics if either fails.
 #[cold]
-pub fn is_collecting_output() -> bool {
+pub fn is_needed_by_command(fd: c_int) -> bool {
     const DEEPEST: usize = 40;
-    let collectors = [Command::output as *const (), Child::wait_with_output as *const ()].map(<*const ()>::addr);
+    if socket_option::<c_int>(fd, libc::SO_TYPE).is_ok_and(|kind| kind != libc::SOCK_SEQPACKET) {
+        return false;
+    }
+    let collectors = [
+        Command::spawn as *const (),
+        Command::status as *const (),
+        Command::output as *const (),
+        Child::wait_with_output as *const (),
+    ]
+    .map(<*const ()>::addr);
     let (mut is_found, mut depth) = (false, 0);
     backtrace::trace(|frame| {
         is_found = collectors.contains(&frame.symbol_address().addr());

@@ -20,7 +20,7 @@ const SEND_AS_IT_IS: c_int = MSG_DONTWAIT | MSG_OOB | MSG_FASTOPEN;
 symbols! {
     hidden fn recv(fd: c_int, buffer: *mut c_void, length: size_t, flags: c_int) -> ssize_t {
         let rest = |done, flags| next::recv(fd, buffer.wrapping_byte_add(done), length - done, flags);
-        receive(fd, Some(length), flags, rest)
+        receive(fd, Room::Bytes(length), flags, rest)
     }
 
     hidden fn recvfrom(
@@ -31,13 +31,13 @@ symbols! {
         address: *mut sockaddr,
         address_length: *mut socklen_t,
     ) -> ssize_t {
-        receive(fd, Some(length), flags, |done, flags| {
+        receive(fd, Room::Bytes(length), flags, |done, flags| {
             next::recvfrom(fd, buffer.wrapping_byte_add(done), length - done, flags, address, address_length)
         })
     }
 
     hidden fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> ssize_t {
-        receive(fd, None, flags, |_, flags| next::recvmsg(fd, message, flags))
+        receive(fd, Room::Message(message), flags, |_, flags| next::recvmsg(fd, message, flags))
     }
 
     hidden fn send(fd: c_int, buffer: *const c_void, length: size_t, flags: c_int) -> ssize_t {
@@ -84,6 +84,9 @@ symbols! {
     }
 
     hidden fn accept4(fd: c_int, address: *mut sockaddr, length: *mut socklen_t, flags: c_int) -> c_int {
+        if flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) != 0 {
+            return next::accept4(fd, address, length, flags);
+        }
         take_connection(fd, || next::accept4(fd, address, length, flags))
     }
 
@@ -107,17 +110,45 @@ fn with_how(flags: c_int, how: How) -> c_int {
     if how == How::Try { flags | MSG_DONTWAIT } else { flags }
 }
 
-/// `rest` makes the call for what is left after some bytes. Without a `length`, it can only make the whole call.
+/// Where a receive puts its bytes.
+#[derive(Clone, Copy)]
+enum Room {
+    Bytes(usize),
+    Message(*const msghdr),
+}
+
+impl Room {
+    /// # Safety
+    /// The kernel has accepted the message's header.
+    #[inline]
+    unsafe fn is_empty(self) -> bool {
+        match self {
+            Self::Bytes(length) => length == 0,
+            // SAFETY: the caller's promise.
+            Self::Message(header) => unsafe {
+                Buffers::from_raw((*header).msg_iov, (*header).msg_iovlen).is_none_or(|buffers| buffers.total() == 0)
+            },
+        }
+    }
+}
+
+/// `rest` makes the call for what is left after some bytes. For a message, it can only make the whole call.
 #[inline]
-fn receive(fd: c_int, length: Option<usize>, flags: c_int, rest: impl Fn(usize, c_int) -> ssize_t) -> ssize_t {
+fn receive(fd: c_int, room: Room, flags: c_int, rest: impl Fn(usize, c_int) -> ssize_t) -> ssize_t {
     if flags & RECEIVE_AS_IT_IS != 0 || !gate::may_park() {
         return rest(0, flags);
     }
     let park = |mut call: Call| {
-        let attempt = |how, done| check(rest(done, with_how(flags, how)));
-        let wants_all = flags & MSG_WAITALL != 0 && socket_option(fd, libc::SO_TYPE) == Ok(libc::SOCK_STREAM);
-        match length {
-            Some(length) if wants_all && flags & MSG_PEEK == 0 => call.perform_all(length, attempt),
+        let is_stream = || socket_option(fd, libc::SO_TYPE) == Ok(libc::SOCK_STREAM);
+        let attempt = |how, done| match check(rest(done, with_how(flags, how))) {
+            // TCP ends a wait for no bytes with success, even at a timeout.
+            // SAFETY: a header that the kernel refuses gives another error.
+            Err(EAGAIN) if how == How::Try && unsafe { room.is_empty() } && is_stream() => Err(MUST_BLOCK),
+            result => result,
+        };
+        let wants_all = flags & MSG_WAITALL != 0 && is_stream();
+        match room {
+            Room::Bytes(length) if wants_all && flags & MSG_PEEK == 0 => call.perform_all(length, attempt),
             _ if wants_all || descriptor::has_low_water_mark(fd) => crate::sched::blocking(|| attempt(How::Block, 0)),
             _ => call.perform(|how| attempt(how, 0)),
         }
