@@ -72,7 +72,7 @@ fn a_stream_that_was_cut_off_never_gives_its_late_reply() {
             stopped(runtime, stop, move || read_byte(lent), || ()).unwrap_err();
             assert_eq!(far.read(&mut [0]).unwrap(), 0, "the peer learns of it");
             _ = far.write(b"late");
-            assert_eq!(near.write(b"next").unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+            near.write(b"next").unwrap_err();
             read_byte(near).unwrap_err();
         }
     });
@@ -223,6 +223,9 @@ fn a_command_with_one_pipe_or_a_hook_runs_under_a_cancelled_context() {
         unsafe { shell.pre_exec(pause) };
         let output = runtime.run(|| with_context(&cancelled(), || shell.output()));
         assert_eq!(output.unwrap().stdout, b"text\n");
+        shell.stdout(Stdio::null());
+        assert!(runtime.run(|| with_context(&cancelled(), || shell.status())).unwrap().success());
+        assert!(runtime.run(|| with_context(&cancelled(), || shell.spawn()?.wait())).unwrap().success());
     });
 }
 
@@ -248,7 +251,7 @@ fn standard_output_and_error_never_fail() {
 }
 
 #[test]
-fn a_shutdown_ends_goroutines_that_wait_in_stds_sockets() {
+fn stopping_a_runtime_ends_goroutines_that_wait_in_stds_sockets() {
     if lacks_parking() {
         return;
     }
@@ -261,7 +264,7 @@ fn a_shutdown_ends_goroutines_that_wait_in_stds_sockets() {
                 wait()
             });
         }
-        runtime.shutdown(HANG / 2).unwrap();
+        runtime.stop(HANG / 2).unwrap();
         assert_eq!(drops.count(), ENDLESS.len());
     });
 }

@@ -1,7 +1,7 @@
 //! Dumps, traces and the deadlock report see intercepted waits.
 
 use crate::fixtures::*;
-use gmp::{Builder, Reason, Runtime, State, go};
+use gmp::{Builder, Reason, Runtime, State};
 use std::io::Write;
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -95,7 +95,7 @@ fn a_trace_has_an_arrow_from_the_sender_on_a_std_channel() {
             let is_slice = |event: &&serde_json::Value| event["ph"] == "X" && event["name"].to_string().contains(name);
             let holds = |slice: &serde_json::Value, end: &serde_json::Value| {
                 let [start, length, time] =
-                    [&slice["ts"], &slice["dur"], &end["ts"]].map(|time| time.as_f64().unwrap());
+                    [&slice["ts"], &slice["dur"], &end["ts"]].map(|time| time.as_f64().unwrap_or(f64::NAN));
                 end["ph"] == phase && end["tid"] == slice["tid"] && (start..start + length + 0.001).contains(&time)
             };
             events.iter().filter(is_slice).filter(|slice| events.iter().any(|end| holds(slice, end))).count()
@@ -104,45 +104,47 @@ fn a_trace_has_an_arrow_from_the_sender_on_a_std_channel() {
     });
 }
 
-/// In a process of its own, because nothing can end these goroutines.
+/// In a program of its own, because any other thread, such as the test harness's, might hold one of std's locks.
 #[test]
-fn a_deadlock_over_std_locks_is_reported() {
+fn a_deadlock_over_std_locks_and_channels_is_reported() {
     if lacks_parking() {
         return;
     }
-    in_own_process(|| {
-        let runtime = Runtime::builder().procs(2).sealed(true).build().unwrap();
-        let error = runtime.try_run(|| {
-            let shared = Arc::new(([Mutex::new(()), Mutex::new(())], std::sync::Barrier::new(2)));
-            join_all([0, 1].map(|first| {
-                let shared = shared.clone();
-                go!(move || {
-                    let (locks, both_hold_one) = &*shared;
-                    let _held = locks[first].lock();
-                    both_hold_one.wait();
-                    drop(locks[1 - first].lock());
-                })
-            }));
-        });
-        let error = error.unwrap_err();
-        let waiting = error.deadlock().expect("it is a deadlock").goroutines();
-        assert_eq!(waiting.iter().filter(|waiter| waiter.reason.to_string().contains("lock")).count(), 2, "{error}");
-        std::mem::forget(runtime);
-    });
-}
-
-#[test]
-fn a_deadlock_is_reported_when_the_main_goroutine_waits_on_a_std_channel() {
-    if lacks_parking() {
-        return;
-    }
-    in_own_process(|| {
-        let runtime = Runtime::builder().procs(2).sealed(true).build().unwrap();
-        let (_sender, receiver) = mpsc::channel::<()>();
-        let error = runtime.try_run(move || receiver.recv()).unwrap_err();
-        assert_eq!(error.deadlock().expect("it is a deadlock").goroutines().len(), 1);
-        std::mem::forget(runtime);
-    });
+    let ended = programs::Scratch::new().run_rust(
+        r#"use std::sync::{Barrier, Mutex, mpsc};
+        static LOCKS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
+        static BOTH_HOLD_ONE: Barrier = Barrier::new(2);
+        fn lock_both(first: usize) {
+            let _held = LOCKS[first].lock();
+            BOTH_HOLD_ONE.wait();
+            drop(LOCKS[1 - first].lock());
+        }
+        struct Exit;
+        impl Drop for Exit {
+            fn drop(&mut self) {
+                std::process::exit(0);
+            }
+        }
+        fn main() {
+            let runtime = gmp::Handle::current();
+            let error = runtime.try_run(|| [0, 1].map(|first| gmp::go!(lock_both(first))).map(|both| both.join()));
+            for waiter in error.unwrap_err().deadlock().unwrap().goroutines() {
+                println!("waits {}", waiter.reason);
+            }
+            // A kill cannot end this goroutine's wait, so the report is printed, and the others are killed.
+            runtime.run(|| {
+                gmp::spawn(|| {
+                    let _exit = Exit;
+                    gmp::park();
+                });
+                let (_sender, receiver) = mpsc::channel::<()>();
+                receiver.recv().unwrap();
+            });
+        }"#,
+    );
+    ended.assert_success();
+    assert_eq!(ended.stdout.lines().filter(|line| line.contains("lock")).count(), 2, "{ended:?}");
+    assert_contains(&ended.stderr, "deadlock");
 }
 
 #[test]
