@@ -4,7 +4,7 @@
 #[path = "../../runtime/src/task/later.rs"]
 mod later;
 
-pub use later::spawn_later;
+pub use later::{spawn_later, spawn_notifier};
 pub use runtime::Handle;
 pub use spawn::spawn;
 

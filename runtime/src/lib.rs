@@ -34,6 +34,7 @@
 //! | start goroutines | [`go!`], [`run`], [`Builder`], [`scope()`], [`try_scope`], [`JoinSet`] |
 //! | pass and share values | [`chan`], [`select!`], [`sync`], [`goroutine_local!`] |
 //! | wait for a time, a socket or a future | [`sleep`], [`time`], [`net`], [`block_on`] |
+//! | catch signals, and run child processes | [`signal`], [`process`] |
 //! | block or compute for long | [`blocking`], [`checkpoint`], [`stack`] |
 //! | stop goroutines | [`Context`], [`Goroutine::kill`], [`Runtime::shutdown`] |
 //! | direct the scheduler | [`RuntimeBuilder`], [`Priority`], [`Sliced`] |
@@ -61,6 +62,7 @@ pub mod stack;
 pub mod sync;
 
 mod context;
+mod finished;
 pub mod time;
 #[cfg(feature = "tracing")]
 pub mod tracing;
@@ -70,6 +72,8 @@ mod sliced;
 
 #[cfg(unix)]
 pub mod net;
+#[cfg(unix)]
+pub mod process;
 #[cfg(unix)]
 pub mod signal;
 

@@ -5,10 +5,12 @@
 
 use crate::chan::{self, Receiver};
 use crate::sched::{Deferred, Reason, refuse_in_simulation};
+use crate::sync::Mutex;
 use crate::sys::clock;
 use crate::{task, wait};
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The time on the runtime's clock: [`Instant::now`], except in a [simulation](crate::sim), which has its own.
@@ -154,7 +156,7 @@ impl AfterFunc {
     }
 
     /// Makes the call due after `duration` instead. Returns `false`, and does nothing, if it has been started or
-    /// stopped.
+    /// stopped. A [`CallbackTimer`] can be armed again even then.
     #[track_caller]
     pub fn reset(&self, duration: Duration) -> bool {
         self.may_change() && self.call.start_at(clock::now() + duration)
@@ -171,5 +173,68 @@ impl AfterFunc {
 impl fmt::Debug for AfterFunc {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad("AfterFunc { .. }")
+    }
+}
+
+/// Calls a function in a new goroutine each time that it comes due, and can be armed again at any time.
+///
+/// While it is armed it is an [`after_func`] of the runtime that armed it, so dropping it does not stop the call.
+/// Clones are the same timer. The function is given the timer, so that it can arm it again. If the timer comes due
+/// while an earlier call is still running, the two calls overlap.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let (tx, saves) = gmp::chan::unbounded();
+/// let autosave = gmp::time::CallbackTimer::new(Duration::from_secs(3600), move |_| tx.send("saved").unwrap());
+/// for _ in 0..3 {
+///     autosave.reset(Duration::from_millis(1));
+///     assert_eq!(saves.recv(), Ok("saved"));
+/// }
+/// assert!(!autosave.stop());
+/// ```
+#[derive(Clone)]
+pub struct CallbackTimer(Arc<Callback>);
+
+struct Callback<F: ?Sized = dyn Fn(&CallbackTimer) + Send + Sync> {
+    /// The lock is held while a call is set, so a call that arms the timer at once is not taken for an older one.
+    latest: Mutex<Option<AfterFunc>>,
+    function: F,
+}
+
+impl CallbackTimer {
+    /// Armed to call `f` after `duration`.
+    #[track_caller]
+    pub fn new(duration: Duration, f: impl Fn(&CallbackTimer) + Send + Sync + 'static) -> Self {
+        let timer = Self(Arc::new(Callback { latest: Mutex::new(None), function: f }));
+        timer.reset(duration);
+        timer
+    }
+
+    /// Withdraws the call that is pending, and returns whether there was one. It does not wait for a call that has
+    /// started.
+    #[track_caller]
+    pub fn stop(&self) -> bool {
+        let _no_kill = task::defer_kill();
+        self.0.latest.lock().take().is_some_and(|call| call.stop())
+    }
+
+    /// Makes the next call due after `duration`, in place of one that is pending. Returns whether there was one.
+    #[track_caller]
+    pub fn reset(&self, duration: Duration) -> bool {
+        let _no_kill = task::defer_kill();
+        let mut latest = self.0.latest.lock();
+        let was_pending = latest.as_ref().is_some_and(|call| call.reset(duration));
+        if !was_pending {
+            let timer = self.clone();
+            *latest = Some(after_func(duration, move || (timer.0.function)(&timer)));
+        }
+        was_pending
+    }
+}
+
+impl fmt::Debug for CallbackTimer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad("CallbackTimer { .. }")
     }
 }

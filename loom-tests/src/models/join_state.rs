@@ -181,3 +181,19 @@ fn the_last_of_several_references_frees_the_task() {
         assert!(state.is_freed());
     });
 }
+
+#[test]
+fn a_watcher_is_told_of_the_end_or_finds_that_it_has_come() {
+    check(4, || {
+        let shared = Arc::new((JoinState::default(), Plain::<bool>::default()));
+        shared.0.begin();
+        let theirs = shared.clone();
+        let goroutine = spawn(move || {
+            // SAFETY: the `Arc` keeps the state.
+            let ended = unsafe { JoinState::end::<()>(&theirs.0, |_| unreachable!()) };
+            matches!(ended, Ended::Watched(None)) && theirs.1.get()
+        });
+        shared.1.replace(true);
+        assert_eq!(shared.0.watch(), goroutine.join().unwrap());
+    });
+}

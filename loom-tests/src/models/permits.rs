@@ -1,6 +1,7 @@
 //! The real permits, as a semaphore and as a readers-writer lock.
 
 use super::message::{LEAVINGS, check_each, go_with};
+use crate::chan::{self, watch::Watch};
 use crate::model::{Plain, check};
 use crate::sync::permits::{MOST, Permits};
 use crate::wait::Timeout;
@@ -97,5 +98,17 @@ fn permits_that_are_added_one_by_one_serve_a_waiter_who_wants_two() {
         let adder = go_with(&permits, |permits| permits.add(1));
         assert!(permits.add(1));
         assert_eq!((waiter.finish(), adder.finish(), permits.available()), (Some(true), Some(true), 0));
+    });
+}
+
+#[test]
+fn a_waiter_who_is_cancelled_lets_the_next_have_its_permit() {
+    check(2, || {
+        let (permits, (cancel, done)) = (Rc::new(Permits::new(0)), chan::bounded(0));
+        let first = go_with(&permits, move |permits| permits.take_unless(2, &Watch::new(&done)));
+        let second = go_with(&permits, |permits| permits.take(1, Timeout::NEVER));
+        permits.give(1);
+        drop(cancel);
+        assert_eq!((first.finish(), second.finish(), permits.available()), (Some(false), Some(true), 0));
     });
 }

@@ -11,7 +11,7 @@ use crate::sched::{Listener, Poller, Wakeup};
 use crate::sys::clock::SOON;
 use crate::sys::poller::{Event, Kernel, take_kernel};
 use crate::sys::time::Time;
-use crate::wait::Timeout;
+use crate::wait::{Timeout, block_on};
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::Rc;
@@ -43,6 +43,11 @@ impl Socket {
 
     fn read_stream(&self, limit: Timeout) -> io::Result<usize> {
         self.source.read_stream(io::stdin().as_fd(), limit, 8, || self.kernel.read(8))
+    }
+
+    fn readable(&self) -> chan::Receiver<()> {
+        let kernel = self.kernel.clone();
+        self.source.channel(io::stdin().as_fd(), Direction::Read, move || kernel.read(0).is_ok())
     }
 
     fn reader(self: &Rc<Self>, read: impl FnOnce(&Self) + 'static) -> Goroutine<()> {
@@ -211,5 +216,37 @@ fn an_event_in_flight_reaches_neither_a_closed_descriptor_nor_its_successor() {
         looker.join().unwrap();
         poller.look(wake_all);
         assert!(second.has_heard.get());
+    });
+}
+
+/// A byte arrives at any step of `wait`, which must return.
+fn check_arrival(preemptions: usize, wait: fn(&Socket)) {
+    check(preemptions, move || {
+        let mut socket = Socket::new();
+        let reader = socket.reader(wait);
+        socket.kernel.receive(1);
+        socket.serve();
+        reader.finish().unwrap();
+        Rc::get_mut(&mut socket).unwrap().source.forget(io::stdin().as_fd());
+    });
+}
+
+#[test]
+fn a_select_on_a_socket_misses_no_edge() {
+    check_arrival(4, |socket| assert_eq!(socket.readable().recv(), Ok(())));
+}
+
+#[test]
+fn a_future_on_a_sockets_channel_misses_no_edge() {
+    check_arrival(3, |socket| assert_eq!(block_on(socket.readable().recv_async()), Ok(())));
+}
+
+#[test]
+fn an_async_read_misses_no_edge() {
+    check_arrival(3, |socket| {
+        let read = std::future::poll_fn(|context| {
+            socket.source.poll(io::stdin().as_fd(), Direction::Read, context.waker(), || socket.kernel.read(1))
+        });
+        assert_eq!(block_on(read).unwrap(), 1);
     });
 }

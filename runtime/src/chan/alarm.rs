@@ -7,9 +7,9 @@
 use super::Receiver;
 use super::channel::publish;
 use super::state::State;
-use crate::sched::{Deferred, current};
+use crate::sched::{Deferred, Wakeup};
 use crate::sys::time::Time;
-use crate::task::spawn_later;
+use crate::task::spawn_notifier;
 use crate::wait::queue::Lock;
 
 #[derive(Default)]
@@ -30,6 +30,12 @@ impl Alarm {
         (self.due, self.setting) = (due, self.setting + 1);
         self.goroutine.take()
     }
+
+    /// Has it ring now. If its goroutine is still being made, [`Setting::finish`] starts that.
+    pub fn ring(&mut self) -> Option<Wakeup> {
+        self.due = None;
+        self.goroutine.as_ref()?.try_wake()
+    }
 }
 
 /// Makes the goroutine for a setting. A schedule keeps this, since only its maker knows that `T` can go to one.
@@ -37,10 +43,7 @@ pub type Spawn<T> = fn(&Receiver<T>, u64) -> Deferred;
 
 pub fn spawn<T: Send + 'static>(receiver: &Receiver<T>, setting: u64) -> Deferred {
     let ring = Ring(receiver.clone(), setting);
-    let spawn = || spawn_later(|| drop(ring));
-    // A runtime that is killing its goroutines would have it ring at once, over and over.
-    let is_killing = current::with_scheduler(|own| own.is_some_and(|own| own.phase.is_killing()));
-    if is_killing { current::as_plain_thread(spawn) } else { spawn() }
+    spawn_notifier(ring)
 }
 
 /// Rings when it is dropped, so also if its goroutine is killed before it starts.
@@ -84,9 +87,15 @@ impl<T> Setting<T> {
         if let Some(channel) = receiver.channel().filter(|_| self.due != Time::NEVER) {
             let goroutine = (self.spawn)(receiver, self.number);
             goroutine.start_at(self.due);
-            let mut goroutine = Some(goroutine);
+            let (mut goroutine, mut has_rung) = (Some(goroutine), None);
             if let Some(alarm) = alarm_at(&mut channel.lock(), self.number) {
                 alarm.goroutine = goroutine.take();
+                if alarm.due.is_none() {
+                    has_rung = alarm.ring();
+                }
+            }
+            if let Some(wakeup) = has_rung {
+                wakeup.ready();
             }
             cancel(goroutine);
         }

@@ -31,6 +31,8 @@ mod end;
 mod error;
 mod future;
 mod pending;
+#[cfg_attr(not(unix), allow(dead_code))]
+pub(crate) mod probe;
 mod receiver;
 mod schedule;
 mod select;

@@ -1,4 +1,4 @@
-//! What feeds a channel that has no senders: a timer or a context.
+//! What feeds a channel that has no senders: a timer, a context or a probe.
 //!
 //! Nothing runs when the time comes. A receiver asks the schedule, and if it must wait, makes the schedule's time its
 //! own deadline. So a timer that nobody awaits costs nothing and belongs to no runtime, and nothing of an old setting
@@ -21,6 +21,8 @@ pub enum Source<T> {
     Timer(Timer, fn(Instant) -> T),
     /// The channel counts as closed from the instant at which the context is cancelled.
     Context(Arc<dyn Cancellation>),
+    /// The channel has a message whenever the function returns one, and taking that changes nothing. See `probe.rs`.
+    Probe(Box<dyn Fn() -> Option<T> + Send>),
 }
 
 pub struct Schedule<T> {
@@ -41,10 +43,24 @@ impl<T> Schedule<T> {
         match &mut self.source {
             Source::Timer(timer, _) => timer.setting().time(),
             Source::Context(context) => context.deadline().map_or(Time::NEVER, clock::from_instant),
+            Source::Probe(_) => super::probe::PATIENCE,
         }
     }
 
     pub fn take(&mut self) -> Option<T> {
-        if let Source::Timer(timer, message) = &mut self.source { timer.setting().fire().map(message) } else { None }
+        match &mut self.source {
+            Source::Timer(timer, message) => timer.setting().fire().map(message),
+            Source::Context(_) => None,
+            Source::Probe(probe) => probe(),
+        }
+    }
+
+    /// Whether `take` would return a message.
+    pub fn has_message(&mut self) -> bool {
+        match &mut self.source {
+            Source::Timer(timer, _) => timer.setting().is_due(),
+            Source::Context(_) => false,
+            Source::Probe(probe) => probe().is_some(),
+        }
     }
 }

@@ -212,7 +212,7 @@ impl<T> State<T> {
     }
 
     pub fn len(&mut self) -> usize {
-        self.buffer.len() + usize::from(self.timer().is_some_and(|timer| timer.is_due()))
+        self.buffer.len() + usize::from(self.schedule.as_mut().is_some_and(|schedule| schedule.has_message()))
     }
 
     /// When the clock makes the channel ready.
@@ -271,6 +271,11 @@ impl<T> State<T> {
         }
         self.has_watchers = has_watchers;
         ready
+    }
+
+    /// Those that wait to receive from a channel that is no timer's, or watch for that.
+    pub fn receiving_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.receivers.tasks().chain(self.watchers[Side::Receive as usize].tasks())
     }
 
     pub fn pop_everyone(&mut self) -> WakeList<ChanWaiter> {

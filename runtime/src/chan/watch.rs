@@ -7,7 +7,7 @@ use super::waiter::{ChanWaiter, Side, Slot};
 use crate::sched::{Outcome, Task};
 use crate::sys::time::Time;
 use crate::wait::Wait;
-use crate::wait::queue::Node;
+use crate::wait::queue::{Lock, Node};
 
 pub struct Watch<'a> {
     channel: Option<&'a Channel<()>>,
@@ -17,6 +17,10 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub fn new(receiver: &'a Receiver<()>) -> Self {
         Self { channel: receiver.channel(), node: Node::new(ChanWaiter::new(Side::Receive, Slot::Watcher)) }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.channel.is_some_and(|channel| channel.lock().looks_ready(Side::Receive, None))
     }
 
     /// Blocks as `wait` would, but no longer than until the channel is ready. The outcome is `WOKEN` only if something

@@ -3,10 +3,12 @@
 use super::{Cause, Context};
 use crate::chan::watch::Watch;
 use crate::sched::{Reason, current};
+use crate::sync::{OwnedPermit, Permit, Semaphore};
 use crate::sys::time::Time;
 use crate::wait::{self, Timeout, Wait};
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 impl Context {
@@ -27,8 +29,7 @@ impl Context {
         let (watch, mut limit) = (Watch::new(self.done()), Timeout::After(duration));
         limit.enter(Reason::Sleep);
         loop {
-            let cause = self.branch.as_ref().and_then(|branch| branch.cause());
-            if let Some(cause) = cause {
+            if let Some(cause) = self.peek_cause() {
                 return Err(cause.clone());
             }
             if limit.is_expired() {
@@ -65,5 +66,43 @@ impl Context {
             // SAFETY: a watch only blocks, and does not report its own wake-up as `WOKEN`.
             unsafe { signal.wait_with(|wait| watch.block(wait, Time::NEVER)) }
         })
+    }
+
+    /// Waits for a permit as [`Semaphore::acquire`] does, until the context is cancelled.
+    ///
+    /// ```
+    /// use gmp::{Cause, Context, sync::Semaphore};
+    ///
+    /// let connections = Semaphore::new(1);
+    /// let _first = Context::background().acquire(&connections)?;
+    /// let (context, _cancel) = Context::background().with_timeout(std::time::Duration::from_millis(1));
+    /// assert_eq!(context.acquire(&connections).unwrap_err(), Cause::DeadlineExceeded);
+    /// # Ok::<(), Cause>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The cause. A context that is cancelled already gets no permit, even if one is free.
+    #[track_caller]
+    pub fn acquire<'a>(&self, semaphore: &'a Semaphore) -> Result<Permit<'a>, Cause> {
+        self.acquire_many(semaphore, 1)
+    }
+
+    /// The same as [`acquire`](Self::acquire), for [`Semaphore::acquire_many`].
+    #[track_caller]
+    pub fn acquire_many<'a>(&self, semaphore: &'a Semaphore, count: usize) -> Result<Permit<'a>, Cause> {
+        let permit = semaphore.acquire_unless(count, &Watch::new(self.done()));
+        permit.ok_or_else(|| self.peek_cause().expect("nothing else ends the wait").clone())
+    }
+
+    /// The same as [`acquire`](Self::acquire), for [`Semaphore::acquire_owned`].
+    #[track_caller]
+    pub fn acquire_owned(&self, semaphore: &Arc<Semaphore>) -> Result<OwnedPermit, Cause> {
+        self.acquire(semaphore)?.forget();
+        Ok(OwnedPermit(semaphore.clone()))
+    }
+
+    /// Unlike [`cause`](Self::cause), this is no step of a simulation.
+    fn peek_cause(&self) -> Option<&Cause> {
+        self.branch.as_ref()?.cause()
     }
 }

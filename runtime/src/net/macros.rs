@@ -55,6 +55,22 @@ macro_rules! mode {
     };
 }
 
+macro_rules! readiness {
+    () => {
+        /// A receiver for [`select!`](crate::select), which has a message whenever a read, a receive or an `accept`
+        /// would not wait. See [waiting for several things](crate::net#waiting-for-several-things).
+        pub fn readable(&self) -> $crate::chan::Receiver<()> {
+            self.io.ready($crate::net::source::Direction::Read)
+        }
+
+        /// The same as [`readable`](Self::readable), for a write or a send. One `write` then takes some bytes without
+        /// waiting, but `write_all` may still wait.
+        pub fn writable(&self) -> $crate::chan::Receiver<()> {
+            self.io.ready($crate::net::source::Direction::Write)
+        }
+    };
+}
+
 /// What all sockets have.
 macro_rules! socket {
     ($name:ident, $std:ty, $address:ty) => {
@@ -69,6 +85,7 @@ macro_rules! socket {
                     fn take_error() -> Option<io::Error>;
                 }
                 $crate::net::macros::mode!();
+                $crate::net::macros::readiness!();
 
                 /// Another descriptor for the same socket. The two share their timeouts and their mode.
                 pub fn try_clone(&self) -> io::Result<Self> {
@@ -142,6 +159,16 @@ macro_rules! stream {
     ($name:ident) => {
         stream!(for $name);
         stream!(for &$name);
+        #[cfg(any(feature = "futures-io", feature = "tokio"))]
+        $crate::net::asynchronous::async_io! {
+            impl[] for $name, |this, socket| {
+                read[](buffer) => $crate::net::calls::recv(socket, buffer, $crate::net::calls::Receive::Take),
+                write[](buffer) => $crate::net::calls::send(socket, buffer),
+                write_vectored(buffers) => $crate::net::calls::send_vectored(socket, buffers),
+                flush => Ok(()),
+                close => socket.shutdown(std::net::Shutdown::Write),
+            }
+        }
     };
     (for $type:ty) => {
         impl std::io::Read for $type {
@@ -204,4 +231,4 @@ macro_rules! incoming {
     };
 }
 
-pub(super) use {forward, forward_waiting, incoming, mode, socket, stream, timeouts};
+pub(super) use {forward, forward_waiting, incoming, mode, readiness, socket, stream, timeouts};

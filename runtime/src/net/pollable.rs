@@ -1,6 +1,6 @@
 //! Descriptors other than our sockets.
 
-use super::macros::{mode, timeouts};
+use super::macros::{mode, readiness, timeouts};
 use super::source::Source;
 use super::watched::Watched;
 use crate::sys::invalid;
@@ -103,6 +103,7 @@ impl<T> Pollable<T> {
 
     timeouts!();
     mode!();
+    readiness!();
 }
 
 /// `$inner` is the place that implements the trait, given the wrapper as `$this`.
@@ -141,6 +142,17 @@ macro_rules! read_and_write {
 
 read_and_write!(<> Pollable<T>, T, |self| self.inner);
 read_and_write!(<'a> &'a Pollable<T>, &'a T, |self| self.get_ref());
+
+#[cfg(any(feature = "futures-io", feature = "tokio"))]
+super::asynchronous::async_io! {
+    impl[T] for Pollable<T>, |this, _| {
+        read[T: Read + Unpin](buffer) => this.inner.read(buffer),
+        write[T: Write + Unpin](buffer) => this.inner.write(buffer),
+        write_vectored(buffers) => this.inner.write_vectored(buffers),
+        flush => this.inner.flush(),
+        close => this.inner.flush(),
+    }
+}
 
 impl<T: AsFd> AsFd for Pollable<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {

@@ -6,9 +6,16 @@
 //!
 //! An event wakes one waiter, so that a thousand acceptors do not all run for one connection. But one event may stand
 //! for many connections. So the woken holds a [`Baton`], and unless it finds nothing left, wakes the next as it goes.
+//!
+//! Selects and futures are not in that queue, and each event wakes them all. A select waits on a channel that asks the
+//! kernel (`chan/probe.rs`). A future leaves its waker here. The poller may not run a waker, which is user code, so it
+//! starts a *relay*: a deferred goroutine that takes the waker and calls it. While there is a waker, a relay is either
+//! waiting for the next event or on its way.
 
+use crate::chan::Receiver;
+use crate::chan::probe::{PATIENCE, Probe};
 use crate::chan::watch::{self, Watch};
-use crate::sched::{Listener, Outcome, Wakeup, current};
+use crate::sched::{Deferred, Listener, Outcome, Wakeup, current};
 use crate::sys::poller::Event;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicBool, AtomicU64, Ordering::*};
@@ -16,6 +23,8 @@ use crate::sys::time::Time;
 use crate::task;
 use crate::wait::Wait;
 use crate::wait::queue::{End, Node, Queue};
+use std::sync::Arc;
+use std::task::Waker;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
@@ -35,7 +44,32 @@ pub struct Readiness {
 struct Lane {
     /// Written under the lock.
     events: AtomicU64,
-    waiters: SpinLock<Queue<()>>,
+    waiters: SpinLock<Waiters>,
+}
+
+struct Waiters {
+    queue: Queue<()>,
+    /// `None` until a select or a future has come.
+    others: Option<Box<Others>>,
+}
+
+#[derive(Default)]
+struct Others {
+    probe: Option<Probe>,
+    waker: Option<Waker>,
+    relay: Option<Deferred>,
+}
+
+/// Wakes the future when it is dropped.
+struct Relay(Arc<Readiness>, Direction);
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let waker = self.0.lanes[self.1 as usize].waiters.lock().others.as_mut().and_then(|others| others.waker.take());
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
 }
 
 /// A count of events, read before an attempt.
@@ -47,7 +81,8 @@ pub struct Baton<'a>(&'a Lane);
 
 impl Readiness {
     pub fn new() -> Self {
-        let lanes = [(); 2].map(|()| Lane { events: AtomicU64::new(0), waiters: SpinLock::new(Queue::new()) });
+        let waiters = || SpinLock::new(Waiters { queue: Queue::new(), others: None });
+        let lanes = [(); 2].map(|()| Lane { events: AtomicU64::new(0), waiters: waiters() });
         Self { lanes, drained: AtomicU64::new(u64::MAX), is_irregular: AtomicBool::new(false) }
     }
 
@@ -84,13 +119,54 @@ impl Readiness {
         let wait = if task::is_kill_deferred() { Wait::begin(&me) } else { Wait::begin_killable(&me) };
         // SAFETY: nothing unwinds before the node is out of its queue again, and the watches are the caller's alone.
         unsafe {
-            waiters.push(End::Back, &me, &node);
+            waiters.queue.push(End::Back, &me, &node);
             drop(waiters);
             let outcome = watch::block(wait, deadline, watches);
             let mut waiters = lane.waiters.lock();
-            waiters.remove(&node);
+            waiters.queue.remove(&node);
             // Whoever comes later makes an attempt of its own.
-            (outcome, (outcome == Outcome::WOKEN && !waiters.is_empty()).then(|| Baton(lane)))
+            (outcome, (outcome == Outcome::WOKEN && !waiters.queue.is_empty()).then(|| Baton(lane)))
+        }
+    }
+
+    /// The direction's one channel for selects. The first call makes it, with `is_ready` as its [`Probe`].
+    pub fn channel(&self, direction: Direction, is_ready: impl Fn() -> bool + Send + 'static) -> Receiver<()> {
+        let mut waiters = self.lanes[direction as usize].waiters.lock();
+        waiters.others.get_or_insert_default().probe.get_or_insert_with(|| Probe::new(is_ready)).receiver()
+    }
+
+    /// Has `waker` woken at the first event after `mark`, in place of any earlier waker. Returns `false` instead if
+    /// that event has come. Calls for one direction must not overlap.
+    #[cfg_attr(not(any(feature = "futures-io", feature = "tokio")), allow(dead_code))]
+    pub fn wake_after(self: &Arc<Self>, Mark(direction, seen): Mark, waker: &Waker) -> bool {
+        let (lane, waker) = (&self.lanes[direction as usize], waker.clone());
+        let mut waiters = lane.waiters.lock();
+        if seen != lane.events.load(Relaxed) {
+            return false;
+        }
+        let earlier = waiters.others.get_or_insert_default().waker.replace(waker);
+        drop(waiters);
+        if earlier.is_none() {
+            let relay = task::spawn_notifier(Relay(self.clone(), direction));
+            relay.start_at(PATIENCE);
+            let mut waiters = lane.waiters.lock();
+            let spent = waiters.others.get_or_insert_default().relay.replace(relay.clone());
+            let has_missed_event = lane.events.load(Relaxed) > seen;
+            drop((waiters, spent));
+            if has_missed_event {
+                relay.start();
+            }
+        }
+        true
+    }
+
+    /// Disconnects the channels and forgets the futures, before the descriptor goes.
+    pub fn dismiss(&self) {
+        for lane in &self.lanes {
+            let others = lane.waiters.lock().others.take();
+            if let Some(relay) = others.and_then(|others| others.relay) {
+                relay.cancel();
+            }
         }
     }
 }
@@ -109,7 +185,13 @@ impl Listener for Readiness {
         {
             let waiters = lane.waiters.lock();
             lane.events.store(lane.events.load(Relaxed) + 1, Release);
-            let first = win_first(&waiters);
+            let first = win_first(&waiters.queue);
+            if let Some(others) = &waiters.others {
+                if let Some(probe) = &others.probe {
+                    probe.notify(woken);
+                }
+                woken.extend(others.relay.as_ref().and_then(Deferred::try_wake));
+            }
             drop(waiters);
             woken.extend(first);
         }
@@ -125,7 +207,7 @@ impl Baton<'_> {
 
 impl Drop for Baton<'_> {
     fn drop(&mut self) {
-        let next = win_first(&self.0.waiters.lock());
+        let next = win_first(&self.0.waiters.lock().queue);
         if let Some(next) = next {
             next.ready();
         }

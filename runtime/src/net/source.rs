@@ -10,6 +10,7 @@ pub use super::readiness::Direction;
 
 use super::cancel;
 use super::readiness::{Baton, Mark, Readiness};
+use crate::chan::{self, Receiver};
 use crate::sched::{self, Outcome, Poller, Reason, Scheduler, current};
 use crate::sys::sync::Mutex;
 use crate::sys::{clock, time::Time};
@@ -19,9 +20,10 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
 
 /// What a simulation says that it cannot control.
-const BEYOND_CONTROL: &str = "a socket or pipe";
+pub const BEYOND_CONTROL: &str = "a socket or pipe";
 
 pub struct Source {
     readiness: Arc<Readiness>,
@@ -139,6 +141,48 @@ impl Source {
         Ok(baton)
     }
 
+    /// A channel that has a message whenever `is_ready` finds the descriptor ready. That is not called after `forget`.
+    ///
+    /// If the descriptor cannot be watched the channel is disconnected, so the call that follows reports why.
+    pub fn channel(
+        &self,
+        fd: BorrowedFd,
+        direction: Direction,
+        is_ready: impl Fn() -> bool + Send + 'static,
+    ) -> Receiver<()> {
+        let joined = sched::refuse_in_simulation(BEYOND_CONTROL)
+            .and_then(|()| task::try_with_scheduler(|scheduler| self.join(scheduler, fd)));
+        if joined.is_ok() { self.readiness.channel(direction, is_ready) } else { chan::bounded(0).1 }
+    }
+
+    /// [`perform`](Self::perform) for a future. Calls for one direction must not overlap.
+    #[cfg_attr(not(any(feature = "futures-io", feature = "tokio")), allow(dead_code))]
+    pub fn poll<R>(
+        &self,
+        fd: BorrowedFd,
+        direction: Direction,
+        waker: &Waker,
+        mut attempt: impl FnMut() -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        sched::refuse_in_simulation(BEYOND_CONTROL)?;
+        sched::worker::check_preempt();
+        wait::unwind_if_killed();
+        loop {
+            let mark = self.readiness.mark(direction);
+            match attempt() {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    refuse_if_killed()?;
+                    task::try_with_scheduler(|scheduler| self.join(scheduler, fd))?;
+                    if self.readiness.wake_after(mark, waker) {
+                        return Poll::Pending;
+                    }
+                }
+                result => return Poll::Ready(result),
+            }
+        }
+    }
+
     #[inline]
     fn join(&self, scheduler: &Scheduler, fd: BorrowedFd) -> io::Result<()> {
         let poller = scheduler.poller()?;
@@ -159,7 +203,10 @@ impl Source {
 
     /// Before the descriptor is closed or given away.
     pub fn forget(&mut self, fd: BorrowedFd) {
-        *self.latest.get_mut() = 0;
+        // Selects and futures join a poller before they leave anything here.
+        if std::mem::take(self.latest.get_mut()) != 0 {
+            self.readiness.dismiss();
+        }
         for (poller, token) in self.pollers.lock().drain(..) {
             if let Some(poller) = poller.upgrade() {
                 poller.forget(fd.as_raw_fd(), token);

@@ -5,12 +5,13 @@
 //! costs no system call, and cross over only in a conversion.
 
 use super::calls;
-use super::source::{Direction, Source};
+use super::source::{BEYOND_CONTROL, Direction, Source};
+use crate::chan::Receiver;
 use crate::sys::sync::Mutex;
 use crate::wait::Timeout;
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -182,6 +183,30 @@ impl<T: AsFd> Watched<T> {
     #[inline]
     pub fn write<R>(&self, attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
         self.perform(Direction::Write, self.limit(Direction::Write), attempt)
+    }
+
+    /// A channel that has a message whenever a call in this direction would not wait.
+    pub fn ready(&self, direction: Direction) -> Receiver<()> {
+        let fd = self.get().as_fd();
+        let (number, events) =
+            (fd.as_raw_fd(), if direction == Direction::Read { libc::POLLIN } else { libc::POLLOUT });
+        self.source.channel(fd, direction, move || {
+            // SAFETY: the source forgets this closure before the descriptor is closed or given away.
+            let fd = unsafe { BorrowedFd::borrow_raw(number) };
+            crate::sched::refuse_in_simulation(BEYOND_CONTROL).is_err() || calls::poll_now(&fd, events) != 0
+        })
+    }
+
+    /// See [`Source::poll`]. The exclusive borrow keeps calls from overlapping.
+    #[cfg(any(feature = "futures-io", feature = "tokio"))]
+    pub fn poll<R>(
+        &mut self,
+        direction: Direction,
+        context: &std::task::Context,
+        mut attempt: impl FnMut(&T) -> io::Result<R>,
+    ) -> std::task::Poll<io::Result<R>> {
+        let inner = self.get();
+        self.source.poll(inner.as_fd(), direction, context.waker(), || attempt(inner))
     }
 
     /// See [`Source::read_stream`].

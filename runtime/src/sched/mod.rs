@@ -48,4 +48,6 @@ pub use queue::priority::Priority;
 pub use shared::{
     DEFAULT_STACK_LIMIT, Hooks, Listener, NoKillGuard, Poller, Scheduler, Settings, TaskRef, catch_and_report, current,
 };
-pub use worker::{JoinWaker, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, ties, unlock_thread};
+pub use worker::{
+    JoinWaker, ON_WATCHED_END, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, ties, unlock_thread,
+};

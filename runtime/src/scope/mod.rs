@@ -118,6 +118,12 @@ impl<T> ScopedJoinHandle<'_, T> {
     pub fn is_finished(&self) -> bool {
         self.handle.is_finished()
     }
+
+    /// The same as [`JoinHandle::finished`].
+    #[track_caller]
+    pub fn finished(&self) -> crate::chan::Receiver<()> {
+        self.handle.finished()
+    }
 }
 
 impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {

@@ -4,6 +4,7 @@
 //! the waiters' lock takes permits, and offers them to one waiter after another for as long as they suffice.
 
 use super::waiters::{Answer, Guard, Waiter, Waiters, Woken};
+use crate::chan::watch::Watch;
 use crate::sched::worker;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicUsize, Ordering::*, back_off, const_fn, pause};
@@ -48,7 +49,12 @@ impl Permits {
     /// Returns `false` at the limit. Unwinds, with no permit, if the caller is killed.
     #[inline]
     pub fn take(&self, count: usize, limit: Timeout) -> bool {
-        self.try_take(count) || !limit.is_expired() && self.queue(count, limit)
+        self.try_take(count) || !limit.is_expired() && self.queue(count, limit, None)
+    }
+
+    /// The same, but it returns `false` once `cancellation` is ready.
+    pub fn take_unless(&self, count: usize, cancellation: &Watch) -> bool {
+        self.try_take(count) || self.queue(count, Timeout::NEVER, Some(cancellation))
     }
 
     fn is_queued(&self) -> bool {
@@ -66,11 +72,12 @@ impl Permits {
     }
 
     #[cold]
-    fn queue(&self, count: usize, limit: Timeout) -> bool {
+    fn queue(&self, count: usize, limit: Timeout, cancellation: Option<&Watch>) -> bool {
         if self.spin(count) {
             return true;
         }
         let mut waiter = Waiter::new(&self.waiters, count, limit);
+        waiter.cancellation = cancellation;
         let (mut waiters, mut woken) = (self.waiters.lock(), Woken::new());
         loop {
             if !self.is_queued() {

@@ -1,6 +1,7 @@
 //! A counting semaphore.
 
 use super::permits::{MOST, Permits};
+use crate::chan::watch::Watch;
 use crate::sched::Reason;
 use crate::wait::{self, Timeout};
 use std::fmt;
@@ -36,7 +37,7 @@ impl Semaphore {
         Self(Permits::new(permits))
     }
 
-    /// Waits for a permit.
+    /// Waits for a permit. [`Context::acquire`](crate::Context::acquire) does so until a context is cancelled.
     #[inline]
     #[track_caller]
     pub fn acquire(&self) -> Permit<'_> {
@@ -96,6 +97,15 @@ impl Semaphore {
         self.0.take(count, limit).then(|| Permit { semaphore: self, count })
     }
 
+    /// Waits for `count` permits until `cancellation` is ready. If that is so already, it takes none.
+    #[track_caller]
+    pub(crate) fn acquire_unless(&self, count: usize, cancellation: &Watch) -> Option<Permit<'_>> {
+        assert!(count <= MOST, "{TOO_MANY}");
+        Timeout::NEVER.enter(Reason::Semaphore);
+        let is_taken = !cancellation.is_ready() && self.0.take_unless(count, cancellation);
+        is_taken.then(|| Permit { semaphore: self, count })
+    }
+
     /// Adds permits: new ones, or those of a [forgotten](Permit::forget) `Permit`.
     ///
     /// # Panics
@@ -146,7 +156,7 @@ impl Drop for Permit<'_> {
 /// A permit that keeps its [`Semaphore`], and goes back when this is dropped.
 #[derive(Debug)]
 #[must_use = "the permit goes back when it is dropped"]
-pub struct OwnedPermit(Arc<Semaphore>);
+pub struct OwnedPermit(pub(crate) Arc<Semaphore>);
 
 impl Drop for OwnedPermit {
     fn drop(&mut self) {

@@ -20,6 +20,7 @@
 //! Everything here is under one spin lock, which a waiter takes again whenever it wakes. So what it was offered, and
 //! not how its wait ended, decides what it does next.
 
+use crate::chan::watch::Watch as Cancellation;
 use crate::sched::{Outcome, Priority, Wakeup, current};
 use crate::sys::clock;
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
@@ -281,13 +282,16 @@ pub struct Waiter<'a, D> {
     lock: &'a SpinLock<Waiters<D>>,
     node: Node<Request<D>>,
     limit: Timeout,
+    /// Once this is ready, the caller gives up as it does at the limit.
+    pub cancellation: Option<&'a Cancellation<'a>>,
 }
 
 impl<'a, D> Waiter<'a, D> {
     pub fn new(lock: &'a SpinLock<Waiters<D>>, data: D, limit: Timeout) -> Self {
         let class = Class { runner: super::runner(), priority: current::priority() };
         let (arrival, passes, losses, is_watching, offer) = Default::default();
-        Self { lock, node: Node::new(Request { data, class, arrival, passes, losses, is_watching, offer }), limit }
+        let node = Node::new(Request { data, class, arrival, passes, losses, is_watching, offer });
+        Self { lock, node, limit, cancellation: None }
     }
 
     pub fn data(&self) -> &D {
@@ -332,7 +336,12 @@ impl<'a, D> Waiter<'a, D> {
                     true
                 }
             };
-            let outcome = if blocks { wait.block(deadline) } else { wait.withdraw() };
+            let outcome = match self.cancellation {
+                _ if !blocks => wait.withdraw(),
+                Some(cancellation) => cancellation.block(wait, deadline),
+                None => wait.block(deadline),
+            };
+            let is_cancelled = self.cancellation.is_some_and(Cancellation::is_ready);
             waiters = self.lock.lock();
 
             if let Some(offer) = request.offer.take() {
@@ -344,6 +353,7 @@ impl<'a, D> Waiter<'a, D> {
             }
             match (outcome, watch) {
                 (Outcome::KILLED, _) => break Answer::Killed,
+                _ if is_cancelled => break Answer::TimedOut,
                 _ if !blocks => break Answer::TryAgain,
                 (Outcome::TIMED_OUT, _) if deadline == limit => break Answer::TimedOut,
                 (Outcome::TIMED_OUT, Some(watch)) => {

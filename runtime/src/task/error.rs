@@ -171,4 +171,9 @@ impl fmt::Debug for JoinError {
     }
 }
 
-impl std::error::Error for JoinError {}
+/// The source is the [`io::Error`] that says why a goroutine could not start. Other failures have none.
+impl std::error::Error for JoinError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        if let Cause::Refused(error) = &self.0.1 { Some(&**error) } else { None }
+    }
+}

@@ -31,7 +31,7 @@ pub use goroutine::{
     Goroutine, KillGuard, blocking, checkpoint, current, defer_kill, park, park_timeout, sleep, yield_now,
 };
 pub use join::{JoinFuture, JoinHandle};
-pub(crate) use later::spawn_later;
+pub(crate) use later::{spawn_later, spawn_notifier};
 pub use leftovers::{Leftover, Leftovers};
 pub use local::LocalKey;
 pub use os_thread::on_os_thread;

@@ -222,6 +222,12 @@ impl<D> WakeGuard<D> {
     }
 }
 
+impl<D> From<WakeGuard<D>> for Wakeup {
+    fn from(mut waiter: WakeGuard<D>) -> Self {
+        waiter.wakeup.take().expect("a guard has its wake-up until it is dropped")
+    }
+}
+
 impl<D> Deref for WakeGuard<D> {
     type Target = D;
 

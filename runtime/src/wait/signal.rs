@@ -2,7 +2,8 @@
 
 use super::Wait;
 use super::queue::{End, Node, Queue, WaitEntry};
-use crate::sched::Outcome;
+use crate::sched::{Outcome, Wakeup};
+use crate::sys::parking;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::time::Time;
 use std::sync::Arc;
@@ -62,6 +63,12 @@ impl Wake for Signal {
         let mut state = self.0.lock();
         let waiter = state.waiter.pop();
         state.is_raised = waiter.is_none();
-        drop((state, waiter));
+        drop(state);
+        match waiter.map(Wakeup::from) {
+            Some(wakeup) if parking::is_outside_runtime() => wakeup.ready(),
+            // The poller has ended the wait of a proxy.
+            Some(wakeup) => wakeup.ready_from_runtime(),
+            None => {}
+        }
     }
 }

@@ -14,12 +14,15 @@ mod callers;
 
 mod fixtures;
 
+#[cfg(all(feature = "futures-io", feature = "tokio"))]
+mod asynchronous;
 mod conversions;
 mod faults;
 mod http_server;
 mod leaving;
 mod pollable;
 mod scheduling;
+mod selecting;
 mod sharing;
 mod streams;
 mod tls;

@@ -2,13 +2,19 @@
 
 use crate::fixtures::*;
 use crate::support::*;
+use gmp::sync::Semaphore;
 use gmp::{Cause, Context, Reason, Runtime, chan, go};
 use std::future::pending;
 use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// Waits that only the context can end.
-const WAITS: &[fn(&Context) -> Result<(), Cause>] =
-    &[|context| context.sleep(std::time::Duration::MAX), |context| context.block_on(pending())];
+const WAITS: &[fn(&Context) -> Result<(), Cause>] = &[
+    |context| context.sleep(std::time::Duration::MAX),
+    |context| context.block_on(pending()),
+    |context| context.acquire(&Semaphore::new(0)).map(drop),
+    |context| context.acquire_owned(&Semaphore::new(0).into()).map(drop),
+];
 
 #[test]
 fn a_cancellation_or_a_deadline_ends_each_wait() {
@@ -128,4 +134,33 @@ fn an_io_error_keeps_the_cause() {
         let error = io::Error::from(cause.clone());
         assert_eq!((error.kind(), error.downcast::<Cause>().unwrap()), (kind, cause));
     }
+}
+
+#[test]
+fn a_waiter_that_is_cancelled_loses_no_permit_and_lets_the_next_one_in() {
+    simulate(|| {
+        let (semaphore, (context, cancel)) = (Semaphore::new(1), Context::background().with_cancel());
+        gmp::scope(|scope| {
+            scope.spawn(|| assert_eq!(context.acquire_many(&semaphore, 2).unwrap_err(), Cause::Cancelled));
+            scope.spawn(|| drop(context.acquire(&semaphore)));
+            scope.spawn(|| drop(Context::background().acquire(&semaphore).unwrap()));
+            cancel.cancel();
+        });
+        assert_eq!(semaphore.available_permits(), 1);
+        assert_eq!(context.acquire(&semaphore).unwrap_err(), Cause::Cancelled);
+    });
+    in_each_mix(|mix| {
+        let (semaphore, holders) = (Semaphore::new(2), AtomicUsize::new(0));
+        mix.run(6, |_| {
+            for _ in 0..200 {
+                let (context, _cancel) = Context::background().with_timeout(moment());
+                if let Ok(_permit) = context.acquire(&semaphore) {
+                    assert!(holders.fetch_add(1, SeqCst) < 2);
+                    gmp::sleep(moment() / 4);
+                    holders.fetch_sub(1, SeqCst);
+                }
+            }
+        });
+        assert_eq!(semaphore.available_permits(), 2);
+    });
 }

@@ -1,6 +1,6 @@
 //! A goroutine's end, against its join handle: who is woken, who drops the result, and who frees the task.
 //!
-//! One word holds the count of references and four flags, so that ending costs one read-modify-write, and joining or
+//! One word holds the count of references and five flags, so that ending costs one read-modify-write, and joining or
 //! detaching one more.
 //!
 //! The result's destructor is user code, so it must run on the goroutine before it ends, or on the handle's holder.
@@ -16,7 +16,8 @@ const DONE: usize = 1;
 const SEALED: usize = 2;
 const HAS_HANDLE: usize = 4;
 const HAS_JOINER: usize = 8;
-const REFERENCE: usize = 16;
+const IS_WATCHED: usize = 16;
+const REFERENCE: usize = 32;
 
 /// The default is that of a task which is not in use.
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub struct JoinState {
 pub enum Ended<W> {
     /// What the `wake` given to [`JoinState::end`] returned.
     Joined(W),
+    /// Someone has called [`JoinState::watch`], and must be told. There may have been a joiner too.
+    Watched(Option<W>),
     Alone {
         is_last: bool,
     },
@@ -95,13 +98,21 @@ impl JoinState {
         // SAFETY: the caller's reference covers the first access, and the joiner's the others.
         unsafe {
             let state = (*this).state.fetch_sub(REFERENCE - DONE, AcqRel);
-            if state & HAS_JOINER == 0 {
+            if state & (HAS_JOINER | IS_WATCHED) == 0 {
                 return Ended::Alone { is_last: is_sole(state) };
+            } else if state & HAS_JOINER == 0 {
+                return Ended::Watched(None);
             }
             let woken = wake(NonNull::new_unchecked((*this).joiner.load(Relaxed)));
             (*this).joiner.store(null_mut(), Release);
-            Ended::Joined(woken)
+            if state & IS_WATCHED == 0 { Ended::Joined(woken) } else { Ended::Watched(Some(woken)) }
         }
+    }
+
+    /// Asks to be told of the end, and returns `false` if that has come. Otherwise the caller must keep a reference
+    /// until it has been told. Releases to `end` whatever the caller has prepared for that.
+    pub fn watch(&self) -> bool {
+        self.state.fetch_or(IS_WATCHED, AcqRel) & DONE == 0
     }
 
     /// For the handle. Returns `false` if the goroutine is done. Otherwise `withdraw` must follow.

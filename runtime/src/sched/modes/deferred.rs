@@ -116,7 +116,8 @@ impl Deferred {
         unstarted.map(|task| self.0.scheduler.refuse(task, SpawnError::Killed)).is_some()
     }
 
-    fn try_wake(&self) -> Option<Wakeup> {
+    /// The first half of `start`, for a caller that cannot wake anybody yet.
+    pub fn try_wake(&self) -> Option<Wakeup> {
         self.0.if_pending(|task| task.try_wake(Outcome::WOKEN))
     }
 }

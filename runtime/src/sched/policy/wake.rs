@@ -28,6 +28,11 @@ impl Wakeup {
         self.ready_after(|_, _| ());
     }
 
+    /// The same, for a caller that may hold a processor's guard.
+    pub fn ready_from_runtime(self) {
+        self.ready_without_processor(|_, _| ());
+    }
+
     /// `count` is called for a goroutine, before it is queued.
     #[inline(always)]
     fn ready_after(self, count: impl FnOnce(&Scheduler, Option<&ProcessorGuard>)) {

@@ -7,8 +7,11 @@ use crate::sched::idle::Work;
 use crate::sched::policy::Arrival;
 use crate::sched::shared::seams::Event;
 use crate::sched::shared::{ProcessorGuard, Scheduler, TaskRef, Worker, catch_and_report, current};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
+
+/// Is called with the address of a goroutine's task when that ends, if it is watched (`JoinState::watch`).
+pub static ON_WATCHED_END: OnceLock<fn(usize)> = OnceLock::new();
 
 /// Sees to the goroutine, and picks the next. Unoptimised, its frame is large, and so it is not part of the frame that
 /// lies under every goroutine.
@@ -108,7 +111,7 @@ impl Scheduler {
     }
 
     /// Publishes a goroutine's result. Returns its joiner, if that is an ordinary goroutine of this scheduler.
-    /// `after_waker` is called if the joiner is a future.
+    /// `after_waker` is called if a waker may have run.
     ///
     /// # Safety
     /// The goroutine's body has returned `RunResult::End`.
@@ -125,21 +128,32 @@ impl Scheduler {
         unsafe {
             match JoinState::end(ended.join_state(), |address| Joiner::try_wake(address)) {
                 Ended::Joined(Joiner::Waiter(wakeup)) => return wakeup?.keep_for(self),
-                Ended::Joined(Joiner::Future(waker)) => wake_future(*waker, guard, after_waker),
+                Ended::Joined(Joiner::Future(waker)) => run_wakers(|| waker.wake(), guard, after_waker),
+                Ended::Watched(joiner) => self.tell_watcher(task.addr().get(), joiner, guard, after_waker),
                 Ended::Alone { is_last: true } => TaskRef::free(task, guard.as_mut()),
                 Ended::Alone { is_last: false } => {}
             }
         }
         None
     }
+
+    #[cold]
+    fn tell_watcher(&self, task: usize, joiner: Option<Joiner>, guard: &mut Option<ProcessorGuard>, afterwards: fn()) {
+        match joiner {
+            Some(Joiner::Waiter(Some(wakeup))) => wakeup.ready_from_runtime(),
+            Some(Joiner::Future(waker)) => run_wakers(|| waker.wake(), guard, afterwards),
+            Some(Joiner::Waiter(None)) | None => {}
+        }
+        run_wakers(|| ON_WATCHED_END.get().expect("a watcher sets it first")(task), guard, afterwards);
+    }
 }
 
 /// A waker is user code, so the monitor must be able to take the P from it. An M has a guard here only between two
 /// goroutines, where its fiber counts as a plain thread; so nothing switches, and it is the same M afterwards.
 #[cold]
-fn wake_future(waker: Waker, guard: &mut Option<ProcessorGuard>, afterwards: fn()) {
+fn run_wakers(wake: impl FnOnce(), guard: &mut Option<ProcessorGuard>, afterwards: fn()) {
     let worker = guard.take().map(|guard| guard.worker());
-    catch_and_report(|| waker.wake());
+    catch_and_report(wake);
     afterwards();
     *guard = worker.and_then(Worker::enter);
 }

@@ -14,6 +14,7 @@ pub mod threads;
 pub mod ties;
 
 pub use blocking::blocking;
+pub use exit::ON_WATCHED_END;
 pub use joiner::JoinWaker;
 pub use park::*;
 pub use pinning::{lock_thread, unlock_thread};
