@@ -23,39 +23,37 @@ impl<'a> Watch<'a> {
         self.channel.is_some_and(|channel| channel.lock().looks_ready(Side::Receive, None))
     }
 
-    /// Blocks as `wait` would, but no longer than until the channel is ready. The outcome is `WOKEN` only if something
-    /// else has ended the wait.
+    /// [`block`] for this watch alone.
     pub fn block(&self, wait: Wait, deadline: Time) -> Outcome {
-        // SAFETY: the wait has begun, and nothing unwinds or runs user code before the node is out of the queue.
-        unsafe {
-            let Some(due) = self.register(wait.task()) else { return wait.withdraw() };
-            let outcome = wait.block(deadline.min(due));
-            if self.node.take_popped() {
-                return Outcome::WITHDRAWN;
-            }
-            self.unregister();
-            outcome
-        }
+        // SAFETY: a watch is registered only inside `block`, which runs no other code, and it is not `Sync`.
+        unsafe { block(wait, deadline, std::iter::once(self)) }
     }
 
     /// Returns when the waiter should look again, or `None` if the channel is ready now.
     ///
     /// # Safety
     /// `me` has begun a wait, and calls `unregister` before the watch moves or is registered again.
-    pub unsafe fn register(&self, me: &Task) -> Option<Time> {
+    unsafe fn register(&self, me: &Task) -> Option<Time> {
         // SAFETY: the caller keeps the node in place, and a watcher has no slot.
         self.channel.map_or(Some(Time::NEVER), |channel| unsafe { channel.register(me, &self.node) })
     }
 
+    /// Returns whether it was the channel that ended the wait.
+    ///
     /// # Safety
     /// The wait for which the watch was registered has ended.
-    pub unsafe fn unregister(&self) {
-        // SAFETY: the node is only ever in this channel's queue, and its wait has ended.
-        _ = self.channel.map(|channel| unsafe { channel.unregister(&self.node) });
+    unsafe fn unregister(&self) -> bool {
+        let has_ended_wait = self.node.take_popped();
+        if !has_ended_wait && let Some(channel) = self.channel {
+            // SAFETY: the node is only ever in this channel's queue, and its wait has ended.
+            unsafe { channel.unregister(&self.node) };
+        }
+        has_ended_wait
     }
 }
 
-/// Blocks in `wait`, which also ends when one of `watches` is ready.
+/// Blocks in `wait`, which also ends when one of `watches` is ready. The outcome is `WOKEN` only if something else
+/// has ended the wait.
 ///
 /// # Safety
 /// The watches are not registered.
@@ -74,7 +72,7 @@ pub unsafe fn block<'a, 'b: 'a>(
             true
         });
         let outcome = if must_wait { wait.block(deadline) } else { wait.withdraw() };
-        watches.take(registered).for_each(|watch| watch.unregister());
-        outcome
+        let winners = watches.take(registered).filter(|watch| watch.unregister()).count();
+        if winners == 0 { outcome } else { Outcome::WITHDRAWN }
     }
 }

@@ -137,7 +137,7 @@ impl Readiness {
 
     /// Has `waker` woken at the first event after `mark`, in place of any earlier waker. Returns `false` instead if
     /// that event has come. Calls for one direction must not overlap.
-    #[cfg_attr(not(any(feature = "futures-io", feature = "tokio")), allow(dead_code))]
+    #[allow(dead_code, reason = "only the async traits use it, and they are optional")]
     pub fn wake_after(self: &Arc<Self>, Mark(direction, seen): Mark, waker: &Waker) -> bool {
         let (lane, waker) = (&self.lanes[direction as usize], waker.clone());
         let mut waiters = lane.waiters.lock();

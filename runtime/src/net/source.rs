@@ -156,7 +156,7 @@ impl Source {
     }
 
     /// [`perform`](Self::perform) for a future. Calls for one direction must not overlap.
-    #[cfg_attr(not(any(feature = "futures-io", feature = "tokio")), allow(dead_code))]
+    #[allow(dead_code, reason = "only the async traits use it, and they are optional")]
     pub fn poll<R>(
         &self,
         fd: BorrowedFd,

@@ -31,6 +31,7 @@ fn one_loop_serves_a_socket_and_a_channel_and_never_wakes_in_vain() {
     in_each_mix(|mix| {
         let ((stream, peer), (tx, rx)) = (tcp_pair(), chan::bounded(0));
         stream.set_nonblocking(true).unwrap();
+        stream.set_nodelay(true).unwrap();
         mix.run(2, |index| {
             for number in 0..=255 {
                 if index == 0 {
