@@ -69,8 +69,8 @@ pub unsafe fn after_raw_call(number: c_long, [first, ..]: [usize; 6], result: c_
             #[cfg(target_arch = "x86_64")]
             libc::SYS_fork => true,
             libc::SYS_clone => is_copy(first as c_int),
-            // SAFETY: the argument points to a structure that begins with the flags.
             libc::SYS_clone3 => {
+                // SAFETY: the argument points to a structure that begins with the flags.
                 is_copy(unsafe { std::ptr::with_exposed_provenance::<u64>(first).read_unaligned() } as c_int)
             }
             _ => false,
