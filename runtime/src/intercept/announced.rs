@@ -4,7 +4,6 @@
 use super::errno;
 use super::gate::{self, KeepThread};
 use super::symbols::symbols;
-use crate::sched;
 use libc::{addrinfo, c_char, c_int, c_uint, c_void, mode_t, off64_t, pthread_t, size_t, ssize_t};
 
 macro_rules! announced {
@@ -34,7 +33,7 @@ fn announce<T>(call: impl FnOnce() -> T) -> T {
         return call();
     }
     let (_keep, before) = (KeepThread::new(), errno::get());
-    let (result, code) = sched::blocking(|| {
+    let (result, code) = gate::blocking(|| {
         errno::set(before);
         (call(), errno::get())
     });

@@ -1,12 +1,13 @@
 //! A blocking call on one descriptor: try without blocking, wait for an event, try again.
 
 use super::cut::{self, Cut};
-use super::descriptor::{Descriptor, GRACE, Mode, socket_option};
+use super::descriptor::{Descriptor, GRACE, Mode, is_standard_output, socket_option};
 use super::errno::Result;
+use super::gate;
 use super::polling::poll_now;
 use crate::net::readiness::{Baton, Direction};
 use crate::net::unix::backoff::Pauses;
-use crate::sched::{self, Reason, current, worker};
+use crate::sched::{self, Reason, current};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -46,10 +47,13 @@ struct Plan {
 }
 
 impl Call {
-    /// Returns `None` for a number that is no descriptor's. A goroutine whose calls never wait is preempted here.
+    /// Returns `None` for a number that is no descriptor's. A goroutine whose calls never wait is preempted here, unless
+    /// it is printing, and so holds a lock that everyone needs.
     #[inline]
     pub fn new(fd: c_int, direction: Direction) -> Option<Self> {
-        worker::check_preempt();
+        if !is_standard_output(fd) {
+            gate::check_preempt();
+        }
         Some(Self { descriptor: Descriptor::of(fd)?, direction, cut: Cut::of(fd), plan: None, has_progressed: false })
     }
 
@@ -81,7 +85,7 @@ impl Call {
             (_, baton) = self.cut.wait(|| readiness.wait(mark, deadline, unsafe { self.cut.watches() }));
         }
         drop(baton);
-        sched::blocking(|| attempt(How::Block))
+        gate::blocking(|| attempt(How::Block))
     }
 
     /// Repeats a transfer until `total` bytes have gone, or one moves nothing. It is told how many have gone so far.

@@ -5,7 +5,7 @@ use super::gate;
 use super::polling::wait_for_any;
 use super::symbols::symbols;
 use crate::sched::goroutine::TaskFlags;
-use crate::sched::{self, Reason, current};
+use crate::sched::{Reason, current};
 use crate::sys::clock;
 use libc::{P_PID, P_PIDFD, WEXITED, WNOHANG, WNOWAIT, c_int, id_t, idtype_t, pid_t, rusage, siginfo_t};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -42,7 +42,7 @@ fn reap(child: Option<(idtype_t, id_t)>, options: c_int, original: impl FnOnce()
         // A goroutine that has locked its thread gains nothing by parking, and a tracer must lock it.
         let child = child.filter(|_| !current::me().flags.is(TaskFlags::LOCKED));
         let reap = || super::errno::check(original());
-        if child.and_then(|(kind, id)| await_end(kind, id)).is_some() { reap() } else { sched::blocking(reap) }
+        if child.and_then(|(kind, id)| await_end(kind, id)).is_some() { reap() } else { gate::blocking(reap) }
     })
 }
 

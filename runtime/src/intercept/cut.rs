@@ -1,6 +1,6 @@
 //! How a kill, or a context of `net::with_context`, cuts off a call that would wait for a socket or a pipe.
 
-use super::descriptor::socket_option;
+use super::descriptor::{is_standard_output, socket_option};
 use crate::chan::watch::Watch;
 use crate::context::Cause;
 use crate::net::cancel;
@@ -19,7 +19,7 @@ pub enum Cut {
 impl Cut {
     /// `println!` panics if it fails.
     pub fn of(fd: c_int) -> Self {
-        if fd == libc::STDOUT_FILENO || fd == libc::STDERR_FILENO { Self::Never } else { Self::Allowed }
+        if is_standard_output(fd) { Self::Never } else { Self::Allowed }
     }
 
     /// The error with which the caller's wait must fail, if there is one.

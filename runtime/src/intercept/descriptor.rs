@@ -219,6 +219,12 @@ pub fn flags(fd: c_int) -> Result<c_int> {
     errno::check(unsafe { next::fcntl(fd, libc::F_GETFL, 0) })
 }
 
+/// Whether it is standard output or standard error.
+#[inline]
+pub fn is_standard_output(fd: c_int) -> bool {
+    fd == libc::STDOUT_FILENO || fd == libc::STDERR_FILENO
+}
+
 fn address(scheduler: &Scheduler) -> usize {
     std::ptr::from_ref(scheduler).addr()
 }

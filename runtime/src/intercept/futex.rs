@@ -1,7 +1,7 @@
 //! `syscall`, through which std's and parking_lot's locks, condition variables and channels wait on a futex.
 
 use super::errno::{self, answer};
-use super::gate::{self, Caller};
+use super::gate;
 use super::sleep::{duration, from_monotonic};
 use super::symbols::symbols;
 use crate::sched::Reason;
@@ -70,7 +70,7 @@ impl Futex {
         let shard = futex_table::shard(self.word);
         // SAFETY: the caller's promise. The word stays in place while someone waits on it.
         unsafe {
-            let may_park = gate::caller() == Caller::Goroutine && !self.is_queue_node();
+            let may_park = gate::may_park_on_futex() && !self.is_queue_node();
             let Some(deadline) = may_park.then(|| self.deadline()).flatten() else {
                 return if note_for_self_test(SAW_WAIT) {
                     timed_out()

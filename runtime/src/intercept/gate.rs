@@ -1,6 +1,7 @@
 //! When a hook may park its caller. Where it may not, the call goes to the C library and blocks, which is always right.
 
-use crate::sched::current;
+use crate::sched::goroutine::{Task, TaskFlags};
+use crate::sched::{current, worker};
 use crate::sys::{interception, parking};
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -9,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use interception::note_signal_handler;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Caller {
+enum Caller {
     /// A plain thread, the runtime itself, or a goroutine that must keep its thread for now.
     Thread,
     Goroutine,
@@ -18,14 +19,13 @@ pub enum Caller {
 }
 
 #[inline(always)]
-pub fn caller() -> Caller {
-    if parking::may_park() { goroutine_caller() } else { Caller::Thread }
+fn caller(keeps_thread: impl FnOnce(&Task) -> bool) -> Caller {
+    if parking::may_park() { goroutine_caller(keeps_thread) } else { Caller::Thread }
 }
 
 #[inline]
-fn goroutine_caller() -> Caller {
-    let is_blocking = || current::goroutine().is_none_or(|me| me.is_blocking.load(Relaxed));
-    if !interception::is_on() || reasons() != 0 || is_blocking() {
+fn goroutine_caller(keeps_thread: impl FnOnce(&Task) -> bool) -> Caller {
+    if !interception::is_on() || reasons() != 0 || current::goroutine().is_none_or(|me| keeps_thread(&me)) {
         return Caller::Thread;
     }
     current::with_scheduler(|own| match own {
@@ -39,7 +39,36 @@ fn goroutine_caller() -> Caller {
 #[inline(always)]
 pub fn may_park() -> bool {
     interception::note_call();
-    caller() == Caller::Goroutine
+    caller(|me| me.is_blocking.load(Relaxed)) == Caller::Goroutine
+}
+
+/// A pinned goroutine parks on a futex even inside `blocking`, since the lock's holder may need the same thread.
+#[inline(always)]
+pub fn may_park_on_futex() -> bool {
+    caller(|me| me.is_blocking.load(Relaxed) && !me.flags.is(TaskFlags::PINNED)) == Caller::Goroutine
+}
+
+/// Whether the caller can run on only one thread.
+#[inline]
+pub fn is_bound() -> bool {
+    current::goroutine().is_some_and(|me| me.flags.is(TaskFlags::BOUND))
+}
+
+/// Preempts the caller if that is due, unless it is bound. A hook's caller may hold a std lock, and the next goroutine
+/// on its thread could block there for that lock.
+#[inline]
+pub fn check_preempt() {
+    if !is_bound() {
+        worker::check_preempt();
+    }
+}
+
+/// Makes a call that keeps the thread, as `gmp::blocking` does.
+#[inline]
+pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
+    let result = worker::blocking_in_place(call);
+    check_preempt();
+    result
 }
 
 /// Whether the caller may take the runtime's locks, as it must to wake a goroutine.

@@ -6,7 +6,7 @@ use super::errno::{Result, answer, check};
 use super::sleep::duration;
 use super::symbols::symbols;
 use super::{gate, observers};
-use crate::sched::{self, Reason, current, worker};
+use crate::sched::{Reason, current};
 use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
@@ -105,14 +105,14 @@ pub fn wait_for_any(
     reason: Reason,
     mut look: impl FnMut(Option<Duration>) -> c_int,
 ) -> Result<c_int> {
-    worker::check_preempt();
+    gate::check_preempt();
     let ready = check(look(Some(Duration::ZERO)))?;
     if ready != 0 || clock::now() >= deadline {
         return Ok(ready);
     }
     let numbers = numbers();
     let Some(descriptors) = join_poller(&numbers) else {
-        return sched::blocking(|| check(look((deadline != Time::NEVER).then(|| deadline - clock::now()))));
+        return gate::blocking(|| check(look((deadline != Time::NEVER).then(|| deadline - clock::now()))));
     };
     let mut observers = Vec::from_iter(descriptors.iter().map(|descriptor| descriptor.observers.observer()));
     let mut cut = Cut::Allowed;

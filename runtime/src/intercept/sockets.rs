@@ -149,7 +149,7 @@ fn receive(fd: c_int, room: Room, flags: c_int, rest: impl Fn(usize, c_int) -> s
         let wants_all = flags & MSG_WAITALL != 0 && is_stream();
         match room {
             Room::Bytes(length) if wants_all && flags & MSG_PEEK == 0 => call.perform_all(length, attempt),
-            _ if wants_all || descriptor::has_low_water_mark(fd) => crate::sched::blocking(|| attempt(How::Block, 0)),
+            _ if wants_all || descriptor::has_low_water_mark(fd) => gate::blocking(|| attempt(How::Block, 0)),
             _ => call.perform(|how| attempt(how, 0)),
         }
     };

@@ -7,7 +7,7 @@ use super::errno::{Result, answer, check};
 use super::gate;
 use super::symbols::symbols;
 use crate::net::readiness::Direction;
-use crate::sched;
+use crate::sched::worker;
 use libc::{EAGAIN, EOPNOTSUPP, POLLIN, POLLOUT, RWF_NOWAIT, c_int, c_void, iovec, size_t, ssize_t};
 use rustix::fs::FileType;
 use rustix::termios::{LocalModes, SpecialCodeIndex};
@@ -105,9 +105,15 @@ struct Transfer<'a, F> {
 impl<F: Fn(&[iovec]) -> ssize_t> Transfer<'_, F> {
     fn run(self, direction: Direction) -> ssize_t {
         answer(|| {
-            let kind = Kind::of(self.fd, direction).filter(|_| self.buffers.total() > 0);
+            // A goroutine that is bound to the same thread may print from where it cannot park.
+            let keeps_thread = descriptor::is_standard_output(self.fd) && gate::is_bound();
+            let kind = Kind::of(self.fd, direction).filter(|_| self.buffers.total() > 0 && !keeps_thread);
             let Some((kind, mut call)) = kind.and_then(|kind| Some((kind, Call::new(self.fd, direction)?))) else {
-                return sched::blocking(|| self.block(0));
+                return match direction {
+                    Direction::Read => gate::blocking(|| self.block(0)),
+                    // A logger writes under its lock, for which others must not wait while the writer is queued.
+                    Direction::Write => worker::blocking_in_place(|| self.block(0)),
+                };
             };
             let descriptor = call.descriptor();
             match direction {

@@ -1,8 +1,10 @@
 //! One lock or socket, shared by callers of every sort.
 
+use crate::crowd::redirect;
 use crate::fixtures::*;
 use gmp::{Builder, Runtime, go};
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -88,6 +90,91 @@ fn a_wake_up_does_not_go_only_to_a_goroutine_whose_thread_waits_too() {
         eventually(|| is_asleep(home));
         drop(held);
         join_all([first, second]);
+    });
+}
+
+/// Runs `first` pinned, and as soon as it lets go of its thread, `second` there too.
+fn pin_in_turn(runtime: &Runtime, first: impl FnOnce() + Send + 'static, second: impl FnOnce() + Send + 'static) {
+    let both = move || {
+        let second = Builder::new().pin_to(0).spawn(second).unwrap();
+        first();
+        second.join().unwrap();
+    };
+    Builder::new().pin_to(0).spawn_on(runtime, both).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_pinned_goroutine_is_not_preempted_under_a_lock_that_the_next_waits_for_as_a_thread() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    if lacks_parking() {
+        return;
+    }
+    with_procs(1, |runtime| {
+        let use_descriptors = || {
+            let (mut file, (mut near, far)) = (File::create("/dev/null").unwrap(), UnixStream::pair().unwrap());
+            let _held = LOCK.lock();
+            gmp::on_os_thread(linger);
+            file.write_all(b"x").unwrap();
+            near.write_all(b"x").unwrap();
+            read_byte(&far).unwrap();
+            read_byte(File::open("/dev/zero").unwrap()).unwrap();
+        };
+        pin_in_turn(runtime, use_descriptors, || gmp::on_os_thread(|| drop(LOCK.lock())));
+    });
+}
+
+#[test]
+fn a_pinned_goroutine_in_a_blocking_call_lets_the_holder_of_its_lock_run() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    if lacks_parking() {
+        return;
+    }
+    with_procs(1, |runtime| {
+        let hold = || {
+            let _held = LOCK.lock();
+            linger();
+        };
+        pin_in_turn(runtime, hold, || gmp::blocking(|| drop(LOCK.lock())));
+    });
+}
+
+#[test]
+fn a_pinned_goroutine_finishes_printing_to_a_full_pipe_before_the_next_prints_as_a_thread() {
+    const LENGTH: usize = 1 << 20;
+    if lacks_parking() {
+        return;
+    }
+    in_own_process(|| {
+        let (runtime, (mut reader, writer)) = (runtime(1), io::pipe().unwrap());
+        let print = || io::stdout().write_all(&vec![b'\n'; LENGTH]).unwrap();
+        let reader = thread::spawn(move || {
+            linger();
+            reader.read_exact(&mut vec![0; 2 * LENGTH]).unwrap();
+        });
+        redirect(io::stdout(), writer, || pin_in_turn(&runtime, print, move || gmp::on_os_thread(print)));
+        reader.join().unwrap();
+    });
+}
+
+/// Everyone else who logs would wait for the writer's next turn, however low its priority.
+#[test]
+fn a_goroutine_is_not_preempted_in_a_write_to_a_log() {
+    if lacks_parking() {
+        return;
+    }
+    in_own_process(|| {
+        let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
+        let (mut file, (_reader, writer)) = (File::create("/dev/null").unwrap(), io::pipe().unwrap());
+        let log = || {
+            let other = gmp::spawn(|| ());
+            for _ in 0..5 {
+                gmp::on_os_thread(linger);
+                file.write_all(b"x\n").unwrap();
+                io::stdout().write_all(b"x\n").unwrap();
+            }
+            other.is_finished()
+        };
+        assert!(!redirect(io::stdout(), writer, || runtime.run(log)));
     });
 }
 

@@ -19,6 +19,14 @@ const SLOW: Duration = Duration::from_micros(30);
 /// Runs `call`, which may block in the kernel.
 #[inline]
 pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
+    let result = blocking_in_place(call);
+    check_preempt();
+    result
+}
+
+/// The same, but the caller stays on its thread afterwards, even if it has lost its P or its time slice has ended.
+#[inline]
+pub fn blocking_in_place<T>(call: impl FnOnce() -> T) -> T {
     /// Puts back what was there, on whichever M the goroutine is by then.
     struct Restore(bool);
 
@@ -39,7 +47,6 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
     if let Some(start) = start {
         judge(start);
     }
-    check_preempt();
     result
 }
 

@@ -14,6 +14,8 @@ pub mod threads;
 pub mod ties;
 
 pub use blocking::blocking;
+#[cfg(intercept)]
+pub use blocking::blocking_in_place;
 pub use exit::ON_WATCHED_END;
 pub use joiner::JoinWaker;
 pub use park::*;
