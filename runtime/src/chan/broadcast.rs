@@ -8,6 +8,7 @@ use super::channel::publish;
 use super::state::{Failure, Room, State};
 use super::{Receiver, Sender, end};
 use crate::sync::Mutex;
+use crate::sys::parking;
 use crate::wait::{self, queue::Lock};
 use std::collections::VecDeque;
 use std::fmt;
@@ -208,7 +209,7 @@ impl<M> Subscribers<M> {
             let mut copy = Some(message.clone());
             let mut state = channel.0.lock();
             if !state.is_closed {
-                make_room(&mut state.buffer, self.capacity);
+                parking::forbid(|| make_room(&mut state.buffer, self.capacity));
             }
             match state.offer(&mut copy, Room::Reserved) {
                 Ok(receiver) => {

@@ -8,6 +8,7 @@ use super::state::{Attempt, Failure, Room, State};
 use super::waiter::{ChanWaiter, Side};
 use super::{Receiver, Sender};
 use crate::sched::{catch_and_report, worker};
+use crate::sys::parking;
 use crate::wait::queue::{Lock, WakeGuard};
 use crate::wait::unwind_if_killed;
 use std::pin::Pin;
@@ -154,7 +155,7 @@ impl<'a, T> Place<'a, T> {
                 discard(clone);
                 return Poll::Ready(());
             }
-            let pending = state.pending.get_or_insert_default();
+            let pending = state.pending.get_or_insert_with(|| parking::forbid(Box::default));
             let is_new = self.ticket.is_none();
             let earlier = match clone.take() {
                 Some(clone) => {

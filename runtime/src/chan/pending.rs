@@ -18,6 +18,7 @@
 use super::alarm::Alarm;
 use super::waiter::Side;
 use crate::sched::catch_and_report;
+use crate::sys::parking;
 use std::collections::BTreeMap;
 use std::task::Waker;
 
@@ -57,18 +58,18 @@ impl Pending {
 
     /// Returns the earlier waker, which must not be dropped under the lock.
     pub fn set_waker(&mut self, side: Side, ticket: Ticket, waker: Waker) -> Option<Waker> {
-        self.wakers[side as usize].insert(ticket, waker)
+        parking::forbid(|| self.wakers[side as usize].insert(ticket, waker))
     }
 
     /// Returns the future's waker, which must not be dropped under the lock either.
     pub fn return_ticket(&mut self, side: Side, ticket: Ticket) -> Option<Waker> {
         self.receivers -= usize::from(side == Side::Receive);
         self.has_invitation &= side == Side::Receive;
-        self.wakers[side as usize].remove(&ticket)
+        parking::forbid(|| self.wakers[side as usize].remove(&ticket))
     }
 
     pub fn notify_oldest(&mut self, can_send: bool, can_receive: bool) -> Notified {
-        let mut oldest = |side| Some(self.wakers[side as usize].pop_first()?.1);
+        let mut oldest = |side| Some(parking::forbid(|| self.wakers[side as usize].pop_first())?.1);
         let sender = if can_send { oldest(Side::Send) } else { None };
         Notified::Oldest([if can_receive { oldest(Side::Receive) } else { None }, sender])
     }

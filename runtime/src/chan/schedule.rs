@@ -6,7 +6,7 @@
 
 use super::alarm::Spawn;
 use super::timer::{Setting, Timer};
-use crate::sys::{clock, time::Time};
+use crate::sys::{clock, parking, time::Time};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -35,8 +35,9 @@ impl<T> Schedule<T> {
         if let Source::Timer(timer, _) = &mut self.source { Some(timer.setting()) } else { None }
     }
 
+    /// A context may wait for a `OnceLock` here, under the channel's lock.
     pub fn has_closed(&self) -> bool {
-        matches!(&self.source, Source::Context(context) if context.is_cancelled())
+        matches!(&self.source, Source::Context(context) if parking::forbid(|| context.is_cancelled()))
     }
 
     pub fn due(&mut self) -> Time {

@@ -4,6 +4,7 @@ use super::channel::{Channel, invite, publish, publish_to_watchers};
 use super::state::Room;
 use super::waiter::{ChanWaiter, ErasedSlot, SendPermit, Side};
 use crate::sched::Task;
+use crate::sys::parking;
 use crate::sys::time::Time;
 use crate::wait::queue::{End, Lock, Node};
 
@@ -153,7 +154,7 @@ impl<T> Selectable for Channel<T> {
         // SAFETY: this channel puts only a `T` there.
         if let Some(message) = unsafe { slot.take::<T>() } {
             // It goes back even if its place has been filled since. A timer's is dropped: a reset must not find it.
-            self.change(|state| state.schedule.is_none().then(|| state.buffer.push_front(message)));
+            self.change(|state| state.schedule.is_none().then(|| parking::forbid(|| state.buffer.push_front(message))));
         }
     }
 }

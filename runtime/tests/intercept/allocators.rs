@@ -107,3 +107,43 @@ fn an_allocator_may_yield_or_sleep_while_it_holds_a_std_mutex() {
         action();
     });
 }
+
+/// The second goroutine would spin for the channel's lock, on the thread that the first needs in order to release it.
+/// Only an optimised build can show that, since any other counts the lock as a reason not to park.
+#[test]
+fn an_allocator_that_yields_does_not_leave_a_channel_locked() {
+    use futures_lite::future::{block_on, poll_once};
+    use gmp::chan::{Broadcast, Watch};
+    if lacks_parking() {
+        return;
+    }
+    in_own_process(|| {
+        let (runtime, watch, broadcast) = (runtime(1), Watch::new(0), Broadcast::new(1));
+        let (sender, receiver) = gmp::chan::unbounded();
+        let (changes, news, messages) = (watch.subscribe(), broadcast.subscribe(), receiver.clone());
+        let change = move || {
+            for round in 0..10 {
+                watch.set(round);
+                broadcast.send(round);
+                let mut futures = Vec::from_iter((0..30).map(|_| receiver.recv_async()));
+                futures.iter_mut().for_each(|future| assert!(block_on(poll_once(future)).is_none()));
+                (0..15).for_each(|message| sender.send(message).unwrap());
+                drop(futures);
+                assert_eq!(receiver.try_iter().count(), 15);
+            }
+        };
+        let look = move || {
+            while !changes.is_closed() {
+                std::hint::black_box((news.len(), messages.len()));
+                gmp::yield_now();
+            }
+        };
+        let yield_first: Guard = |_, action| {
+            thread::yield_now();
+            action();
+        };
+        ALLOCATOR.guard.set(yield_first).unwrap();
+        let pinned = || gmp::Builder::new().pin_to(0);
+        join_all([pinned().spawn_on(&runtime, look).unwrap(), pinned().spawn_on(&runtime, change).unwrap()]);
+    });
+}
