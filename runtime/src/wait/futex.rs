@@ -82,6 +82,8 @@ pub enum Sweep {
     /// A line whose waiters are being woken anyway is left for the next sweep.
     QuietLines,
     AllLines,
+    /// All lines, and it wakes every waiter whose word has changed, for whatever reason.
+    Thorough,
 }
 
 /// The table uses the lowest and the highest bits. Those in between are for choosing a shard.
@@ -196,12 +198,12 @@ impl Shard {
         }
     }
 
-    /// Wakes those whose wake-up may have gone only to the kernel. Returns whether there were any.
+    /// Wakes those whose wake-up may have gone only to the kernel. Returns whether it has good reason to think that any has.
     pub fn sweep(&self, which: Sweep) -> bool {
-        let mut woken = WakeList::new();
+        let (mut woken, mut in_case) = (WakeList::new(), WakeList::new());
         let mut lines = self.lines.lock();
         lines.retain(|line| {
-            line.sweep(which, &mut woken);
+            line.sweep(which, &mut woken, &mut in_case);
             !line.waiters.is_empty()
         });
         let count = lines.len();
@@ -222,15 +224,19 @@ impl Line {
         std::ptr::eq(self.word.as_ptr(), word)
     }
 
-    fn sweep(&mut self, which: Sweep, woken: &mut WakeList<Waiter>) {
+    fn sweep(&mut self, which: Sweep, woken: &mut WakeList<Waiter>, in_case: &mut WakeList<Waiter>) {
         if self.swept == Swept::Woken && which == Sweep::QuietLines {
             self.swept = Swept::Joined;
             return;
         }
         // SAFETY: the line has a waiter, whose borrow of the word lasts until it has left the line.
         let value = unsafe { self.word.as_ref() }.load(Relaxed);
-        if std::mem::replace(&mut self.swept, Swept::Unchanged(value)) == Swept::Unchanged(value) {
-            return;
+        let is_unchanged = std::mem::replace(&mut self.swept, Swept::Unchanged(value)) == Swept::Unchanged(value);
+        if which == Sweep::Thorough {
+            return self.waiters.pop_all(woken, |waiter| waiter.expected != value);
+        } else if is_unchanged {
+            // The counts below can match by chance, as a semaphore's do. So those whom they spare are woken one by one.
+            return in_case.add(self.waiters.pop_if(|waiter| waiter.expected != value));
         }
         // A condition variable adds one to its word for each wake-up, and those that have come here were for others.
         let wakes = self.wakes;

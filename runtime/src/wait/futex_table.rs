@@ -31,7 +31,7 @@ fn occupied() -> impl Iterator<Item = &'static Shard> {
     SHARDS.iter().map(|shard| &**shard).filter(|shard| shard.has_goroutines())
 }
 
-/// Returns whether it has woken anyone.
+/// Returns whether it has found a wake-up that went only to the kernel.
 fn sweep(which: Sweep) -> bool {
     occupied().filter(|shard| shard.sweep(which)).count() > 0
 }
@@ -75,6 +75,6 @@ impl Chore for Sweeper {
     }
 
     fn catch_up(&self) {
-        sweep(Sweep::AllLines);
+        sweep(Sweep::Thorough);
     }
 }

@@ -100,6 +100,29 @@ fn a_futex_wake_that_bypasses_libc_is_not_lost() {
     });
 }
 
+/// After one post of each kind, the word looks like that of a condition variable which has had one notification.
+#[test]
+fn a_semaphores_post_that_bypasses_libc_is_not_taken_for_an_earlier_one() {
+    static PERMITS: AtomicU32 = AtomicU32::new(0);
+    if lacks_parking() {
+        return;
+    }
+    with_procs(2, |runtime| {
+        let acquire = || {
+            while PERMITS.swap(0, SeqCst) == 0 {
+                futex(&PERMITS, libc::FUTEX_WAIT, 0, None, 0);
+            }
+        };
+        let waiters = [parked(runtime, acquire), parked(runtime, acquire)];
+        PERMITS.store(1, SeqCst);
+        futex(&PERMITS, libc::FUTEX_WAKE, 1, None, 0);
+        eventually(|| PERMITS.load(SeqCst) == 0);
+        PERMITS.store(1, SeqCst);
+        raw_futex::wake(&PERMITS, raw_futex::Flags::PRIVATE, 1).unwrap();
+        join_all(waiters);
+    });
+}
+
 #[test]
 fn a_futex_wait_that_bypasses_libc_is_woken_by_a_goroutine() {
     with_procs(2, |runtime| {
