@@ -16,7 +16,9 @@ use crate::sched::{Listener, Scheduler, Wakeup};
 use crate::sys::kernel;
 use crate::sys::poller::Event;
 use libc::{c_int, c_ulong, c_void, socklen_t};
+use rustix::fs::FileType;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::Duration;
@@ -217,6 +219,13 @@ impl Listener for Descriptor {
 pub fn flags(fd: c_int) -> Result<c_int> {
     // SAFETY: the call takes no pointer.
     errno::check(unsafe { next::fcntl(fd, libc::F_GETFL, 0) })
+}
+
+/// Returns `None` for a number that is not open.
+pub fn file_type(fd: c_int) -> Option<FileType> {
+    // SAFETY: it is not -1, and the call fails if it is closed.
+    let fd = unsafe { (fd >= 0).then(|| BorrowedFd::borrow_raw(fd))? };
+    Some(FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode))
 }
 
 /// Whether it is standard output or standard error.

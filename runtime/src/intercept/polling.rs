@@ -1,7 +1,7 @@
 //! `poll`, `select` and `epoll_wait`. An epoll descriptor can itself be polled, so another runtime's wait parks too.
 
 use super::cut::{self, Cut};
-use super::descriptor::{Descriptor, socket_option};
+use super::descriptor::{Descriptor, file_type, socket_option};
 use super::errno::{Result, answer, check};
 use super::sleep::duration;
 use super::symbols::symbols;
@@ -11,6 +11,7 @@ use crate::sys::clock;
 use crate::sys::time::Time;
 use crate::wait;
 use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
+use rustix::fs::FileType;
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
@@ -138,11 +139,14 @@ pub fn wait_for_any(
     }
 }
 
-/// Leaves out regular files, whose state never changes.
+/// Leaves out what the poller refuses, such as `/dev/null`, whose state never changes.
+///
+/// It gives up at a regular file. Those of the kernel's, such as the mount table, tell of a change only once, and the
+/// poller would use that up.
 fn join_poller(numbers: &[c_int]) -> Option<Vec<&'static Descriptor>> {
     let mut joined = Vec::with_capacity(numbers.len());
     for &fd in numbers {
-        let descriptor = Descriptor::of(fd)?;
+        let descriptor = Descriptor::of(fd).filter(|_| file_type(fd) != Some(FileType::RegularFile))?;
         match current::with_scheduler(|own| own.map(|own| descriptor.join(own)))? {
             Ok(_) => joined.push(descriptor),
             Err(error) if error.raw_os_error() == Some(libc::EPERM) => {}

@@ -77,14 +77,13 @@ enum Kind {
 impl Kind {
     /// The kernel is asked each time, since code that gmp cannot see may have given the number to another file.
     fn of(fd: c_int, direction: Direction) -> Option<Self> {
-        // SAFETY: it is not -1, and is used only for calls that fail if it is closed.
-        let fd = unsafe { (fd >= 0).then(|| BorrowedFd::borrow_raw(fd))? };
-        match (FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode), direction) {
+        match (descriptor::file_type(fd)?, direction) {
             (FileType::Socket, _) => Some(Self::Socket),
             (FileType::Fifo, _) => Some(Self::Pipe),
             (FileType::Unknown, Direction::Read) => Some(Self::Anonymous),
             (FileType::CharacterDevice, Direction::Read) => {
-                let settings = rustix::termios::tcgetattr(fd).ok()?;
+                // SAFETY: it was open just now, and the call fails if it has been closed.
+                let settings = rustix::termios::tcgetattr(unsafe { BorrowedFd::borrow_raw(fd) }).ok()?;
                 // In the other modes a read may end without the terminal ever being reported as ready.
                 let (least, time) = (SpecialCodeIndex::VMIN, SpecialCodeIndex::VTIME);
                 let waits_for_a_byte = settings.special_codes[least] == 1 && settings.special_codes[time] == 0;

@@ -507,3 +507,22 @@ fn waitpid_keeps_its_options() {
         });
     });
 }
+
+/// Such a file tells of a change once, to whoever asks first. The mount table and the pressure files are others.
+#[test]
+fn a_poll_of_a_file_of_the_kernels_gets_its_one_notice() {
+    let rename_own_host = || {
+        // SAFETY: the name is as long as is said. It is set only in a namespace that ends with this thread.
+        unsafe { libc::unshare(libc::CLONE_NEWUTS) == 0 && libc::sethostname(c"test".as_ptr(), 4) == 0 }
+    };
+    if !std::thread::spawn(rename_own_host).join().unwrap() {
+        return say_skipped("this process cannot have a host name of its own");
+    }
+    with_procs(2, move |runtime| {
+        let file = std::fs::File::open("/proc/sys/kernel/hostname").unwrap();
+        let mut entry = libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLPRI, revents: 0 };
+        // SAFETY: the pointer is to one entry.
+        let poll = || unsafe { libc::poll(&mut entry, 1, -1) };
+        assert_eq!(runtime.run(|| with_rescue(poll, |_| assert!(rename_own_host()))), 1);
+    });
+}
