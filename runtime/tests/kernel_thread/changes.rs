@@ -51,6 +51,37 @@ fn a_goroutine_that_changes_its_thread_keeps_it_and_ends_it() {
 }
 
 #[test]
+fn a_change_that_is_made_and_put_back_under_a_guard_costs_no_thread_afterwards() {
+    run(|| {
+        let (guard, usual) = (gmp::lock_os_thread(), affinity());
+        unsafe {
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&usual), &usual), 0);
+            libc::setfsuid(libc::geteuid());
+        }
+        assert!(!go!(moves()).join().unwrap(), "a child is confined while the guard lasts");
+        drop(guard);
+        migrate();
+        go!(migrate()).join().unwrap();
+    });
+}
+
+#[test]
+fn a_sandbox_that_is_entered_under_a_guard_outlasts_it() {
+    if !has_fibers() {
+        return;
+    }
+    run(|| {
+        let guard = gmp::lock_os_thread();
+        let is_confined = confine_by_landlock();
+        drop(guard);
+        match is_confined {
+            true => assert_family(|| !can_read()),
+            false => println!("skipped: this kernel has no Landlock"),
+        }
+    });
+}
+
+#[test]
 fn a_question_a_failure_and_a_change_to_another_thread_cost_no_thread() {
     let (release, (sender, receiver)) = (Latch::new(1), gmp::chan::bounded(1));
     let latch = release.clone();

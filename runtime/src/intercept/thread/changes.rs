@@ -83,7 +83,7 @@ symbols! {
 pub fn after_raw_call(number: c_long, [first, second, ..]: [usize; 6]) {
     const IOPRIO_WHO_PROCESS: c_int = 1;
     const LANDLOCK_RESTRICT_SELF_TSYNC: usize = 1 << 3;
-    let unless_for_all_threads = |flag: usize| (second & flag == 0).then_some(Change::Confinement);
+    let unless_for_all_threads = |flag: usize| (second & flag == 0).then_some(Change::Sandbox);
     apply(|| match number {
         libc::SYS_sched_setaffinity | libc::SYS_sched_setscheduler => setting_of(first as pid_t),
         libc::SYS_sched_setparam | libc::SYS_sched_setattr => setting_of(first as pid_t),
@@ -152,7 +152,8 @@ fn prctl_change(option: c_int, argument: usize) -> Option<Change> {
     const PR_SET_IO_FLUSHER: c_int = 57;
     const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
     match option {
-        libc::PR_SET_SECCOMP | libc::PR_CAPBSET_DROP | libc::PR_SET_SECUREBITS => Some(Change::Confinement),
+        libc::PR_SET_SECCOMP | libc::PR_CAPBSET_DROP => Some(Change::Sandbox),
+        libc::PR_SET_SECUREBITS => Some(Change::Confinement),
         libc::PR_CAP_AMBIENT if argument != libc::PR_CAP_AMBIENT_IS_SET as usize => Some(Change::Confinement),
         // A filter for all threads needs this first, and its goroutine's children must stay cheap.
         libc::PR_SET_NO_NEW_PRIVS => Some(Change::Setting),

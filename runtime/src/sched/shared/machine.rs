@@ -53,6 +53,8 @@ pub struct Own {
     pub is_tainted: Cell<bool>,
     /// A goroutine has put the thread in a sandbox, which that goroutine's children must inherit.
     pub is_confined: Cell<bool>,
+    /// The same, by a goroutine that had locked the thread, and that must undo it before it unlocks.
+    pub is_confined_while_locked: Cell<bool>,
     /// The thread is not the runtime's to end.
     pub is_borrowed: Cell<bool>,
 }
@@ -90,6 +92,7 @@ impl Machine {
                 lock_depth: Cell::new(0),
                 is_tainted: Cell::new(false),
                 is_confined: Cell::new(false),
+                is_confined_while_locked: Cell::new(false),
                 is_borrowed: Cell::new(false),
             },
             descriptor_waits: AtomicIsize::new(0),

@@ -77,6 +77,7 @@ impl Worker<'_> {
     pub(super) fn unpin(self, task: &Task) {
         if task.flags.is(TaskFlags::LOCKED) {
             self.taint();
+            self.own().is_confined.update(|was| was || self.own().is_confined_while_locked.get());
             self.unlock(task);
         }
         if task.flags.is(TaskFlags::PINNED) {
@@ -99,6 +100,7 @@ impl Worker<'_> {
 
     fn unlock(self, task: &Task) {
         self.own().lock_depth.set(0);
+        self.own().is_confined_while_locked.set(false);
         task.flags.clear(TaskFlags::LOCKED);
         self.pinned.unlock(self.scheduler());
     }

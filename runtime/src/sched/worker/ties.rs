@@ -11,6 +11,7 @@ use crate::fiber::Backend;
 use crate::sched::goroutine::{Runnable, SpawnError, TaskFlags};
 use crate::sched::shared::{Scheduler, Worker, current};
 use crate::sys;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -75,21 +76,31 @@ pub fn lock_thread_if_tied() {
 pub enum Change {
     /// Affinity, niceness and the like. Its children are ordinary goroutines.
     Setting,
-    /// A sandbox, a namespace or credentials, which its children must not escape.
+    /// A namespace or credentials, which its children must not escape.
     Confinement,
+    /// A confinement that cannot be undone.
+    Sandbox,
 }
 
 /// The calling goroutine stays on its thread, which ends with it. Pinned goroutines go on sharing theirs, and it ends
 /// with the last of them.
+///
+/// A caller that has locked its thread does so only if the lock is still there at its end. By unlocking, it says that
+/// it has undone the change.
 pub fn keep_thread_for_life(change: Change) {
     // SAFETY: nothing here switches.
     let Some((worker, me)) = unsafe { current::worker() }.zip(current::goroutine()) else { return };
+    let has_guard = worker.own().lock_depth.get() > (current::with_ties(Cell::get) & HAS_LOCKED).into();
+    if has_guard && change != Change::Sandbox {
+        worker.own().is_confined_while_locked.update(|was| was || change == Change::Confinement);
+        return;
+    }
     if me.flags.is(TaskFlags::PINNED) {
         worker.taint();
     } else if lock_thread().is_none() {
         return;
     }
-    if change == Change::Confinement && worker.scheduler().backend == Backend::Fibers {
+    if change != Change::Setting && worker.scheduler().backend == Backend::Fibers {
         worker.own().is_confined.set(true);
     }
 }
@@ -98,7 +109,8 @@ pub fn keep_thread_for_life(change: Change) {
 pub(super) fn is_caller_confined() -> bool {
     // SAFETY: the worker is used only for this look.
     let caller = unsafe { current::worker() }.zip(current::goroutine());
-    caller.is_some_and(|(worker, me)| worker.own().is_confined.get() && me.flags.is(TaskFlags::BOUND))
+    let is_confined = |worker: Worker| worker.own().is_confined.get() || worker.own().is_confined_while_locked.get();
+    caller.is_some_and(|(worker, me)| is_confined(worker) && me.flags.is(TaskFlags::BOUND))
 }
 
 impl Scheduler {
