@@ -27,6 +27,12 @@ mod sched;
 mod scope {
     pub mod members;
 }
+/// No model makes a waker of a sliced task.
+mod sliced {
+    pub fn task_behind(_: &std::task::Waker) -> Option<&crate::sched::Task> {
+        None
+    }
+}
 #[allow(dead_code, unused_imports)]
 mod sync;
 #[allow(dead_code, unused_imports)]

@@ -1,7 +1,7 @@
 //! Tasks that work in slices, and hold no stack between them. `sched/goroutine/slicing.rs` has the protocol.
 
 use crate::sched::{
-    Outcome, Placement, Priority, Reason, RunResult, SpawnError, SpawnOptions, Task, Turn, catch_and_report,
+    Outcome, Placement, Priority, Reason, RunResult, SpawnError, SpawnOptions, Task, TaskRef, Turn, catch_and_report,
 };
 use crate::sync::Mutex;
 use crate::sys::{self, time::Time};
@@ -11,8 +11,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Arc, Weak};
+use std::task::{RawWaker, RawWakerVTable, Waker};
 
 /// What a [`Sliced`] task asks for after a slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,6 +182,57 @@ impl Drop for Sliced {
             unsafe { ManuallyDrop::drop(&mut self.0) }
         }
     }
+}
+
+/// A waker that asks for a slice, so that a sliced task can poll a future. It counts as a handle.
+///
+/// Our sockets wake such a task straight from the poller. Any other waker takes a goroutine to call it.
+///
+/// ```
+/// use gmp::{Sliced, Step};
+/// use std::task::Waker;
+///
+/// let task = Sliced::new(|| Step::Done);
+/// Waker::from(task.clone()).wake();
+/// task.join().unwrap();
+/// ```
+impl From<Sliced> for Waker {
+    fn from(sliced: Sliced) -> Self {
+        // SAFETY: the functions in `WAKER` treat the pointer as the handle that it stands for, which is `Send + Sync`.
+        unsafe { Self::from_raw(sliced.into_raw_waker()) }
+    }
+}
+
+/// A waker's data is its task, and it owns one handle.
+// SAFETY: each function gets the data of a live waker, and only those that consume the waker drop the handle.
+static WAKER: RawWakerVTable = unsafe {
+    RawWakerVTable::new(
+        |task| Sliced::clone(&Sliced::from_raw(task)).into_raw_waker(),
+        |task| ManuallyDrop::into_inner(Sliced::from_raw(task)).wake(),
+        |task| Sliced::from_raw(task).wake(),
+        |task| drop(ManuallyDrop::into_inner(Sliced::from_raw(task))),
+    )
+};
+
+impl Sliced {
+    fn into_raw_waker(self) -> RawWaker {
+        RawWaker::new(std::ptr::from_ref(ManuallyDrop::new(self).task()).cast(), &WAKER)
+    }
+
+    /// # Safety
+    /// `task` is from `into_raw_waker`, and the handle that was given up there has not been dropped since.
+    unsafe fn from_raw(task: *const ()) -> ManuallyDrop<Self> {
+        // SAFETY: this is one more copy of the one `JoinHandle`, as in `clone`.
+        let handle = unsafe { JoinHandle::new(TaskRef::from_raw(NonNull::new_unchecked(task.cast_mut().cast()))) };
+        ManuallyDrop::new(Self(ManuallyDrop::new(handle)))
+    }
+}
+
+/// The sliced task that `waker` wakes, if it was made from one. Waking that runs no user code.
+#[cfg(unix)]
+pub fn task_behind(waker: &Waker) -> Option<&Task> {
+    // SAFETY: such a waker's data is a task, which its handle keeps alive.
+    std::ptr::eq(waker.vtable(), &WAKER).then(|| unsafe { &*waker.data().cast() })
 }
 
 impl fmt::Debug for Sliced {

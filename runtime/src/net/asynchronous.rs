@@ -1,10 +1,9 @@
 //! `AsyncRead` and `AsyncWrite`, as futures-io and tokio each define them.
 
-/// Implements all four traits for a type with a field `io`. Each expression makes one attempt, given the value as
-/// `$this` and what its `Watched` holds as `$inner`. The brackets hold the bounds for reading and for writing.
-macro_rules! async_io {
+/// Implements both `AsyncWrite` traits for a type with a field `io`. Each expression makes one attempt, given the value as
+/// `$this` and what its `Watched` holds as `$inner`. The brackets hold the bounds for writing.
+macro_rules! async_write {
     (impl[$($generics:tt)*] for $type:ty, |$this:ident, $inner:pat_param| {
-        read[$($can_read:tt)*]($target:ident) => $read:expr,
         write[$($can_write:tt)*] $($writing:tt)*
     }) => {
         #[allow(unused_variables, reason = "not every attempt needs `$inner`")]
@@ -12,39 +11,17 @@ macro_rules! async_io {
             use std::io::{IoSlice, Result};
             use std::pin::Pin;
             use std::task::{Context, Poll};
-            use $crate::net::asynchronous::async_io;
-            use $crate::net::source::Direction::{Read as READ, Write as WRITE};
-
-            #[cfg(feature = "futures-io")]
-            impl<$($generics)*> futures_io::AsyncRead for $type where $($can_read)* {
-                fn poll_read(self: Pin<&mut Self>, context: &mut Context, $target: &mut [u8]) -> Poll<Result<usize>> {
-                    let $this = self.get_mut();
-                    $this.io.poll(READ, context, |$inner| $read)
-                }
-            }
+            use $crate::net::asynchronous::async_write;
+            use $crate::net::source::Direction::Write as WRITE;
 
             #[cfg(feature = "futures-io")]
             impl<$($generics)*> futures_io::AsyncWrite for $type where $($can_write)* {
-                async_io!(@writing poll_close, |$this, $inner| $($writing)*);
-            }
-
-            #[cfg(feature = "tokio")]
-            impl<$($generics)*> tokio::io::AsyncRead for $type where $($can_read)* {
-                fn poll_read(
-                    self: Pin<&mut Self>,
-                    context: &mut Context,
-                    buffer: &mut tokio::io::ReadBuf,
-                ) -> Poll<Result<()>> {
-                    // What has not been initialised must be zeroed first, so a huge buffer is offered in parts.
-                    let $target = buffer.initialize_unfilled_to(buffer.remaining().min(64 << 10));
-                    let $this = self.get_mut();
-                    $this.io.poll(READ, context, |$inner| $read).map_ok(|length| buffer.advance(length))
-                }
+                async_write!(@writing poll_close, |$this, $inner| $($writing)*);
             }
 
             #[cfg(feature = "tokio")]
             impl<$($generics)*> tokio::io::AsyncWrite for $type where $($can_write)* {
-                async_io!(@writing poll_shutdown, |$this, $inner| $($writing)*);
+                async_write!(@writing poll_shutdown, |$this, $inner| $($writing)*);
 
                 fn is_write_vectored(&self) -> bool {
                     true
@@ -80,4 +57,40 @@ macro_rules! async_io {
     };
 }
 
-pub(super) use async_io;
+/// Implements both `AsyncRead` traits for a stream socket, which reads into a buffer without zeroing it first.
+macro_rules! async_receive {
+    ($type:ty) => {
+        const _: () = {
+            use std::io::Result;
+            use std::pin::Pin;
+            use std::task::{Context, Poll};
+
+            #[cfg(feature = "futures-io")]
+            impl futures_io::AsyncRead for $type {
+                fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut [u8]) -> Poll<Result<usize>> {
+                    // SAFETY: the call writes only bytes that it has received.
+                    self.get_mut().io.poll_receive(context, unsafe { $crate::net::calls::as_uninit(buffer) })
+                }
+            }
+
+            #[cfg(feature = "tokio")]
+            impl tokio::io::AsyncRead for $type {
+                fn poll_read(
+                    self: Pin<&mut Self>,
+                    context: &mut Context,
+                    buffer: &mut tokio::io::ReadBuf,
+                ) -> Poll<Result<()>> {
+                    // SAFETY: the call writes only bytes that it has received, and returns how many.
+                    unsafe {
+                        let length = std::task::ready!(self.get_mut().io.poll_receive(context, buffer.unfilled_mut()))?;
+                        buffer.assume_init(length);
+                        buffer.advance(length);
+                    }
+                    Poll::Ready(Ok(()))
+                }
+            }
+        };
+    };
+}
+
+pub(super) use {async_receive, async_write};

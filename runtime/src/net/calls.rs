@@ -37,7 +37,12 @@ impl Receive {
 #[inline]
 pub fn recv(socket: &impl AsFd, buffer: &mut [u8], how: Receive) -> io::Result<usize> {
     // SAFETY: the call writes only bytes that it has received.
-    SockRef::from(socket).recv_with_flags(unsafe { as_uninit(buffer) }, how.flags())
+    recv_uninit(socket, unsafe { as_uninit(buffer) }, how)
+}
+
+#[inline]
+pub fn recv_uninit(socket: &impl AsFd, buffer: &mut [MaybeUninit<u8>], how: Receive) -> io::Result<usize> {
+    SockRef::from(socket).recv_with_flags(buffer, how.flags())
 }
 
 pub fn recv_from(socket: &impl AsFd, buffer: &mut [u8], how: Receive) -> io::Result<(usize, SockAddr)> {
@@ -79,7 +84,7 @@ pub fn poll_now(fd: &impl AsFd, events: i16) -> i16 {
 /// # Safety
 /// Nothing uninitialised is written through the result.
 #[inline]
-unsafe fn as_uninit(buffer: &mut [u8]) -> &mut [MaybeUninit<u8>] {
+pub unsafe fn as_uninit(buffer: &mut [u8]) -> &mut [MaybeUninit<u8>] {
     // SAFETY: the two types have one layout, and the caller keeps the bytes initialised.
     unsafe { &mut *(std::ptr::from_mut(buffer) as *mut [MaybeUninit<u8>]) }
 }

@@ -160,9 +160,10 @@ macro_rules! stream {
         stream!(for $name);
         stream!(for &$name);
         #[cfg(any(feature = "futures-io", feature = "tokio"))]
-        $crate::net::asynchronous::async_io! {
+        $crate::net::asynchronous::async_receive!($name);
+        #[cfg(any(feature = "futures-io", feature = "tokio"))]
+        $crate::net::asynchronous::async_write! {
             impl[] for $name, |this, socket| {
-                read[](buffer) => $crate::net::calls::recv(socket, buffer, $crate::net::calls::Receive::Take),
                 write[](buffer) => $crate::net::calls::send(socket, buffer),
                 write_vectored(buffers) => $crate::net::calls::send_vectored(socket, buffers),
                 flush => Ok(()),

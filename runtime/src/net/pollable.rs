@@ -144,13 +144,38 @@ read_and_write!(<> Pollable<T>, T, |self| self.inner);
 read_and_write!(<'a> &'a Pollable<T>, &'a T, |self| self.get_ref());
 
 #[cfg(any(feature = "futures-io", feature = "tokio"))]
-super::asynchronous::async_io! {
+super::asynchronous::async_write! {
     impl[T] for Pollable<T>, |this, _| {
-        read[T: Read + Unpin](buffer) => this.inner.read(buffer),
         write[T: Write + Unpin](buffer) => this.inner.write(buffer),
         write_vectored(buffers) => this.inner.write_vectored(buffers),
         flush => this.inner.flush(),
         close => this.inner.flush(),
+    }
+}
+
+#[cfg(feature = "futures-io")]
+impl<T: Read + Unpin> futures_io::AsyncRead for Pollable<T> {
+    fn poll_read(
+        self: std::pin::Pin<&mut Self>,
+        context: &mut std::task::Context,
+        buffer: &mut [u8],
+    ) -> std::task::Poll<io::Result<usize>> {
+        let this = self.get_mut();
+        this.io.poll(super::source::Direction::Read, context, |_| this.inner.read(buffer))
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl<T: Read + Unpin> tokio::io::AsyncRead for Pollable<T> {
+    fn poll_read(
+        self: std::pin::Pin<&mut Self>,
+        context: &mut std::task::Context,
+        buffer: &mut tokio::io::ReadBuf,
+    ) -> std::task::Poll<io::Result<()>> {
+        // What has not been initialised must be zeroed first, so a huge buffer is offered in parts.
+        let (this, target) = (self.get_mut(), buffer.initialize_unfilled_to(buffer.remaining().min(64 << 10)));
+        let read = this.io.poll(super::source::Direction::Read, context, |_| this.inner.read(target));
+        read.map_ok(|length| buffer.advance(length))
     }
 }
 

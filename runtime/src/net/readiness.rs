@@ -10,19 +10,20 @@
 //! Selects and futures are not in that queue, and each event wakes them all. A select waits on a channel that asks the
 //! kernel (`chan/probe.rs`). A future leaves its waker here. The poller may not run a waker, which is user code, so it
 //! starts a *relay*: a deferred goroutine that takes the waker and calls it. While there is a waker, a relay is either
-//! waiting for the next event or on its way.
+//! waiting for the next event or on its way. A sliced task's waker is no user code, so the poller wakes that task itself,
+//! and leaves the waker and its relay in place for the next wait.
 
 use crate::chan::Receiver;
 use crate::chan::probe::{PATIENCE, Probe};
 use crate::chan::watch::{self, Watch};
-use crate::sched::{Deferred, Listener, Outcome, Wakeup, current};
+use crate::sched::{Deferred, Listener, Outcome, Scheduler, Wakeup, current};
 use crate::sys::poller::Event;
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicBool, AtomicU64, Ordering::*};
 use crate::sys::time::Time;
-use crate::task;
 use crate::wait::Wait;
 use crate::wait::queue::{End, Node, Queue};
+use crate::{sliced, task};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -139,7 +140,11 @@ impl Readiness {
     /// that event has come. Calls for one direction must not overlap.
     #[allow(dead_code, reason = "only the async traits use it, and they are optional")]
     pub fn wake_after(self: &Arc<Self>, Mark(direction, seen): Mark, waker: &Waker) -> bool {
-        let (lane, waker) = (&self.lanes[direction as usize], waker.clone());
+        let lane = &self.lanes[direction as usize];
+        if lane.has_waker(seen, waker) {
+            return true;
+        }
+        let waker = waker.clone();
         let mut waiters = lane.waiters.lock();
         if seen != lane.events.load(Relaxed) {
             return false;
@@ -171,6 +176,15 @@ impl Readiness {
     }
 }
 
+impl Lane {
+    /// Whether `waker` is in place already, and no event has come since the count was `seen`.
+    fn has_waker(&self, seen: u64, waker: &Waker) -> bool {
+        let waiters = self.waiters.lock();
+        let known = waiters.others.as_ref().and_then(|others| others.waker.as_ref());
+        self.events.load(Relaxed) == seen && known.is_some_and(|known| known.will_wake(waker))
+    }
+}
+
 /// The waiter stays linked until it unlinks itself, and is passed over meanwhile.
 fn win_first(waiters: &Queue<()>) -> Option<Wakeup> {
     waiters.tasks().find_map(|task| task.try_wake(Outcome::WOKEN))
@@ -190,7 +204,10 @@ impl Listener for Readiness {
                 if let Some(probe) = &others.probe {
                     probe.notify(woken);
                 }
-                woken.extend(others.relay.as_ref().and_then(Deferred::try_wake));
+                woken.extend(match others.waker.as_ref().and_then(sliced::task_behind) {
+                    Some(task) => Scheduler::try_wake_sliced(task),
+                    None => others.relay.as_ref().and_then(Deferred::try_wake),
+                });
             }
             drop(waiters);
             woken.extend(first);

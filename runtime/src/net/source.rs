@@ -77,13 +77,16 @@ impl Source {
             if std::mem::take(&mut may_skip) && !is_last && self.readiness.is_drained(mark) {
                 return Err(ErrorKind::WouldBlock.into());
             }
-            // One call moves 2 GiB at most.
-            attempt().inspect(|&length| {
-                if (1..wanted.min(1 << 30)).contains(&length) {
-                    self.readiness.note_drained(mark);
-                }
-            })
+            attempt().inspect(|&length| self.note_read(mark, length, wanted))
         })
+    }
+
+    #[inline]
+    fn note_read(&self, mark: Mark, length: usize, wanted: usize) {
+        // One call moves 2 GiB at most.
+        if (1..wanted.min(1 << 30)).contains(&length) {
+            self.readiness.note_drained(mark);
+        }
     }
 
     #[track_caller]
@@ -153,6 +156,24 @@ impl Source {
         let joined = sched::refuse_in_simulation(BEYOND_CONTROL)
             .and_then(|()| task::try_with_scheduler(|scheduler| self.join(scheduler, fd)));
         if joined.is_ok() { self.readiness.channel(direction, is_ready) } else { chan::bounded(0).1 }
+    }
+
+    /// [`read_stream`](Self::read_stream) for a future.
+    #[cfg(any(feature = "futures-io", feature = "tokio"))]
+    pub fn poll_stream(
+        &self,
+        fd: BorrowedFd,
+        waker: &Waker,
+        wanted: usize,
+        mut attempt: impl FnMut() -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
+        self.poll(fd, Direction::Read, waker, || {
+            let mark = self.readiness.mark(Direction::Read);
+            if wanted > 0 && self.readiness.is_drained(mark) && !is_killed() {
+                return Err(ErrorKind::WouldBlock.into());
+            }
+            attempt().inspect(|&length| self.note_read(mark, length, wanted))
+        })
     }
 
     /// [`perform`](Self::perform) for a future. Calls for one direction must not overlap.

@@ -209,6 +209,22 @@ impl<T: AsFd> Watched<T> {
         self.source.poll(inner.as_fd(), direction, context.waker(), || attempt(inner))
     }
 
+    /// Receives from a stream socket, for a future.
+    #[cfg(any(feature = "futures-io", feature = "tokio"))]
+    pub fn poll_receive(
+        &mut self,
+        context: &std::task::Context,
+        buffer: &mut [std::mem::MaybeUninit<u8>],
+    ) -> std::task::Poll<io::Result<usize>> {
+        let (inner, wanted) = (self.get(), buffer.len());
+        let attempt = || calls::recv_uninit(inner, buffer, calls::Receive::Take);
+        if self.settings.is_private_tcp.load(Relaxed) {
+            self.source.poll_stream(inner.as_fd(), context.waker(), wanted, attempt)
+        } else {
+            self.source.poll(inner.as_fd(), Direction::Read, context.waker(), attempt)
+        }
+    }
+
     /// See [`Source::read_stream`].
     #[track_caller]
     #[inline]

@@ -92,3 +92,53 @@ fn a_pending_read_is_no_deadlock() {
         assert!(!is_deadlock(|| assert_eq!(gmp::block_on(stream.read(&mut [0])).unwrap(), 0)));
     });
 }
+
+#[test]
+fn a_sliced_task_is_woken_for_each_message_with_no_goroutine_in_between() {
+    use futures_lite::{AsyncReadExt, AsyncWriteExt};
+    use gmp::{Sliced, Step};
+    use std::task::{Context, Waker};
+    with_each_procs(|runtime| {
+        let ((client, mut server), (sender, wakers)) = (tcp_pair(), gmp::chan::bounded::<Waker>(1));
+        server.set_nodelay(true).unwrap();
+        let mut echo = Box::pin(async move {
+            let mut buffer = [0; 64];
+            while let length @ 1.. = server.read(&mut buffer).await.unwrap() {
+                server.write_all(&buffer[..length]).await.unwrap();
+            }
+        });
+        let mut own = None;
+        let slice = move || {
+            let own = own.get_or_insert_with(|| wakers.recv().unwrap());
+            if echo.as_mut().poll(&mut Context::from_waker(own)).is_ready() { Step::Done } else { Step::Idle }
+        };
+        let task: Sliced = gmp::Builder::new().sliced_on(runtime, slice).unwrap();
+        sender.send(task.clone().into()).unwrap();
+        task.wake();
+        // Some fill the buffer exactly, and some take several reads.
+        for length in 1..=200 {
+            assert_echoes(&client, &noise(length));
+        }
+        assert!(runtime.metrics().spawned < 20, "{:?}", runtime.metrics());
+        drop(client);
+        task.join().unwrap();
+    });
+}
+
+#[test]
+fn the_waker_of_a_sliced_task_keeps_it_alive_as_a_handle_does() {
+    watchdog(|| {
+        let (sender, slices) = gmp::chan::unbounded();
+        let waker = std::task::Waker::from(gmp::Sliced::new(move || {
+            sender.send(()).unwrap();
+            gmp::Step::Idle
+        }));
+        let copy = waker.clone();
+        waker.wake();
+        slices.recv().unwrap();
+        copy.wake_by_ref();
+        slices.recv().unwrap();
+        drop(copy);
+        assert!(slices.recv().is_err());
+    });
+}

@@ -1,6 +1,7 @@
 //! What the scheduler counts. Each P keeps its own counters, so that no fast path shares one.
 
 use super::{Processor, ProcessorGuard, Scheduler};
+use crate::sched::goroutine::{Task, Wakeup};
 use crate::sys::sync::{self, Ordering::*};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -67,6 +68,15 @@ impl Scheduler {
     pub fn unfinished(&self) -> usize {
         let gone = self.total(|counts| &counts.ended) + self.total(|counts| &counts.rested);
         (self.spawned() + self.total(|counts| &counts.resumed)).saturating_sub(gone) as usize
+    }
+
+    /// The first half of `Task::wake_sliced`, for a caller that cannot wake anybody yet.
+    pub fn try_wake_sliced(task: &Task) -> Option<Wakeup> {
+        let wakeup = task.request_slice()?;
+        let address = task.scheduler_address().expect("a goroutine has a scheduler");
+        // SAFETY: the scheduler lasts until the task has ended, which it cannot do before the wakeup is used.
+        unsafe { address.cast::<Self>().as_ref() }.count(None, |counts| &counts.resumed);
+        Some(wakeup)
     }
 
     pub fn sum(&self, count: impl Fn(&Processor) -> u64) -> u64 {
