@@ -1,4 +1,7 @@
-//! `hyper_server ADDRESS`: the peer of the `http_server` example.
+//! `hyper_server ADDRESS`: the peer of `gmp_server` for a trivial handler.
+
+#[path = "shared/listen.rs"]
+mod listen;
 
 use std::convert::Infallible;
 
@@ -9,12 +12,10 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
 
 #[tokio::main]
 async fn main() {
-    let listener = TcpListener::bind(std::env::args().nth(1).expect("usage: hyper_server ADDRESS")).await.unwrap();
-    println!("{}", listener.local_addr().unwrap());
+    let listener = listen::listen();
     loop {
         let (stream, _) = listener.accept().await.unwrap();
         stream.set_nodelay(true).unwrap();

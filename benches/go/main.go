@@ -56,6 +56,7 @@ var (
 	manyMessages         = flag.Int("many-messages", 0, "messages from the others")
 	longSenderPeriod     = flag.Int("long-sender-period", 0, "one sender in this many sends many")
 	serve                = flag.String("serve", "", "serve HTTP at this address instead of measuring")
+	backend              = flag.String("backend", "", "have each HTTP request first call the server at this address")
 )
 
 // A measurement gives the figure for size operations, or false if it cannot be taken here.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 )
 
 func must[T any](value T, err error) T {
@@ -43,13 +44,40 @@ func call(socket net.Conn, trips int) {
 	}
 }
 
-// serveHTTP is the peer of the http_server example.
+// serveHTTP is the peer of gmp_server.
 func serveHTTP(address string) {
 	listener := must(net.Listen("tcp", address))
 	fmt.Println(listener.Addr())
 	plain, greeting := []string{"text/plain"}, []byte("Hello, World!\n")
 	panic(http.Serve(listener, http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) {
+		if *backend != "" {
+			query()
+		}
 		response.Header()["Content-Type"] = plain
 		response.Write(greeting)
 	})))
+}
+
+var pool struct {
+	sync.Mutex
+	idle []net.Conn
+}
+
+// query makes one call to the backend, on a connection from a pool that has no limit.
+func query() {
+	var socket net.Conn
+	pool.Lock()
+	if last := len(pool.idle) - 1; last >= 0 {
+		socket, pool.idle = pool.idle[last], pool.idle[:last]
+	}
+	pool.Unlock()
+	if socket == nil {
+		socket = must(net.Dial("tcp", *backend))
+	}
+	message := []byte{1}
+	must(socket.Write(message))
+	must(io.ReadFull(socket, message))
+	pool.Lock()
+	pool.idle = append(pool.idle, socket)
+	pool.Unlock()
 }

@@ -246,5 +246,11 @@ catalogue! {
     Http: "http" in "net", [Gmp, Go, Hyper] {
         HttpRate: "http_rate", Each, PerSecond, 2, "requests a second under wrk, 64 connections; the size is seconds";
         HttpP99: "http_p99", Each, MicrosLate, 2, "their p99 latency, in runs of its own";
+        HttpCrowdRate: "http_crowd_rate", Each, PerSecond, 2, "`http_rate` with 5,000 connections";
+        HttpCrowdP99: "http_crowd_p99", Each, MicrosLate, 2, "`http_p99` likewise";
+        HttpIdleBytes: "http_idle_bytes", One, Bytes, 5_000, "the memory of an idle connection that has had a request";
+    }
+    HttpBlocking: "http_blocking" in "net", [Gmp, Go, Axum] {
+        HttpQueryRate: "http_query_rate", Each, PerSecond, 3, "`http_crowd_rate` where a handler blocks on a 5 ms call";
     }
 }

@@ -1,15 +1,21 @@
 //! The `http` workloads: one server under wrk, on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
-use crate::Result;
 use crate::go::GoProgram;
 use crate::runtimes::Runtime;
 use crate::supervisor::die_with_parent;
-use crate::workload::{HTTP_CONNECTIONS, Workload};
+use crate::workload::{Group, HTTP_CONNECTIONS, HTTP_CROWD, Unit, Workload};
+use crate::{Result, memory};
+
+const ANY_PORT: &str = "127.0.0.1:0";
+
+pub fn has(workload: Workload) -> bool {
+    matches!(workload.spec().group, Group::Http | Group::HttpBlocking)
+}
 
 /// Builds the servers that are in Rust, in the target directory of `runner`.
 pub fn build(runner: &Path) -> Result<()> {
@@ -24,40 +30,91 @@ fn target_directory(runner: &Path) -> PathBuf {
     runner.with_file_name("..")
 }
 
-pub fn run(runtime: Runtime, workload: Workload, procs: usize, seconds: u64) -> f64 {
-    let mut server = server(runtime, procs).stdout(Stdio::piped()).spawn().unwrap();
-    let address = BufReader::new(server.stdout.as_mut().unwrap()).lines().next().expect("no address").unwrap();
-    check_greeting(&address);
-
+pub fn run(runtime: Runtime, workload: Workload, procs: usize, size: u64) -> f64 {
+    allow_descriptors();
+    let backend = (workload == Workload::HttpQueryRate).then(|| Server::start(example("slow_server").arg(ANY_PORT), 1));
+    let server = Server::start(&mut command(runtime, backend.as_ref()), procs);
+    drop(greeted(&server.address));
+    let connections = match workload {
+        Workload::HttpIdleBytes => return idle_bytes(&server, size),
+        Workload::HttpRate | Workload::HttpP99 => HTTP_CONNECTIONS,
+        _ => HTTP_CROWD,
+    };
     let mut wrk = Command::new("wrk");
-    wrk.args(["--latency", "-t1", &format!("-c{HTTP_CONNECTIONS}"), &format!("-d{seconds}s")]);
-    let output = wrk.arg(format!("http://{address}/")).stderr(Stdio::inherit()).output().unwrap();
-    server.kill().unwrap();
-    server.wait().unwrap();
+    wrk.args(["--latency", "--timeout", "60s", "-t1", &format!("-c{connections}"), &format!("-d{size}s")]);
+    let output = wrk.arg(format!("http://{}/", server.address)).stderr(Stdio::inherit()).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     figure(&report, workload).unwrap_or_else(|| panic!("wrk met errors:\n{report}"))
 }
 
-fn server(runtime: Runtime, procs: usize) -> Command {
-    let runner = std::env::current_exe().unwrap();
-    let example = |name| target_directory(&runner).join("release/examples").join(name);
-    let (program, flag) = match runtime {
-        Runtime::Go => (GoProgram::path(&runner), Some("-serve")),
-        Runtime::Hyper => (example("hyper_server"), None),
-        _ => (example("gmp_server"), None),
+fn idle_bytes(server: &Server, connections: u64) -> f64 {
+    let footprint = || memory::footprint(server.process.id()).expect("it needs /proc") as f64;
+    let before = footprint();
+    let _idle: Vec<_> = (0..connections).map(|_| greeted(&server.address)).collect();
+    (footprint() - before) / connections as f64
+}
+
+/// Raises this process's limit, and so its children's, as far as it may.
+fn allow_descriptors() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: each pointer is to an `rlimit`.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        limit.rlim_cur = limit.rlim_max;
+        libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+    }
+}
+
+struct Server {
+    process: Child,
+    address: String,
+}
+
+impl Server {
+    fn start(command: &mut Command, procs: usize) -> Self {
+        command.envs(["GOMAXPROCS", "TOKIO_WORKER_THREADS"].map(|name| (name, procs.to_string())));
+        die_with_parent(command);
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let address = BufReader::new(process.stdout.as_mut().unwrap()).lines().next().expect("no address").unwrap();
+        Self { process, address }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+fn example(name: &str) -> Command {
+    Command::new(target_directory(&std::env::current_exe().unwrap()).join("release/examples").join(name))
+}
+
+fn command(runtime: Runtime, backend: Option<&Server>) -> Command {
+    let mut command = match runtime {
+        Runtime::Go => Command::new(GoProgram::path(&std::env::current_exe().unwrap())),
+        Runtime::Hyper => example("hyper_server"),
+        Runtime::Axum => example("axum_server"),
+        _ => example("gmp_server"),
     };
-    let mut command = Command::new(program);
-    command.args(flag).arg("127.0.0.1:0");
-    command.envs(["GOMAXPROCS", "TOKIO_WORKER_THREADS"].map(|name| (name, procs.to_string())));
-    die_with_parent(&mut command);
+    let go_flag = |name| (runtime == Runtime::Go).then_some(name);
+    command.args(go_flag("-serve")).arg(ANY_PORT);
+    if let Some(backend) = backend {
+        command.args(go_flag("-backend")).arg(&backend.address);
+    }
     command
 }
 
-fn check_greeting(address: &str) {
+/// A connection on which one request has been answered rightly.
+fn greeted(address: &str) -> TcpStream {
     let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
-    socket.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
-    socket.read_to_string(&mut response).unwrap();
-    assert!(response.starts_with("HTTP/1.1 200 ") && response.ends_with("\r\n\r\nHello, World!\n"), "{response}");
+    socket.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    let mut reader = BufReader::new(&socket);
+    while !response.ends_with("\r\n\r\nHello, World!\n") {
+        assert!(reader.read_line(&mut response).unwrap() > 0 && response.starts_with("HTTP/1.1 200 "), "{response}");
+    }
+    socket
 }
 
 /// The figure in wrk's `report`, unless a request went wrong.
@@ -66,7 +123,7 @@ fn figure(report: &str, workload: Workload) -> Option<f64> {
     if after("Socket errors").or(after("Non-2xx")).is_some() {
         return None;
     }
-    if workload == Workload::HttpRate {
+    if workload.spec().unit == Unit::PerSecond {
         return after("Requests/sec:")?.parse().ok();
     }
     let latency = after("99%")?;

@@ -103,8 +103,8 @@ impl Options {
         named.extend(named.clone().into_iter().filter_map(Workload::baseline));
         let mut workloads = Workload::ALL.to_vec();
         workloads.retain(|workload| named.contains(workload));
-        if event.is_some() && workloads.iter().any(|workload| workload.spec().group == Group::Http) {
-            return Err("--count cannot tell an HTTP server's events from wrk's; leave out the group `http`".into());
+        if event.is_some() && workloads.iter().copied().any(crate::http::has) {
+            return Err("--count cannot tell an HTTP server's events from wrk's; leave out the `http` workloads".into());
         }
         if chart.is_some() && (event.is_some() || scales.len() > 1) {
             return Err("--chart draws times at one scale, so it goes with neither --count nor several scales".into());

@@ -4,7 +4,7 @@ use crate::go::GoProgram;
 use crate::options::Options;
 use crate::results::{Cell, Gap, Row};
 use crate::runtimes::Runtime;
-use crate::workload::{Group, Procs};
+use crate::workload::Procs;
 use crate::{Result, child, http, markdown, supervisor};
 
 pub fn run(options: &Options) -> Result<Vec<Row>> {
@@ -15,7 +15,7 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
     let runner = std::env::current_exe()?;
     let needs_go = rows.iter().any(|row| row.cell(Runtime::Go).is_some());
     let go = if needs_go { GoProgram::build(&runner)? } else { None };
-    if rows.iter().any(|row| row.workload.spec().group == Group::Http) {
+    if rows.iter().any(|row| http::has(row.workload)) {
         http::build(&runner)?;
     }
 
@@ -30,7 +30,7 @@ pub fn run(options: &Options) -> Result<Vec<Row>> {
                     Runtime::Base => {
                         options.against.as_ref().map(|base| child::command(base, Runtime::Gmp, workload, procs, size))
                     }
-                    Runtime::Go if go.is_none() || workload.spec().group != Group::Http => {
+                    Runtime::Go if go.is_none() || !http::has(workload) => {
                         go.as_ref().map(|go| go.command(workload, procs, size))
                     }
                     runtime => Some(child::command(&runner, runtime, workload, procs, size)),

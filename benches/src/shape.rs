@@ -52,6 +52,8 @@ pub const CONNECTIONS: u64 = 50;
 pub const ECHO_BYTES: usize = 64;
 /// Connections that wrk keeps open in the `http` workloads.
 pub const HTTP_CONNECTIONS: u64 = 64;
+/// The same in those with a crowd.
+pub const HTTP_CROWD: u64 = 5_000;
 /// Runnable tasks of normal priority in the `late_high` workloads.
 pub const BUSY_TASKS: u64 = 10_000;
 /// How long each of them works between yields.

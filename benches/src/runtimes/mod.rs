@@ -35,6 +35,8 @@ pub enum Runtime {
     Rayon,
     /// On tokio.
     Hyper,
+    /// On tokio, with `spawn_blocking`.
+    Axum,
     /// crossbeam-channel, with a plain thread for each task.
     Crossbeam,
     /// On tokio.
@@ -63,6 +65,7 @@ impl Runtime {
         May,
         Rayon,
         Hyper,
+        Axum,
         Crossbeam,
         AsyncChannel,
         FuturesLite,
@@ -83,6 +86,7 @@ impl Runtime {
             May => "may",
             Rayon => "rayon",
             Hyper => "hyper",
+            Axum => "axum",
             Crossbeam => "crossbeam",
             AsyncChannel => "async-channel",
             FuturesLite => "futures-lite",
@@ -123,7 +127,7 @@ impl Runtime {
             crate::affinity::stay_on_this_cpu()?;
         }
         match self {
-            _ if workload.spec().group == Group::Http => Some(crate::http::run(self, workload, procs, size)),
+            _ if crate::http::has(workload) => Some(crate::http::run(self, workload, procs, size)),
             Gmp | GmpMprotect | GmpThreads => gmp::run(workload, procs, size),
             Tokio => tokio::run(workload, procs, size),
             May => may::run(workload, procs, size),
@@ -136,7 +140,7 @@ impl Runtime {
             Std => std_threads::run(workload, size),
             Bare => bare::run(workload, size),
             // These have programs of their own.
-            Base | Go | Hyper => None,
+            Base | Go | Hyper | Axum => None,
         }
     }
 }

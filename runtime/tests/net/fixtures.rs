@@ -1,10 +1,11 @@
-//! Sockets in known states, every kind of wait, and measures of the process.
+//! Sockets in known states, and every kind of wait.
 
 pub use crate::callers::{in_each_mix, in_goroutine, kill_and_join, waiting};
+pub use crate::measures::*;
 pub use crate::support::*;
 
 use gmp::net::{Pollable, TcpListener, TcpStream, UdpSocket, UnixDatagram, UnixStream, unix};
-use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use socket2::{Domain, SockAddr, Socket, Type};
 use std::fmt::Debug;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
@@ -79,10 +80,6 @@ pub fn await_event(fd: &impl AsFd, events: i16) {
     assert_eq!(unsafe { libc::poll(&mut query, 1, HANG.as_millis() as i32 / 2) }, 1);
 }
 
-pub fn reset(stream: impl AsFd) {
-    SockRef::from(&stream).set_linger(Some(Duration::ZERO)).unwrap();
-}
-
 pub fn read_byte(mut reader: impl Read) -> io::Result<u8> {
     let mut byte = [0];
     reader.read_exact(&mut byte).map(|()| byte[0])
@@ -147,38 +144,3 @@ pub const ENDLESS_WAITS: [fn() -> io::Result<()>; 13] = [
     || read_byte(Pollable::new(&io::pipe()?.0)?).map(drop),
     || flood(Pollable::new(&io::pipe()?.1)?),
 ];
-
-/// How many descriptors a process has open. The process is an id, or "self".
-pub fn descriptors(process: impl ToString) -> usize {
-    std::fs::read_dir(format!("/proc/{}/fd", process.to_string())).unwrap().count()
-}
-
-/// Sets a process's limit, as far as it may. Zero is the caller.
-pub fn limit_descriptors(process: u32, count: u64) {
-    let (mut limit, process) = (libc::rlimit { rlim_cur: 0, rlim_max: 0 }, process as libc::pid_t);
-    // SAFETY: each pointer is null or to an `rlimit`.
-    unsafe {
-        assert_eq!(libc::prlimit(process, libc::RLIMIT_NOFILE, std::ptr::null(), &mut limit), 0);
-        limit.rlim_cur = count.min(limit.rlim_max);
-        assert_eq!(libc::prlimit(process, libc::RLIMIT_NOFILE, &limit, std::ptr::null_mut()), 0);
-    }
-}
-
-/// Fails unless the process comes to rest. Zero is the caller.
-#[track_caller]
-pub fn assert_rests(process: u32) {
-    let used = || {
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: the pointers are to what the calls fill.
-        unsafe {
-            assert_eq!(libc::clock_getcpuclockid(process as libc::pid_t, &mut clock), 0);
-            assert_eq!(libc::clock_gettime(clock, &mut time), 0);
-        }
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    };
-    eventually(|| {
-        let before = used();
-        std::thread::sleep(ms(400));
-        used() - before < ms(12)
-    });
-}

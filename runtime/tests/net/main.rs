@@ -13,12 +13,12 @@ mod support;
 mod callers;
 
 mod fixtures;
+mod measures;
 
 #[cfg(all(feature = "futures-io", feature = "tokio"))]
 mod asynchronous;
 mod conversions;
 mod faults;
-mod http_server;
 mod leaving;
 mod pollable;
 mod scheduling;

@@ -99,21 +99,24 @@ pub fn example(name: &str) -> PathBuf {
 
 /// Where the library and the examples are. `cargo test` does not build examples when it is given a filter.
 fn built() -> &'static Path {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let output = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        // Cargo gives a named target a folder of its own.
-        let target = if env::var_os(TARGET).is_some() { output.parent().unwrap() } else { output };
-        let (profile, folder) = if cfg!(debug_assertions) { ("dev", "debug") } else { ("release", "release") };
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--offline", "--lib", "--examples", "--profile", profile, "--target-dir"]).arg(target);
-        // Cargo set these for this test. ring's build script watches them, and would run again each time.
-        for (name, _) in env::vars_os() {
-            if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-                cargo.env_remove(name);
-            }
-        }
-        run(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).assert_success();
-        output.join(folder)
-    });
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| build(&["--offline", "--lib", "--examples"]));
     &FOLDER
+}
+
+/// Runs `cargo build` with these arguments and the tests' own profile, and returns the folder of its output.
+pub fn build(arguments: &[&str]) -> PathBuf {
+    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    // Cargo gives a named target a folder of its own.
+    let target = if env::var_os(TARGET).is_some() { output.parent().unwrap() } else { output };
+    let (profile, folder) = if cfg!(debug_assertions) { ("dev", "debug") } else { ("release", "release") };
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.arg("build").args(arguments).args(["--profile", profile, "--target-dir"]).arg(target);
+    // Cargo set these for this test. ring's build script watches them, and would run again each time.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    run(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).assert_success();
+    output.join(folder)
 }

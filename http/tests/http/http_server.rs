@@ -1,99 +1,25 @@
-//! The example, as a child process.
+//! The `http_server` example, as a child process.
 
+use crate::client::Client;
+use crate::example::{self, Example};
 use crate::fixtures::*;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::io::{self, Write};
+use std::net::Shutdown;
 
-const GET: &str = "GET / HTTP/1.1\r\nHost: test\r\n\r\n";
 const POST: &str = "POST /echo HTTP/1.1\r\nHost: test\r\n";
 const GREETING: &str = "Hello, World!\n";
 
-struct Server {
-    process: Child,
-    address: SocketAddr,
+fn start(timeout_seconds: &str) -> Example {
+    Example::start("http_server", &["--timeout", timeout_seconds])
 }
 
-impl Server {
-    fn start(timeout_seconds: &str) -> Self {
-        let mut command = Command::new(programs::example("http_server"));
-        command.args(["--timeout", timeout_seconds, ANY_PORT]).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command.spawn().unwrap();
-        let line = BufReader::new(process.stdout.take().unwrap()).lines().next();
-        Self { process, address: line.unwrap().unwrap().parse().unwrap() }
-    }
-
-    fn patient() -> Self {
-        Self::start("3600")
-    }
-
-    fn send(&self, text: &str) -> Client {
-        let stream = TcpStream::connect(self.address).unwrap();
-        stream.set_read_timeout(Some(HANG)).and(stream.set_nodelay(true)).unwrap();
-        let client = Client(BufReader::new(stream));
-        client.send(text);
-        client
-    }
-
-    fn interrupt(&self) {
-        // SAFETY: the call takes no pointer, and the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.process.id() as i32, libc::SIGINT) }, 0);
-    }
-
-    fn exit_code(&mut self) -> Option<i32> {
-        eventually(|| self.process.try_wait().unwrap().is_some());
-        self.process.wait().unwrap().code()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        _ = (self.process.kill(), self.process.wait());
-    }
-}
-
-struct Client(BufReader<TcpStream>);
-
-impl Client {
-    fn send(&self, text: &str) {
-        self.0.get_ref().write_all(text.as_bytes()).unwrap();
-    }
-
-    #[track_caller]
-    fn expect_head(&mut self, status: u16) -> String {
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            assert_ne!(self.0.read_line(&mut head).unwrap(), 0, "it ends after {head:?}");
-        }
-        assert!(head.starts_with(&format!("HTTP/1.1 {status} ")), "{head}");
-        head
-    }
-
-    /// The head and the body.
-    #[track_caller]
-    fn expect(&mut self, status: u16) -> (String, String) {
-        let head = self.expect_head(status);
-        let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap().parse().unwrap();
-        (head, io::read_to_string(self.0.by_ref().take(length)).unwrap())
-    }
-
-    #[track_caller]
-    fn expect_last(mut self, status: u16) -> String {
-        let (head, body) = self.expect(status);
-        assert_contains(head, "Connection: close\r\n");
-        self.expect_end();
-        body
-    }
-
-    #[track_caller]
-    fn expect_end(self) {
-        assert_eq!(io::read_to_string(self.0).unwrap(), "");
-    }
+fn patient() -> Example {
+    start("3600")
 }
 
 #[test]
 fn one_connection_serves_many_requests_in_turn_or_pipelined() {
-    let server = Server::patient();
+    let server = patient();
     let mut client = server.send("");
     for count in [1, 1, 2, 500] {
         client.send(&GET.repeat(count));
@@ -110,7 +36,7 @@ fn one_connection_serves_many_requests_in_turn_or_pipelined() {
 
 #[test]
 fn a_whole_url_is_routed_by_its_path() {
-    let server = Server::patient();
+    let server = patient();
     for (target, status) in
         [("http://test", 200), ("http://test:80/?/x", 200), ("http://test/echo", 405), ("/x://y/", 404)]
     {
@@ -120,15 +46,16 @@ fn a_whole_url_is_routed_by_its_path() {
 
 #[test]
 fn http_1_0_closes_unless_asked_to_stay() {
-    let server = Server::patient();
+    let server = patient();
     let mut client = server.send("GET / HTTP/1.0\r\nConnection: Keep-Alive\r\n\r\nGET / HTTP/1.0\r\n\r\n");
     assert_contains(client.expect(200).0, "Connection: keep-alive\r\n");
-    assert_eq!(client.expect_last(200), GREETING);
+    assert_eq!(client.expect(200).1, GREETING);
+    client.expect_end();
 }
 
 #[test]
 fn bodies_come_with_a_length_or_in_chunks() {
-    let (server, largest) = (Server::patient(), "0123456789abcdef".repeat(1 << 16));
+    let (server, largest) = (patient(), "0123456789abcdef".repeat(1 << 16));
     let mut client = server.send(&format!("{POST}Expect: 100-continue\r\nContent-Length: {}\r\n\r\n", largest.len()));
     client.expect_head(100);
     client.send(&largest);
@@ -144,21 +71,21 @@ fn bodies_come_with_a_length_or_in_chunks() {
 
 #[test]
 fn bad_requests_are_told_why_and_closed() {
-    let (server, chunked) = (Server::patient(), format!("{POST}Transfer-Encoding: chunked\r\n"));
+    let (server, chunked) = (patient(), format!("{POST}Transfer-Encoding: chunked\r\n"));
     for (status, request) in [
         (400, "\u{1}nonsense\r\n\r\n".into()),
         (400, "GET / HTTP/1.1\r\n\r\n".into()),
         (400, format!("{POST}Host: other\r\n\r\n")),
         (400, format!("{POST}Content-Length: +1\r\n\r\na")),
         (400, format!("{POST}Content-Length: 1\r\nContent-Length: 2\r\n\r\nab")),
-        (400, format!("{chunked}Content-Length: 5\r\n\r\n0\r\n\r\n")),
+        (400, format!("{POST}Transfer-Encoding: gzip\r\n\r\n")),
         (400, format!("{chunked}\r\n\r\n\r\n")),
         (400, format!("{chunked}\r\n1\r\nabc")),
         (413, format!("{POST}Expect: 100-continue\r\nContent-Length: 1048577\r\n\r\n")),
-        (413, format!("{chunked}\r\n1\r\na\r\nffffffffffffffff\r\n")),
+        (413, format!("{chunked}\r\n1\r\na\r\n100000\r\n{}", "a".repeat(1 << 20))),
         (431, format!("{POST}Cookie: {}\r\n\r\n", "a".repeat(20_000))),
         (431, format!("{POST}{}\r\n", "A: b\r\n".repeat(200))),
-        (501, format!("{POST}Transfer-Encoding: gzip\r\n\r\n")),
+        (501, format!("{POST}Transfer-Encoding: gzip, chunked\r\n\r\n")),
     ] {
         println!("{request:.100}");
         server.send(&request).expect_last(status);
@@ -168,9 +95,17 @@ fn bad_requests_are_told_why_and_closed() {
     cut_short.expect_last(400);
 }
 
+/// A proxy in front might have taken the other end for the body's, so what follows is never served.
+#[test]
+fn a_request_with_both_a_length_and_chunks_is_the_last_on_its_connection() {
+    let server = patient();
+    let request = format!("{POST}Transfer-Encoding: chunked\r\nContent-Length: 3\r\n\r\n1\r\na\r\n0\r\n\r\n{GET}");
+    assert_eq!(server.send(&request).expect_last(200), "a");
+}
+
 #[test]
 fn a_client_that_drips_bytes_or_sends_none_times_out() {
-    let server = Server::start("0.2");
+    let server = start("0.2");
     let silent = server.send("");
     for start in [format!("{POST}Slow: "), format!("{POST}Content-Length: 100000\r\n\r\n")] {
         let client = server.send(&start);
@@ -188,7 +123,7 @@ fn a_client_that_drips_bytes_or_sends_none_times_out() {
 
 #[test]
 fn a_line_break_after_a_body_begins_no_request() {
-    let server = Server::start("0.2");
+    let server = start("0.2");
     let mut client = server.send(&format!("{POST}Content-Length: 2\r\n\r\nab\r\n"));
     assert_eq!(client.expect(200).1, "ab");
     client.expect_end();
@@ -196,8 +131,8 @@ fn a_line_break_after_a_body_begins_no_request() {
 
 #[test]
 fn clients_that_reset_or_never_read_leave_nothing_open() {
-    let server = Server::start("0.2");
-    server.send("GET / HTTP/1.0\r\n\r\n").expect_last(200);
+    let server = start("0.2");
+    server.send(GET).expect(200);
     let open = descriptors(server.process.id());
     (0..100).for_each(|length| reset(server.send(&GET[..length % (GET.len() + 1)]).0.into_inner()));
     let (deaf, requests) = (server.send("").0.into_inner(), GET.repeat(1000));
@@ -209,20 +144,20 @@ fn clients_that_reset_or_never_read_leave_nothing_open() {
 
 #[test]
 fn it_rests_while_it_has_no_descriptors_and_then_serves_those_who_waited() {
-    let mut server = Server::patient();
+    let server = patient();
     server.send(GET).expect(200);
     limit_descriptors(server.process.id(), descriptors(server.process.id()) as u64 + 10);
     let clients = [(); 25].map(|()| server.send(GET));
-    let mut complaints = BufReader::new(server.process.stderr.take().unwrap()).lines();
-    assert_contains(complaints.next().unwrap().unwrap(), "cannot accept: Too many open files");
+    let complaints = server.log.clone();
+    assert_contains(complaints.recv().unwrap(), "cannot accept: Too many open files");
     assert_rests(server.process.id());
     clients.into_iter().for_each(|mut client| assert_eq!(client.expect(200).1, GREETING));
     drop(server);
-    assert!(complaints.count() < 100);
+    assert!(complaints.iter().count() < 100);
 }
 
 /// The server has read its head, and waits for two more bytes.
-fn begun_request(server: &Server) -> Client {
+fn begun_request(server: &Example) -> Client {
     let mut client = server.send(&format!("{POST}Expect: 100-continue\r\nContent-Length: 2\r\n\r\n"));
     client.expect_head(100);
     client
@@ -230,10 +165,10 @@ fn begun_request(server: &Server) -> Client {
 
 #[test]
 fn an_interrupt_closes_idle_connections_and_finishes_begun_requests() {
-    let mut server = Server::patient();
+    let mut server = patient();
     let (mut idle, mut busy) = (server.send(GET), begun_request(&server));
     idle.expect(200);
-    server.interrupt();
+    server.signal(libc::SIGINT);
     idle.expect_end();
     busy.send("ab");
     assert_eq!(busy.expect(200).1, "ab");
@@ -243,14 +178,15 @@ fn an_interrupt_closes_idle_connections_and_finishes_begun_requests() {
 
 #[test]
 fn bad_arguments_are_named() {
-    let (_taken, address) = listen();
+    let taken = bind();
+    let address = taken.local_addr().unwrap();
     for (arguments, complaint) in [
         (&["--timeout", "0", ANY_PORT][..], "expected seconds"),
         (&[ANY_PORT, "more"], "usage: http_server"),
         (&["127.0.0.1"], "cannot listen on 127.0.0.1: invalid socket address"),
         (&[&address.to_string()], "Address already in use"),
     ] {
-        let ended = process::run(Command::new(programs::example("http_server")).args(arguments));
+        let ended = process::run(example::command("http_server").args(arguments));
         assert_eq!(ended.status.code(), Some(1));
         assert_contains(ended.stderr, complaint);
     }
