@@ -6,7 +6,7 @@ mod dump;
 mod metrics;
 mod recorder;
 pub(crate) mod reporters;
-mod stacks;
+pub(crate) mod stacks;
 mod trace;
 mod trace_file;
 

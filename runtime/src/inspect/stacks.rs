@@ -44,6 +44,11 @@ enum Author {
 }
 
 impl Frame {
+    /// Whether it is neither gmp's nor the standard library's.
+    pub(crate) fn is_users(&self) -> bool {
+        self.author() == Author::User
+    }
+
     /// With line tables alone an inlined function's name has no path, and without them there is no file.
     fn author(&self) -> Author {
         let function = self.function.as_deref().unwrap_or("").trim_start_matches(['<', '&']);
@@ -94,6 +99,13 @@ impl Stacks {
             self.known.insert(self.addresses.clone(), stack);
         }
         Some((self.known[&self.addresses].clone(), wait))
+    }
+
+    /// For return addresses that were taken in another way, innermost first.
+    pub fn of_addresses(&mut self, addresses: &[usize]) -> Stack {
+        self.addresses.clear();
+        self.addresses.extend(addresses);
+        self.resolve()
     }
 
     fn resolve(&mut self) -> Stack {

@@ -3,13 +3,17 @@
 
 use super::errno;
 use super::gate::{self, KeepThread};
+use super::simulated::divert;
 use super::symbols::symbols;
 use libc::{addrinfo, c_char, c_int, c_uint, c_void, mode_t, off64_t, pthread_t, size_t, ssize_t};
 
 macro_rules! announced {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $(, simulated as $entry:ident($($given:ident),*))?;)*) => {
         symbols! {
-            $(hidden fn $name($($argument: $type),*) -> $result { announce(|| next::$name($($argument),*)) })*
+            $(hidden fn $name($($argument: $type),*) -> $result {
+                $(divert!($entry($($given),*));)?
+                announce(|| next::$name($($argument),*))
+            })*
         }
     };
 }
@@ -21,9 +25,12 @@ announced! {
     fn fsync(fd: c_int) -> c_int;
     fn fdatasync(fd: c_int) -> c_int;
     fn flock(fd: c_int, operation: c_int) -> c_int;
-    fn sendfile64(to: c_int, from: c_int, offset: *mut off64_t, length: size_t) -> ssize_t;
-    fn splice(from: c_int, from_offset: *mut off64_t, to: c_int, to_offset: *mut off64_t, length: size_t, flags: c_uint) -> ssize_t;
-    fn getaddrinfo(host: *const c_char, service: *const c_char, hints: *const addrinfo, found: *mut *mut addrinfo) -> c_int;
+    fn sendfile64(to: c_int, from: c_int, offset: *mut off64_t, length: size_t) -> ssize_t,
+        simulated as splice(from, to);
+    fn splice(from: c_int, from_offset: *mut off64_t, to: c_int, to_offset: *mut off64_t, length: size_t, flags: c_uint) -> ssize_t,
+        simulated as splice(from, to);
+    fn getaddrinfo(host: *const c_char, service: *const c_char, hints: *const addrinfo, found: *mut *mut addrinfo) -> c_int,
+        simulated as getaddrinfo(host, service, hints, found);
     fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int;
 }
 

@@ -10,6 +10,7 @@
 
 use super::errno::{self, Result};
 use super::observers::Observers;
+use super::simulated::divert;
 use super::symbols::symbols;
 use crate::net::readiness::{Direction, Readiness};
 use crate::sched::{Listener, Scheduler, Wakeup};
@@ -33,6 +34,7 @@ static IS_LOW_WATER_USED: AtomicBool = AtomicBool::new(false);
 
 symbols! {
     hidden fn close(fd: c_int) -> c_int {
+        divert!(close(fd));
         drop_hints();
         next::close(fd)
     }
@@ -46,21 +48,25 @@ symbols! {
     }
 
     hidden fn fcntl(fd: c_int, command: c_int, argument: usize) -> c_int {
+        divert!(fcntl(fd, command, argument));
         let call = || next::fcntl(fd, command, argument);
         if command == libc::F_SETFL { changing(call) } else { call() }
     }
 
     hidden fn fcntl64(fd: c_int, command: c_int, argument: usize) -> c_int {
+        divert!(fcntl(fd, command, argument));
         let call = || next::fcntl64(fd, command, argument);
         if command == libc::F_SETFL { changing(call) } else { call() }
     }
 
     hidden fn ioctl(fd: c_int, request: c_ulong, argument: usize) -> c_int {
+        divert!(ioctl(fd, request, argument));
         let call = || next::ioctl(fd, request, argument);
         if request == libc::FIONBIO { changing(call) } else { call() }
     }
 
     hidden fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: socklen_t) -> c_int {
+        divert!(setsockopt(fd, level, name, value, length));
         let call = || next::setsockopt(fd, level, name, value, length);
         match (level, name) {
             (libc::SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO) => changing(call),

@@ -4,13 +4,14 @@
 //! It is sound to park inside one because each goroutine has its own thread-locals, `errno` among them. A *hook* parks
 //! only if `gate` allows it, and otherwise makes the call that it has replaced. Nothing unwinds out of a hook.
 
-mod errno;
-mod gate;
+pub mod errno;
+pub mod gate;
+pub mod simulated;
 mod symbols;
 
 mod buffers;
 mod call;
-mod cut;
+pub mod cut;
 mod descriptor;
 mod observers;
 

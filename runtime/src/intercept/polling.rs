@@ -3,6 +3,7 @@
 use super::cut::{self, Cut};
 use super::descriptor::{Descriptor, file_type, socket_option};
 use super::errno::{Result, answer, check};
+use super::simulated::{divert, refuse};
 use super::sleep::duration;
 use super::symbols::symbols;
 use super::{gate, observers};
@@ -18,6 +19,7 @@ use std::time::Duration;
 // A call that is given a signal mask waits for a signal to its thread, so it keeps that.
 symbols! {
     hidden fn poll(list: *mut pollfd, count: nfds_t, milliseconds: c_int) -> c_int {
+        divert!(poll(list, count, &|| Some(after_milliseconds(milliseconds))));
         if milliseconds == 0 || !gate::may_park() {
             return next::poll(list, count, milliseconds);
         }
@@ -26,6 +28,7 @@ symbols! {
     }
 
     hidden fn ppoll(list: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int {
+        divert!(poll(list, count, &|| after(timeout)));
         let Some(deadline) = (mask.is_null() && gate::may_park()).then(|| after(timeout)).flatten() else {
             return next::ppoll(list, count, timeout, mask);
         };
@@ -34,6 +37,7 @@ symbols! {
     }
 
     hidden fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, urgent: *mut fd_set, timeout: *mut timeval) -> c_int {
+        refuse!("`select`");
         let deadline = || match timeout.as_ref() {
             Some(time) => after(&timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_usec.saturating_mul(1000) }),
             None => Some(Time::NEVER),
@@ -60,6 +64,7 @@ symbols! {
         timeout: *const timespec,
         mask: *const sigset_t,
     ) -> c_int {
+        refuse!("`select`");
         let plan = || Sets::new(count, [read, write, urgent]).zip(after(timeout));
         let Some((sets, deadline)) = (mask.is_null() && gate::may_park()).then(plan).flatten() else {
             return next::pselect(count, read, write, urgent, timeout, mask);
@@ -89,6 +94,7 @@ pub fn poll_now(fd: c_int, events: i16) -> i16 {
 
 #[inline]
 fn wait_for_epoll(fd: c_int, milliseconds: c_int, look: impl Fn(c_int) -> c_int) -> c_int {
+    refuse!("epoll, which async runtimes use");
     if milliseconds == 0 || !gate::may_park() {
         return look(milliseconds);
     }

@@ -2,6 +2,7 @@
 
 use super::errno::answer;
 use super::gate;
+use super::simulated::{TABLE, divert};
 use super::symbols::symbols;
 use crate::sched::{Reason, current, worker};
 use crate::sys::clock;
@@ -36,6 +37,7 @@ symbols! {
     }
 
     hidden fn sched_yield() -> c_int {
+        divert!(sched_yield());
         if !gate::may_park() {
             return next::sched_yield();
         }
@@ -51,7 +53,10 @@ symbols! {
 
 /// Returns `None` if the call is the C library's to make. A sleep cannot fail, so it goes on after a kill.
 #[inline]
-fn sleep_until(deadline: impl FnOnce() -> Option<Time>) -> Option<c_int> {
+fn sleep_until(deadline: impl Fn() -> Option<Time>) -> Option<c_int> {
+    if let Some(answer) = TABLE.get().and_then(|table| (table.sleep)(&deadline)) {
+        return Some(answer);
+    }
     let deadline = gate::may_park().then(deadline)??;
     Some(answer(|| {
         wait::note_foreign(Reason::Sleep);

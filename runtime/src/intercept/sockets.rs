@@ -6,6 +6,7 @@ use super::descriptor::{self, socket_option};
 use super::errno::{Result, answer, check};
 use super::gate;
 use super::polling::poll_now;
+use super::simulated::divert;
 use super::symbols::symbols;
 use crate::net::readiness::Direction;
 use libc::{EAGAIN, EALREADY, EINPROGRESS, F_SETFL, O_NONBLOCK, POLLIN, POLLOUT};
@@ -19,6 +20,7 @@ const SEND_AS_IT_IS: c_int = MSG_DONTWAIT | MSG_OOB | MSG_FASTOPEN;
 
 symbols! {
     hidden fn recv(fd: c_int, buffer: *mut c_void, length: size_t, flags: c_int) -> ssize_t {
+        divert!(recvfrom(fd, buffer, length, flags, null_mut(), null_mut()));
         let rest = |done, flags| next::recv(fd, buffer.wrapping_byte_add(done), length - done, flags);
         receive(fd, Room::Bytes(length), flags, rest)
     }
@@ -31,16 +33,19 @@ symbols! {
         address: *mut sockaddr,
         address_length: *mut socklen_t,
     ) -> ssize_t {
+        divert!(recvfrom(fd, buffer, length, flags, address, address_length));
         receive(fd, Room::Bytes(length), flags, |done, flags| {
             next::recvfrom(fd, buffer.wrapping_byte_add(done), length - done, flags, address, address_length)
         })
     }
 
     hidden fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> ssize_t {
+        divert!(recvmsg(fd, message, flags));
         receive(fd, Room::Message(message), flags, |_, flags| next::recvmsg(fd, message, flags))
     }
 
     hidden fn send(fd: c_int, buffer: *const c_void, length: size_t, flags: c_int) -> ssize_t {
+        divert!(sendto(fd, buffer, length, flags, null_mut(), 0));
         if flags & SEND_AS_IT_IS != 0 || !gate::may_park() {
             return next::send(fd, buffer, length, flags);
         }
@@ -56,6 +61,7 @@ symbols! {
         address: *const sockaddr,
         address_length: socklen_t,
     ) -> ssize_t {
+        divert!(sendto(fd, buffer, length, flags, address, address_length));
         let rest = |done, flags| {
             next::sendto(fd, buffer.wrapping_byte_add(done), length - done, flags, address, address_length)
         };
@@ -66,6 +72,7 @@ symbols! {
     }
 
     hidden fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> ssize_t {
+        divert!(sendmsg(fd, message, flags));
         let whole = (flags & SEND_AS_IT_IS == 0 && gate::may_park()).then(|| message.as_ref()).flatten();
         let Some(whole) = whole else { return next::sendmsg(fd, message, flags) };
         let buffers = Buffers::from_raw(whole.msg_iov, whole.msg_iovlen);
@@ -80,10 +87,12 @@ symbols! {
     }
 
     hidden fn accept(fd: c_int, address: *mut sockaddr, length: *mut socklen_t) -> c_int {
+        divert!(accept4(fd, address, length, 0));
         take_connection(fd, || next::accept(fd, address, length))
     }
 
     hidden fn accept4(fd: c_int, address: *mut sockaddr, length: *mut socklen_t, flags: c_int) -> c_int {
+        divert!(accept4(fd, address, length, flags));
         if flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) != 0 {
             return next::accept4(fd, address, length, flags);
         }
@@ -91,6 +100,7 @@ symbols! {
     }
 
     hidden fn connect(fd: c_int, address: *const sockaddr, length: socklen_t) -> c_int {
+        divert!(connect(fd, address, length));
         make_connection(fd, || next::connect(fd, address, length))
     }
 }

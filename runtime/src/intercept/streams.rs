@@ -5,6 +5,7 @@ use super::call::{Call, How, MUST_BLOCK};
 use super::descriptor::{self, Descriptor};
 use super::errno::{Result, answer, check};
 use super::gate;
+use super::simulated::divert;
 use super::symbols::symbols;
 use crate::net::readiness::Direction;
 use crate::sched::worker;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 symbols! {
     hidden fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t {
+        divert!(readv(fd, &iovec { iov_base: buffer, iov_len: length }, 1));
         if !gate::may_park() {
             return next::read(fd, buffer, length);
         }
@@ -25,6 +27,7 @@ symbols! {
     }
 
     hidden fn write(fd: c_int, buffer: *const c_void, length: size_t) -> ssize_t {
+        divert!(writev(fd, &iovec { iov_base: buffer.cast_mut(), iov_len: length }, 1));
         if !gate::may_park() {
             return next::write(fd, buffer, length);
         }
@@ -34,6 +37,7 @@ symbols! {
     }
 
     hidden fn readv(fd: c_int, list: *const iovec, count: c_int) -> ssize_t {
+        divert!(readv(fd, list, count));
         let Some(buffers) = gate::may_park().then(|| Buffers::from_raw(list, count as usize)).flatten() else {
             return next::readv(fd, list, count);
         };
@@ -42,6 +46,7 @@ symbols! {
     }
 
     hidden fn writev(fd: c_int, list: *const iovec, count: c_int) -> ssize_t {
+        divert!(writev(fd, list, count));
         let Some(buffers) = gate::may_park().then(|| Buffers::from_raw(list, count as usize)).flatten() else {
             return next::writev(fd, list, count);
         };

@@ -22,9 +22,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
-/// What a simulation says that it cannot control.
-pub const BEYOND_CONTROL: &str = "a socket or pipe";
-
 pub struct Source {
     readiness: Arc<Readiness>,
     /// Each poller that it has joined, and its token there.
@@ -39,8 +36,8 @@ impl std::panic::RefUnwindSafe for Source {}
 impl Source {
     /// Has a shortage of descriptors fail the call that makes one, and not a later read.
     pub fn prepare() -> io::Result<()> {
-        sched::refuse_in_simulation(BEYOND_CONTROL)?;
-        current::with_scheduler(|own| own.map_or(Ok(()), |own| own.poller().map(drop)))
+        sched::prepare_simulated_descriptor()
+            .unwrap_or_else(|| current::with_scheduler(|own| own.map_or(Ok(()), |own| own.poller().map(drop))))
     }
 
     pub fn new() -> Self {
@@ -98,7 +95,7 @@ impl Source {
         mut limit: Timeout,
         mut attempt: impl FnMut(Mark, bool) -> io::Result<R>,
     ) -> io::Result<R> {
-        sched::refuse_in_simulation(BEYOND_CONTROL)?;
+        let _simulated = sched::OwnCall::begin(fd.as_raw_fd())?;
         wait::enter(Reason::Io);
         wait::unwind_if_killed();
         let mut baton: Option<Baton> = None;
@@ -153,8 +150,7 @@ impl Source {
         direction: Direction,
         is_ready: impl Fn() -> bool + Send + 'static,
     ) -> Receiver<()> {
-        let joined = sched::refuse_in_simulation(BEYOND_CONTROL)
-            .and_then(|()| task::try_with_scheduler(|scheduler| self.join(scheduler, fd)));
+        let joined = task::try_with_scheduler(|scheduler| self.join(scheduler, fd));
         if joined.is_ok() { self.readiness.channel(direction, is_ready) } else { chan::bounded(0).1 }
     }
 
@@ -185,7 +181,7 @@ impl Source {
         waker: &Waker,
         mut attempt: impl FnMut() -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
-        sched::refuse_in_simulation(BEYOND_CONTROL)?;
+        let _simulated = sched::OwnCall::begin(fd.as_raw_fd())?;
         sched::worker::check_preempt();
         wait::unwind_if_killed();
         loop {
@@ -206,6 +202,10 @@ impl Source {
 
     #[inline]
     fn join(&self, scheduler: &Scheduler, fd: BorrowedFd) -> io::Result<()> {
+        if let Some(simulation) = scheduler.simulation() {
+            self.latest.store(std::ptr::from_ref(simulation).addr(), Release);
+            return simulation.watch(fd.as_raw_fd(), &self.readiness);
+        }
         let poller = scheduler.poller()?;
         let address = Arc::as_ptr(poller).addr();
         if self.latest.load(Acquire) == address {

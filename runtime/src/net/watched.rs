@@ -5,7 +5,7 @@
 //! costs no system call, and cross over only in a conversion.
 
 use super::calls;
-use super::source::{BEYOND_CONTROL, Direction, Source};
+use super::source::{Direction, Source};
 use crate::chan::Receiver;
 use crate::sys::sync::Mutex;
 use crate::wait::Timeout;
@@ -193,7 +193,8 @@ impl<T: AsFd> Watched<T> {
         self.source.channel(fd, direction, move || {
             // SAFETY: the source forgets this closure before the descriptor is closed or given away.
             let fd = unsafe { BorrowedFd::borrow_raw(number) };
-            crate::sched::refuse_in_simulation(BEYOND_CONTROL).is_err() || calls::poll_now(&fd, events) != 0
+            let Ok(_simulated) = crate::sched::OwnCall::begin(number) else { return true };
+            calls::poll_now(&fd, events) != 0
         })
     }
 

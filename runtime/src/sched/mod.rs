@@ -39,8 +39,8 @@ pub use modes::caller::CallerGuard;
 pub use modes::deadlock::{DEADLOCK_HEADING, EXPECTS_SIGNAL, Verdict, count_bystander};
 pub use modes::deferred::{Deferred, StartGuard};
 pub use modes::simulation::{
-    Act, Candidate, Director, Fault, Step, Taken, fail_simulation, note_deadline, note_lock_released, note_lock_taken,
-    refuse_in_simulation, switch_point,
+    Act, Candidate, Director, Fault, OwnCall, Step, Taken, fail_simulation, is_stopped_in_simulation, note_deadline,
+    note_lock_released, note_lock_taken, prepare_simulated_descriptor, refuse_in_simulation, switch_point,
 };
 pub use modes::{Modes, snapshot};
 pub use policy::pick::run_next;

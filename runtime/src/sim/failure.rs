@@ -1,18 +1,26 @@
 //! The report of a run that has failed.
 
+use super::network::log::Log;
+use super::places::place_in;
 use super::steps::{LastSteps, Place};
 use super::trace::TraceFile;
-use crate::inspect::Dump;
+use super::world::World;
 use crate::inspect::cycles::Holding;
-use crate::sched::snapshot::Listing;
+use crate::inspect::stacks::Stacks;
+use crate::inspect::{Dump, Entry};
+use crate::sched::snapshot::{Listing, Member, TaskSnapshot};
 use crate::sched::{Scheduler, Step};
 use crate::sys::time::Time;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::Hash;
 use std::io::{self, BufWriter, Write};
 
+/// How much of the traffic a report shows, and how many partitions, crashes and the like.
+const NETWORK_EVENTS: usize = 20;
+
 /// A run that has failed. Its text has the cause, the seed, what every goroutine was doing, who holds the
-/// locks that they wait for, and the last steps.
+/// locks that they wait for, the network's last events, and the last steps.
 #[derive(Clone)]
 pub struct Failure(Box<Report>);
 
@@ -23,6 +31,7 @@ struct Report {
     seed: u64,
     goroutines: String,
     locks: String,
+    network: Log,
     start: Time,
     steps: Vec<Step>,
 }
@@ -41,9 +50,9 @@ pub enum FailureKind {
     /// It has not ended within the [step limit](super::Explorer::step_limit). The message names the goroutines that
     /// have long been waiting meanwhile, as those in a deadlock beside a ticker do.
     StepLimit,
-    /// It has used something that a simulation cannot control, which the message names: a socket, another runtime, a
-    /// pinned goroutine, an outside thread, a wait inside `on_os_thread`, `Handle::stop`, a call that keeps the thread
-    /// blocked for two seconds, or a loop that runs for twenty without calling into gmp.
+    /// It has used something that a simulation cannot control, which the message names: a socket that was made outside
+    /// it, epoll, a child process, another runtime, a pinned goroutine, an outside thread, a wait inside `on_os_thread`,
+    /// `Handle::stop`, a call that keeps the thread blocked for two seconds, or a loop that runs for twenty without a step.
     Uncontrolled,
 }
 
@@ -51,20 +60,9 @@ impl Failure {
     pub(super) fn new(kind: FailureKind, message: String, seed: u64, start: Time, scheduler: &Scheduler) -> Self {
         let simulation = scheduler.simulation().expect("it is simulated");
         let dump = simulation.on_its_clock(|| Dump::of(scheduler));
-        // Without the dump's own heading, since the runtime's name differs each time.
-        let goroutines = match dump.goroutines() {
-            [] => " none is left".into(),
-            members => Listing { members, most_groups: 100, lines: 100 }.to_string(),
-        };
-        Self(Box::new(Report {
-            kind,
-            message,
-            seed,
-            goroutines,
-            locks: describe_locks(&dump),
-            start,
-            steps: simulation.history(),
-        }))
+        let (goroutines, locks) = (describe_goroutines(&dump), describe_locks(&dump));
+        let network = World::of(simulation).look(|state| state.network.log.clone());
+        Self(Box::new(Report { kind, message, seed, goroutines, locks, network, start, steps: simulation.history() }))
     }
 
     /// For [`replay`](super::replay).
@@ -87,10 +85,44 @@ impl Failure {
     /// # std::io::Result::Ok(())
     /// ```
     pub fn write_trace(&self, out: impl Write) -> io::Result<()> {
-        let Report { message, seed, start, steps, .. } = &*self.0;
+        let Report { message, seed, start, steps, network, .. } = &*self.0;
         let mut out = BufWriter::new(out);
-        TraceFile { seed: *seed, message, start: *start, steps }.write(&mut out)?;
+        TraceFile { seed: *seed, message, start: *start, steps, network: &network.last(usize::MAX) }.write(&mut out)?;
         out.flush()
+    }
+}
+
+/// A goroutine, and where its stack says that it waits, if the wait itself cannot say.
+struct Placed<'a>(&'a Entry, Option<String>);
+
+impl Member for Placed<'_> {
+    fn seen(&self) -> &TaskSnapshot {
+        self.0.seen()
+    }
+
+    fn distinction(&self) -> impl Hash + Eq {
+        (self.0.distinction(), &self.1)
+    }
+
+    fn write_line(&self, f: &mut fmt::Formatter, alike: &[&Self]) -> fmt::Result {
+        self.0.write_line(f, &Vec::from_iter(alike.iter().map(|placed| placed.0)))
+    }
+
+    fn write_footer(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.1.as_ref().map_or(Ok(()), |place| write!(f, "\n      {place}"))
+    }
+}
+
+/// It leaves out the dump's own heading, since the runtime's name differs each time.
+fn describe_goroutines(dump: &Dump) -> String {
+    let mut stacks = Stacks::new();
+    let mut place_of = |entry: &Entry| {
+        entry.seen.wait.filter(|wait| wait.known_site().is_none())?;
+        place_in(&stacks.take(&entry.seen.task)?.0)
+    };
+    match &Vec::from_iter(dump.goroutines().iter().map(|entry| Placed(entry, place_of(entry))))[..] {
+        [] => " none is left".into(),
+        members => Listing { members, most_groups: 100, lines: 100 }.to_string(),
     }
 }
 
@@ -127,13 +159,17 @@ pub(super) fn name_goroutines(ids: &[u64]) -> String {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Report { message, seed, goroutines, locks, start, steps, .. } = &*self.0;
+        let Report { message, seed, goroutines, locks, network, start, steps, .. } = &*self.0;
         // A panic's message is the user's text, and must not pass for lines of the report.
         writeln!(f, "{}", message.replace('\n', "\n  | "))?;
         writeln!(f, "seed {seed}: gmp::sim::replay({seed}, ..) runs it again\n")?;
         write!(f, "the goroutines:{goroutines}")?;
         if !locks.is_empty() {
             write!(f, "\n\nthe locks:{locks}")?;
+        }
+        for (index, record) in network.last(NETWORK_EVENTS).iter().enumerate() {
+            f.write_str(if index == 0 { "\n\nthe network's last events:" } else { "" })?;
+            write!(f, "\n  at {:?}: {}", record.time - *start, record.happening)?;
         }
         write!(f, "\n\nthe last steps:{}", LastSteps { steps, start: *start })
     }

@@ -23,15 +23,27 @@
 //! assert_eq!(again.to_string(), failure.to_string());
 //! ```
 //!
-//! A run uses the real channels, locks, timers, contexts and scopes. One goroutine runs at a time, and any other may
-//! go first at each call into gmp. The clock, which [`time::now`](crate::time::now) reads, jumps to the next timer when
-//! all of them wait, or at any step if that is less than a millisecond away. A run is over when every goroutine has ended.
+//! A run uses gmp's real channels, locks, timers, contexts and scopes. One goroutine runs at a time, and any other may
+//! go first at each call into gmp. The clock jumps to the next timer when all of them wait, or at any step if that is
+//! less than a millisecond away. A run is over when every goroutine has ended, except those on a [`host`].
 //!
-//! A seed decides all that gmp chooses. The rest is the program's to keep the same: `Instant::now`, random numbers,
-//! the order of a `HashMap`, and what earlier runs have left in statics and thread-locals. The simulations of one
-//! process take turns, so parallel tests may share statics.
+//! Where gmp [intercepts](crate::is_intercepting) the C library, unchanged code is simulated too: std's waits, sleeps and
+//! clocks, random numbers, the order of a `HashMap`, and sockets and pipes, which are on a simulated network.
+//!
+//! A seed decides all of that. What earlier runs have left in statics and files is the program's to keep the same. The
+//! simulations of one process take turns, so parallel tests may share statics.
+
+#[cfg_attr(not(intercept), allow(dead_code, unused_imports))]
+mod network;
+
+#[cfg_attr(not(intercept), path = "no_library.rs")]
+mod library;
+mod places;
+#[cfg_attr(not(intercept), allow(dead_code))]
+mod world;
 
 mod failure;
+mod hosts;
 mod run;
 mod steps;
 mod strategy;
@@ -40,8 +52,11 @@ mod trace;
 mod turn;
 
 pub use failure::{Failure, FailureKind};
+pub use hosts::{Host, heal, host, partition, reset, set_latency, set_loss, set_name};
 
+use std::sync::Arc;
 use std::time::Duration;
+use supervisor::Borrows;
 
 /// Runs `f` as a main goroutine `runs` times, each under another seed, until a run fails.
 ///
@@ -102,7 +117,21 @@ impl Explorer {
 
     /// The same as [`explore`].
     pub fn explore(self, runs: u64, f: impl Fn() + Send + Sync) -> Result<(), Failure> {
-        supervisor::supervise(self, runs, &f)
+        let borrows = if size_of_val(&f) == 0 { Borrows::Nothing } else { Borrows::Perhaps };
+        // SAFETY: a closure of no size has no memory of its own, and no reference to any.
+        unsafe { supervisor::supervise(self, runs, &f, borrows) }
+    }
+
+    /// The same for a closure that borrows nothing.
+    ///
+    /// After a failure, a main goroutine that is stuck inside std cannot be unwound. This leaves it there and returns the
+    /// failure. [`explore`] can do that only if its closure captures nothing, and otherwise aborts with the report.
+    pub fn explore_owned(self, runs: u64, f: impl Fn() + Send + Sync + 'static) -> Result<(), Failure> {
+        let own = Arc::new(f);
+        // A main goroutine that is left behind keeps its own count of the closure.
+        let program = move || own.clone()();
+        // SAFETY: a call uses `program` only in order to take that count, before its first step.
+        unsafe { supervisor::supervise(self, runs, &program, Borrows::Nothing) }
     }
 }
 

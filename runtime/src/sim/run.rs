@@ -2,15 +2,19 @@
 
 use super::Explorer;
 use super::failure::{Failure, FailureKind, name_goroutines};
+use super::library;
+use super::places::place_of_calls;
 use super::strategy::Strategy;
 use super::turn::Turn;
+use super::world::World;
+use crate::chan::probe::PATIENCE;
 use crate::fiber::StackSize;
+use crate::sched::modes::simulation::{MAIN_GROUP, Simulation};
 use crate::sched::{Candidate, Director, Fault, Scheduler, SpawnOptions, Taken, Task, TaskRef};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::task::{self, JoinHandle, body::body};
-use crate::wait;
 use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Arc;
@@ -19,6 +23,19 @@ use std::time::Duration;
 
 /// How many steps goroutines get to end by themselves, each time before they are pressed harder.
 const ROUND: u64 = 10_000;
+
+/// For clearing up: the steps that each goroutine adds to those.
+pub const STEPS_EACH: u64 = 100;
+
+/// Why a run has failed, and the first line of its report.
+type Verdict = (FailureKind, String);
+
+/// Whether there is a time that the clock could move to.
+#[derive(Clone, Copy)]
+pub enum Timers {
+    None,
+    Some,
+}
 
 type Program = &'static (dyn Fn() + Sync);
 
@@ -54,9 +71,11 @@ impl Job {
         for seed in (0..runs).map(|run| self.settings.first_seed.wrapping_add(run)) {
             self.await_turn();
             let Some(main) = self.begin(director, seed) else { return };
+            World::of(director.simulation).reset(director.simulation, seed);
             if let Err((kind, message)) = self.play(director, main, Strategy::new(seed)) {
                 return self.fail(kind, message);
             }
+            director.clean_up();
         }
     }
 
@@ -92,42 +111,58 @@ impl Job {
         Some(main)
     }
 
-    fn play(
-        &self,
-        director: &Director,
-        main: JoinHandle<()>,
-        mut strategy: Strategy,
-    ) -> Result<(), (FailureKind, String)> {
-        let check = || director.simulation.fault().map_or(Ok(()), |fault| Err(describe(fault)));
+    fn play(&self, director: &Director, main: JoinHandle<()>, mut strategy: Strategy) -> Result<(), Verdict> {
+        let (simulation, world) = (director.simulation, World::of(director.simulation));
+        let check = || simulation.fault().map_or(Ok(()), |fault| Err(describe(simulation, fault)));
         let limit = self.settings.step_limit;
-        let mut horizon = self.horizon(director);
-        let (mut steps, mut second_half) = (0, None);
-        while self.step(director, &mut horizon, |ready| {
-            let (position, seed) = strategy.pick(ready);
-            steps += 1;
-            if steps > limit / 2 {
-                let (_, movers) = second_half.get_or_insert_with(|| (director.simulation.now(), BTreeSet::new()));
-                movers.insert(ready[position].id());
+        // Timers before this time may fire though a goroutine is ready.
+        let mut horizon = simulation.now() + self.settings.slack;
+        let (mut steps, mut second_half, mut ended) = (0, None, 0);
+        loop {
+            let pick = |ready: &[Candidate]| {
+                let (position, seed) = strategy.pick(ready);
+                steps += 1;
+                if steps > limit / 2 {
+                    let (_, movers) = second_half.get_or_insert_with(|| (simulation.now(), BTreeSet::new()));
+                    movers.insert(ready[position].id());
+                }
+                (position, seed)
+            };
+            if !self.step(director, horizon, pick) {
+                let timers = if next_timer(director) == Time::NEVER { Timers::None } else { Timers::Some };
+                if !world.library.notice_outside_wakes(timers) {
+                    if !pass_time(director) && !(director.unfinished() == 0 && end_idle_tasks(director)) {
+                        break;
+                    }
+                    horizon = simulation.now() + self.settings.slack;
+                }
             }
-            (position, seed)
-        }) || director.scheduler.unfinished() == 0 && end_idle_tasks(director)
-        {
             check()?;
             if let Some((since, movers)) = second_half.as_ref().filter(|_| steps > limit) {
                 return Err(describe_overrun(director, limit, &main, *since, movers));
             }
+            if main.goroutine().0.has_ended() && world.has_hosts() {
+                let ended_now = director.scheduler.spawned() - director.scheduler.unfinished() as u64;
+                if std::mem::replace(&mut ended, ended_now) != ended_now && are_only_hosts_left(director) {
+                    self.stop_hosts(director);
+                    break;
+                }
+            }
         }
         if director.scheduler.phase.is_killing() {
             // Later runs would pass without having started.
-            return Err(describe(Fault::Uncontrolled("`Handle::stop`, which ends the runtime for good".into())));
-        } else if director.scheduler.goroutines() == 0 {
+            simulation.fail(Fault::Uncontrolled("`Handle::stop`, which ends the runtime for good".into()));
+        } else if director.goroutines() == 0 {
+            check()?;
             // Only a shortage of memory or threads is left to keep it from starting.
             let refusal = main.join().err().filter(|error| !error.is_killed());
             return refusal.map_or(Ok(()), |error| Err((FailureKind::Panic, error.to_string())));
         }
         // In this order, since one that has ended since may have woken a goroutine.
-        if director.has_outside_thread() {
-            director.simulation.fail(Fault::Uncontrolled("an outside thread, which a goroutine has started".into()));
+        let unseen_thread = || (!library::is_simulated() && director.has_outside_thread()).then(Vec::new);
+        if let Some(calls) = world.library.outside_thread().or_else(unseen_thread) {
+            world.note_place(calls);
+            simulation.fail(Fault::Uncontrolled("an outside thread, which a goroutine has started".into()));
         }
         check()?;
         Err(match main.is_finished() {
@@ -142,35 +177,46 @@ impl Job {
         })
     }
 
-    /// The time before which timers may fire though a goroutine is ready.
-    fn horizon(&self, director: &Director) -> Time {
-        director.simulation.now() + self.settings.slack
-    }
-
-    /// Runs a goroutine or moves the clock. Returns `false` if neither can be done.
-    fn step(&self, director: &Director, horizon: &mut Time, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
-        let near = Some(director.next_deadline()).filter(|next| next < horizon);
+    /// Runs a goroutine, or moves the clock to a timer that is due before `horizon`. Returns `false` if none is ready.
+    fn step(&self, director: &Director, horizon: Time, pick: impl FnOnce(&[Candidate]) -> (usize, u64)) -> bool {
+        let next = director.next_deadline().min(World::of(director.simulation).next_event());
         let count_and_pick = |ready: &[Candidate]| {
             self.steps.fetch_add(1, Relaxed);
             pick(ready)
         };
-        match director.step(near, count_and_pick) {
+        let is_near = next < horizon || next <= director.simulation.now();
+        match director.step(is_near.then_some(next), count_and_pick) {
             Taken::Goroutine => {}
-            Taken::Clock(time) => director.pass_time_until(time),
-            Taken::Nothing if director.next_timer() == Time::NEVER => return false,
-            Taken::Nothing => {
-                director.pass_time_until(director.next_timer());
-                *horizon = self.horizon(director);
-            }
+            Taken::Clock(time) => pass_time_until(director, time),
+            Taken::Nothing => return false,
         }
         true
+    }
+
+    /// Takes up to `most` steps whose order does not matter. Returns `false` if nothing is left to happen.
+    fn play_on(&self, director: &Director, strategy: &mut Strategy, most: u64) -> bool {
+        (0..most).all(|_| {
+            self.step(director, Time(0), |ready| strategy.pick(ready))
+                || director.goroutines() > 0 && pass_time(director)
+        })
+    }
+
+    /// Ends a run that has passed, and has only hosts left.
+    fn stop_hosts(&self, director: &Director) {
+        crash_all_hosts(director);
+        end_idle_tasks(director);
+        self.play_on(director, &mut Strategy::new(0), ROUND + STEPS_EACH * director.goroutines() as u64);
+        if director.goroutines() > 0 {
+            director.simulation.abandon(director.scheduler);
+        }
     }
 
     /// The first failure stays, and no run begins after it.
     pub fn fail(&self, kind: FailureKind, message: String) {
         let mut progress = self.progress.lock();
         if progress.program.take().is_some() {
-            let failure = Failure::new(kind, message, progress.seed, progress.start, &self.scheduler);
+            let failure =
+                clock::outside(|| Failure::new(kind, message, progress.seed, progress.start, &self.scheduler));
             self.scheduler
                 .simulation()
                 .iter()
@@ -182,27 +228,65 @@ impl Job {
     /// Kills all goroutines, and takes steps until there are none or the job has taken `end` in all.
     pub fn wind_up(&self, director: &Director, has_stalled: bool, end: u64) {
         let mut strategy = Strategy::new(0);
-        let mut play_on = || {
-            let end = end.min(self.steps.load(Relaxed) + ROUND);
-            (self.steps.load(Relaxed)..end).all(|_| self.step(director, &mut Time(0), |ready| strategy.pick(ready)))
-        };
+        let mut play_on =
+            || self.play_on(director, &mut strategy, ROUND.min(end.saturating_sub(self.steps.load(Relaxed))));
         if has_stalled {
             // The one that is stuck may be waiting for a result, which a killed goroutine would never give.
             play_on();
         }
+        crash_all_hosts(director);
         director.scheduler.kill_all(|_| ());
         while play_on() && self.steps.load(Relaxed) < end {
             // Some may be polling, perhaps for a deadline, and never wait where a kill could reach them.
-            director.insist(wait::unwind_if_killed);
-            director.pass_time_until(director.simulation.now() + Duration::from_secs(7 * 24 * 3600));
+            director.insist();
+            pass_time_until(director, director.simulation.now() + Duration::from_secs(7 * 24 * 3600));
         }
     }
 }
 
+/// When the next thing happens that a goroutine may be waiting for.
+fn next_timer(director: &Director) -> Time {
+    // The timer of a wait for a socket only stands for the event that may end it.
+    let timer = Some(director.next_timer()).filter(|&time| time != PATIENCE).unwrap_or(Time::NEVER);
+    timer.min(World::of(director.simulation).next_event())
+}
+
+/// Moves the clock to that, unless there is none.
+fn pass_time(director: &Director) -> bool {
+    let next = next_timer(director);
+    if next != Time::NEVER {
+        pass_time_until(director, next);
+    }
+    next != Time::NEVER
+}
+
+fn pass_time_until(director: &Director, time: Time) {
+    director.pass_time_until(time);
+    let world = World::of(director.simulation);
+    if world.next_event() <= director.simulation.now() {
+        world.change(director.simulation, |state| state.network.catch_up());
+    }
+}
+
+fn are_only_hosts_left(director: &Director) -> bool {
+    let live = director.simulation.live(director.scheduler);
+    live.iter().all(|task| director.simulation.group_of(task) != MAIN_GROUP || task.is_resting())
+}
+
+/// For a run that is over. From now on their goroutines may go on to their ends.
+fn crash_all_hosts(director: &Director) {
+    let simulation = director.simulation;
+    World::of(simulation)
+        .change(simulation, |state| (1..state.hosts.len()).for_each(|group| state.network.crash(group)));
+    simulation.stop_groups(director.scheduler, |_| true);
+    simulation.thaw();
+}
+
 /// Sliced tasks that are left idle are no leak, as at a shutdown. Returns whether there were any.
 fn end_idle_tasks(director: &Director) -> bool {
-    let idle = if director.scheduler.goroutines() > 0 { director.scheduler.live() } else { Vec::new() };
-    idle.iter().filter(|task| Task::kill(task)).count() > 0
+    let has_any = director.goroutines() > director.unfinished();
+    let live = if has_any { director.simulation.live(director.scheduler) } else { Vec::new() };
+    live.iter().filter(|task| task.is_resting() && Task::kill(task)).count() > 0
 }
 
 /// For a run that is too long. `movers` have taken steps in its second half, which began at `since`.
@@ -212,7 +296,7 @@ fn describe_overrun(
     main: &JoinHandle<()>,
     since: Time,
     movers: &BTreeSet<u64>,
-) -> (FailureKind, String) {
+) -> Verdict {
     let has_clock_moved = since != director.simulation.now();
     let goroutines = Vec::from_iter(director.scheduler.snapshot());
     let (kind, mut text) = if main.is_finished() && has_clock_moved {
@@ -235,10 +319,14 @@ fn describe_overrun(
     (kind, text)
 }
 
-pub fn describe(fault: Fault) -> (FailureKind, String) {
+pub fn describe(simulation: &Simulation, fault: Fault) -> Verdict {
     match fault {
         Fault::Panic(message) => (FailureKind::Panic, message),
-        Fault::Uncontrolled(what) => (FailureKind::Uncontrolled, format!("a simulation cannot control {what}")),
+        Fault::Uncontrolled(what) => {
+            let place = clock::outside(|| place_of_calls(&World::of(simulation).refused_calls()));
+            let place = place.map(|place| format!(", {place}")).unwrap_or_default();
+            (FailureKind::Uncontrolled, format!("a simulation cannot control {what}{place}"))
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The last steps of a run as text, with repeats folded.
 
+use crate::sched::goroutine::UNKNOWN_SITE;
 use crate::sched::{Act, Step};
 use crate::sys::time::Time;
 use std::fmt;
@@ -89,6 +90,7 @@ pub struct Place(pub Option<&'static Location<'static>>);
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
+            Some(site) if site == UNKNOWN_SITE => Ok(()),
             Some(site) if is_ours(site) => f.write_str(", inside gmp"),
             Some(site) => write!(f, " at {site}"),
             None => Ok(()),

@@ -3,11 +3,14 @@
 
 use super::Explorer;
 use super::failure::Failure;
-use super::run::{Job, Progress, describe};
+use super::library;
+use super::run::{Job, Progress, STEPS_EACH, describe};
+use super::world::World;
 use crate::fiber::StackSize;
 use crate::sched::{Director, Fault, Scheduler};
 use crate::sys::{self, sync::Mutex};
 use crate::task::panic_hook;
+use crate::wait;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,14 +23,28 @@ const MOST_BLOCKED_LOOKS: u32 = 20;
 const MOST_CPU: Duration = Duration::from_secs(20);
 /// For clearing up: the steps for one attempt, besides those for each goroutine, and the attempts at ending main.
 const MOST_STEPS: u64 = 50_000;
-const STEPS_EACH: u64 = 100;
 const ATTEMPTS: u32 = 20;
 
-pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result<(), Failure> {
+/// Whether the program may refer to what the caller of `explore` will free.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Borrows {
+    Perhaps,
+    Nothing,
+}
+
+const ADVICE: &str =
+    "If the closure captures nothing, or is given to `Explorer::explore_owned`, this is returned as a failure";
+
+/// # Safety
+/// If `f` is said to borrow nothing, all that its calls can reach stays valid for ever.
+pub unsafe fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync), borrows: Borrows) -> Result<(), Failure> {
     panic_hook::install();
-    let scheduler = Scheduler::simulated(StackSize::DEFAULT).unwrap_or_else(|error| cannot_start(error));
+    let scheduler = Scheduler::simulated(StackSize::DEFAULT, World::new(), wait::unwind_if_killed)
+        .unwrap_or_else(|error| cannot_start(error));
+    library::install();
     // SAFETY: once a director has started this does not unwind, and it returns only when it has taken the program back
-    // and the main goroutine has ended. A director finishes without a failure only after that.
+    // and the main goroutine has ended, or needs nothing of the caller's. A director finishes without a failure only after
+    // main has ended.
     let program = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(f) };
     let progress = Mutex::new(Progress::with(program));
     let job = Arc::new(Job { scheduler, settings, steps: 0.into(), progress, turn: Mutex::default() });
@@ -50,10 +67,12 @@ pub fn supervise(settings: Explorer, runs: u64, f: &(dyn Fn() + Sync)) -> Result
             job.end_turn();
             attempts += u32::from(directors.is_empty());
             let is_abandoned = directors.is_empty() && attempts >= ATTEMPTS;
-            if has_ended() {
+            if has_ended() || borrows == Borrows::Nothing && directors.is_empty() {
                 return Err(failure);
             } else if is_abandoned {
-                sys::fatal(format_args!("{failure}\nmain cannot be unwound, and may be borrowing from its caller"));
+                sys::fatal(format_args!(
+                    "{failure}\nmain cannot be unwound, and may be borrowing from its caller. {ADVICE}"
+                ));
             } else if !directors.is_empty() && !std::mem::replace(&mut has_reported, true) {
                 sys::report(format_args!(
                     "{failure}\nwaiting for main to end, since it may be borrowing from its caller"
@@ -93,22 +112,23 @@ fn is_at_work(director: &Receiver<()>, after: Duration) -> bool {
 /// Waits for the first director. Returns `true`, having failed the job, if it is stuck in one step.
 fn watch(job: &Job, director: &Receiver<()>) -> bool {
     let (mut steps, mut blocked_looks, mut first_cpu) = (0, 0, None);
+    let simulation = job.scheduler.simulation().expect("it is simulated");
     while is_at_work(director, LOOK) {
+        let progress = job.steps.load(Relaxed) + World::of(simulation).library.pauses();
         let thread = job.scheduler.directed_thread();
-        if std::mem::replace(&mut steps, job.steps.load(Relaxed)) != steps || job.turn.lock().is_none() {
+        if std::mem::replace(&mut steps, progress) != steps || job.turn.lock().is_none() {
             (blocked_looks, first_cpu) = (0, thread.cpu_time());
         }
         blocked_looks = if thread.is_blocked().unwrap_or(true) { blocked_looks + 1 } else { 0 };
         let what = if blocked_looks > MOST_BLOCKED_LOOKS {
-            "a call that blocks its thread, as std's locks, channels and sleeps do"
+            "a call that blocks its thread"
         } else if thread.cpu_time().zip(first_cpu).is_some_and(|(now, then)| now.saturating_sub(then) > MOST_CPU) {
             "a loop that never calls into gmp"
         } else {
             continue;
         };
-        let simulation = job.scheduler.simulation().expect("it is simulated");
         simulation.fail(Fault::Uncontrolled(what.into()));
-        let (kind, message) = describe(simulation.fault().expect("just set"));
+        let (kind, message) = describe(simulation, simulation.fault().expect("just set"));
         job.fail(kind, message);
         return true;
     }

@@ -2,6 +2,7 @@
 //!
 //! Steps take no virtual time, so the axis counts steps, at a microsecond each. The clock is an argument of each step.
 
+use super::network::log::Record;
 use super::steps::Deed;
 use crate::sched::{Act, Step};
 use crate::sys::time::Time;
@@ -17,13 +18,14 @@ pub struct TraceFile<'a> {
     pub message: &'a str,
     pub start: Time,
     pub steps: &'a [Step],
+    pub network: &'a [Record],
 }
 
 impl TraceFile<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let title = format!("simulation, seed {}", self.seed);
         write!(out, r#"{{"traceEvents":[{{"ph":"M","pid":1,"name":"process_name","args":{{"name":"{title}"}}}}"#)?;
-        name_track(out, RUN_TRACK, "the run")?;
+        name_track(out, RUN_TRACK, "the network, and the failure")?;
         for goroutine in BTreeSet::from_iter(self.steps.iter().map(|step| step.goroutine)) {
             name_track(out, goroutine, &format!("goroutine {goroutine}"))?;
         }
@@ -34,6 +36,10 @@ impl TraceFile<'_> {
             let next = next_steps.insert(step.goroutine, step.number).unwrap_or(end);
             let length = if matches!(step.act, Act::Blocks(_)) { next - step.number } else { 1 };
             self.slice(out, step.goroutine, step.number..step.number + length, step.time, &Deed(step).to_string())?;
+        }
+        let first = self.steps.first().map_or(0, |first| first.number);
+        for record in self.network.iter().filter(|record| record.step >= first) {
+            self.slice(out, RUN_TRACK, record.step..record.step, record.time, &record.happening.to_string())?;
         }
         let last_time = self.steps.last().map_or(self.start, |last| last.time);
         self.slice(out, RUN_TRACK, end..end + 1, last_time, self.message)?;

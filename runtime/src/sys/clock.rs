@@ -20,6 +20,26 @@ pub unsafe fn follow(clock: Option<&AtomicU64>) {
     VIRTUAL.set(clock.map_or(null(), std::ptr::from_ref));
 }
 
+/// Calls `f`, which must not switch, as a caller that is in no simulation.
+pub fn outside<R>(f: impl FnOnce() -> R) -> R {
+    struct Restore(*const AtomicU64);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            VIRTUAL.set(self.0);
+        }
+    }
+
+    let _restore = Restore(VIRTUAL.replace(null()));
+    f()
+}
+
+/// Whether the caller is a simulation's fiber or thread, even if no run is under way.
+#[cfg(intercept)]
+pub fn follows_any() -> bool {
+    !VIRTUAL.get().is_null()
+}
+
 pub fn follows(clock: &AtomicU64) -> bool {
     std::ptr::eq(VIRTUAL.get(), clock)
 }
@@ -51,11 +71,17 @@ pub fn instant() -> Instant {
 
 #[inline]
 pub fn now() -> Time {
-    virtual_now().unwrap_or_else(real_now)
+    virtual_now().unwrap_or_else(unsimulated_now)
 }
 
 #[inline]
 pub fn real_now() -> Time {
+    outside(unsimulated_now)
+}
+
+/// For a caller that follows no clock. Otherwise `Instant::now` may be simulated too.
+#[inline]
+fn unsimulated_now() -> Time {
     let start = *START;
     Time(0) + Instant::now().saturating_duration_since(start)
 }

@@ -61,7 +61,7 @@ fn has_spare_descriptors() -> bool {
     let mut highest: [_; SPARE] =
         std::array::from_fn(|index| libc::pollfd { fd: limit - 1 - index as i32, events: 0, revents: 0 });
     // SAFETY: the pointer and the count are those of a local array. A timeout of zero never waits.
-    unsafe { libc::poll(highest.as_mut_ptr(), SPARE as _, 0) };
+    super::clock::outside(|| unsafe { libc::poll(highest.as_mut_ptr(), SPARE as _, 0) });
     highest.iter().all(|descriptor| descriptor.revents == libc::POLLNVAL)
 }
 

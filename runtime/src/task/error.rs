@@ -31,7 +31,7 @@ struct Panic {
 impl JoinError {
     #[cold]
     pub(crate) fn unwound(task: &Task, payload: Box<dyn Any + Send>) -> Self {
-        if payload.is::<Killed>() {
+        if payload.is::<Killed>() || crate::sched::is_stopped_in_simulation() {
             return Self::new(task, Cause::Killed);
         }
         let panic = Panic { caught: Caught::new(payload), policy: PanicPolicy::current() };

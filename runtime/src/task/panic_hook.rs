@@ -17,6 +17,10 @@ pub fn install() {
         HOOK.call_once(|| {
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
+                // A goroutine of a crashed host is only being cleared away.
+                if crate::sched::is_stopped_in_simulation() {
+                    return;
+                }
                 if let Some(report) = current::with_scheduler(|own| own?.simulation()?.take_failure_report()) {
                     sys::report(format_args!(
                         "{report}\nthe panic below came after that, as the goroutines were killed"

@@ -1,7 +1,7 @@
 //! Explorations under the watchdog.
 
 use crate::support::{assert_contains, scaled, watchdog};
-use gmp::sim::{self, Failure, FailureKind};
+use gmp::sim::{Explorer, Failure, FailureKind};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -13,12 +13,12 @@ pub fn watched<T: Send + 'static>(action: impl FnOnce() -> T + Send + 'static) -
 
 #[track_caller]
 pub fn passes(program: impl Fn() + Send + Sync + 'static) {
-    watched(|| sim::explore(scaled(200, 40) as u64, program)).unwrap();
+    watched(|| Explorer::new().explore_owned(scaled(200, 40) as u64, program)).unwrap();
 }
 
 #[track_caller]
 pub fn fails(kind: FailureKind, program: impl Fn() + Send + Sync + 'static) -> Failure {
-    let failure = watched(|| sim::explore(1000, program)).expect_err("no run has failed");
+    let failure = watched(|| Explorer::new().explore_owned(1000, program)).expect_err("no run has failed");
     assert_eq!(failure.kind(), kind, "{failure}");
     failure
 }

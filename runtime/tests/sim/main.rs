@@ -18,3 +18,6 @@ mod refusals;
 mod reports;
 mod seams;
 mod seeds;
+
+#[cfg(intercept)]
+mod unchanged;

@@ -1,7 +1,7 @@
 //! What a simulation cannot control.
 
 use crate::fixtures::{fails, is_refused, passes, watched};
-use crate::support::{HANG, Latch, assert_contains, await_state, ms, panic_message, runtime, watchdog};
+use crate::support::{HANG, Latch, assert_contains, await_state, child, ms, panic_message, runtime, watchdog};
 use gmp::chan::bounded;
 use gmp::net::{TcpListener, UdpSocket, UnixStream};
 use gmp::sim::{self, FailureKind};
@@ -11,10 +11,14 @@ use std::sync::Mutex;
 use std::thread;
 
 #[test]
-fn sockets() {
-    is_refused("socket", || _ = TcpListener::bind("127.0.0.1:0"));
-    is_refused("socket", || _ = panic_message(|| UdpSocket::bind("127.0.0.1:0").unwrap()));
-    is_refused("socket", || _ = UnixStream::pair());
+fn sockets_while_nothing_is_intercepted() {
+    let refused = child(|| {
+        is_refused("socket", || _ = TcpListener::bind("127.0.0.1:0"));
+        is_refused("socket", || _ = panic_message(|| UdpSocket::bind("127.0.0.1:0").unwrap()));
+        is_refused("socket", || _ = UnixStream::pair());
+        is_refused("socket", || gmp::on_os_thread(|| _ = UnixStream::pair()));
+    });
+    refused.run_with(&[("GMP_INTERCEPT", "off")]).assert_success();
 }
 
 #[test]
@@ -100,11 +104,6 @@ fn pinning_from_an_outside_thread() {
 }
 
 #[test]
-fn a_socket_inside_on_os_thread() {
-    is_refused("socket", || gmp::on_os_thread(|| _ = UnixStream::pair()));
-}
-
-#[test]
 fn a_spawn_inside_on_os_thread() {
     watchdog(|| gmp::run(|| ()));
     is_refused("another runtime", || gmp::on_os_thread(|| _ = go!(())));
@@ -121,16 +120,19 @@ fn on_os_thread_may_wake_and_spawn_the_simulations_own() {
 }
 
 #[test]
-fn a_std_mutex_held_across_a_switch() {
-    let program = || {
-        let lock = Mutex::new(());
-        let hold = || drop((lock.lock(), go!(|| ()).join()));
-        gmp::scope(|s| (0..2).for_each(|_| _ = s.spawn(hold)));
-    };
-    let failure = fails(FailureKind::Uncontrolled, program);
-    assert_contains(&failure, "a call that blocks its thread, as std's locks");
-    let seed = failure.seed();
-    assert_eq!(watched(move || sim::replay(seed, program)).unwrap_err().to_string(), failure.to_string());
+fn a_std_mutex_held_across_a_switch_while_nothing_is_intercepted() {
+    let refused = child(|| {
+        let program = || {
+            let lock = Mutex::new(());
+            let hold = || drop((lock.lock(), go!(|| ()).join()));
+            gmp::scope(|s| (0..2).for_each(|_| _ = s.spawn(hold)));
+        };
+        let failure = fails(FailureKind::Uncontrolled, program);
+        assert_contains(&failure, "a call that blocks its thread");
+        let seed = failure.seed();
+        assert_eq!(watched(move || sim::replay(seed, program)).unwrap_err().to_string(), failure.to_string());
+    });
+    refused.run_with(&[("GMP_INTERCEPT", "off")]).assert_success();
 }
 
 #[test]

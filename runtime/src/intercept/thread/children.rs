@@ -5,6 +5,7 @@
 
 use crate::fiber::visit;
 use crate::intercept::gate::KeepThread;
+use crate::intercept::simulated::divert;
 use crate::intercept::symbols::symbols;
 use crate::sched::current;
 use crate::sys::fork;
@@ -56,6 +57,7 @@ symbols! {
         start: *const c_void,
         argument: *mut c_void,
     ) -> c_int {
+        divert!(pthread_create(thread, attributes, start, argument));
         visit::with_thread_locals(|| next::pthread_create(thread, attributes, start, argument))
     }
 }

@@ -6,6 +6,7 @@
 
 use super::is_goroutines_code;
 use crate::intercept::errno;
+use crate::intercept::simulated::divert;
 use crate::intercept::symbols::symbols;
 use crate::sys::os_thread::OsThread;
 use libc::{c_int, c_long, clockid_t, rusage, timespec, timeval};
@@ -14,6 +15,7 @@ use std::ptr::with_exposed_provenance_mut;
 
 symbols! {
     hidden fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_int {
+        divert!(clock_gettime(clock, time));
         if clock == libc::CLOCK_THREAD_CPUTIME_ID { thread_time(time) } else { next::clock_gettime(clock, time) }
     }
 

@@ -79,7 +79,11 @@ impl fmt::Debug for TaskSnapshot {
 impl Scheduler {
     /// Looks at its goroutines one after another, in the order of their ids.
     pub fn snapshot(&self) -> impl Iterator<Item = TaskSnapshot> {
-        self.live().into_iter().filter_map(TaskSnapshot::of)
+        let live = match self.simulation() {
+            Some(simulation) => simulation.live(self).into_iter().filter(|task| !simulation.is_stopped(task)).collect(),
+            None => self.live(),
+        };
+        live.into_iter().filter_map(TaskSnapshot::of)
     }
 }
 

@@ -8,31 +8,36 @@ mod races;
 use crate::fixtures::watched;
 use crate::support::panics::plan_panics_in;
 use crate::support::scaled;
-use gmp::sim::{self, Explorer, FailureKind};
+use gmp::sim::{Explorer, FailureKind};
 
 const RUNS: u64 = 1000;
 
-fn check(program: fn(bool), kind: FailureKind) {
-    plan_panics_in("corpus/races.rs");
+pub fn check(program: fn(bool), kind: FailureKind) {
+    plan_panics_in("/corpus/");
+    let explore = move |first, runs, fixed| {
+        watched(move || Explorer::new().first_seed(first).explore_owned(runs, move || program(fixed)))
+    };
     for first in [0, 1001, 77_777_777, u64::MAX - 2] {
-        let failure = watched(move || Explorer::new().first_seed(first).explore(RUNS, || program(false)));
-        let failure = failure.expect_err("the bug was not found");
+        let failure = explore(first, RUNS, false).expect_err("the bug was not found");
         assert_eq!(failure.kind(), kind, "{failure}");
-        let again = sim::replay(failure.seed(), || program(false)).expect_err("the replay has passed");
+        let again = explore(failure.seed(), 1, false).expect_err("the replay has passed");
         assert_eq!(again.to_string(), failure.to_string());
     }
-    watched(move || sim::explore(scaled(RUNS as usize, 40) as u64, || program(true))).unwrap();
+    explore(0, scaled(RUNS as usize, 40) as u64, true).unwrap();
 }
 
 macro_rules! corpus {
     ($($module:ident::$program:ident: $kind:ident,)*) => {$(
         #[test]
         fn $program() {
-            check($module::$program, FailureKind::$kind);
+            $crate::corpus::check($module::$program, gmp::sim::FailureKind::$kind);
         }
     )*
     };
 }
+
+#[cfg(intercept)]
+pub(crate) use corpus;
 
 corpus! {
     locks::double_lock: Deadlock,

@@ -1,6 +1,6 @@
 //! The director's side of a simulation: making its scheduler, taking steps, and moving the clock.
 
-use super::{Act, Candidate, IS_IN_USE, Simulation, check_crossing, refuse_in_simulation};
+use super::{Act, Candidate, IS_IN_USE, Simulation, Surroundings, check_crossing, refuse_in_simulation};
 use crate::fiber::StackSize;
 use crate::sched::shared::seams::{CROSSING_HOOK, Driver};
 use crate::sched::shared::{DEFAULT_STACK_LIMIT, Scheduler, Settings, TaskRef, Worker};
@@ -14,7 +14,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Waker;
 
 impl Scheduler {
-    pub fn simulated(stack_size: StackSize) -> io::Result<Arc<Self>> {
+    pub fn simulated(
+        stack_size: StackSize,
+        surroundings: impl Surroundings,
+        unwind_if_killed: fn(),
+    ) -> io::Result<Arc<Self>> {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         IS_IN_USE.store(true, Relaxed);
         CROSSING_HOOK.get_or_init(|| check_crossing);
@@ -29,7 +33,13 @@ impl Scheduler {
             stack_limit: DEFAULT_STACK_LIMIT,
             hooks: Default::default(),
         };
-        let scheduler = Self::new(settings, Waker::noop().clone(), Some(Box::new(Simulation::default())), Vec::new())?;
+        let simulation = Simulation {
+            now: 0.into(),
+            state: Default::default(),
+            surroundings: Box::new(surroundings),
+            unwind_if_killed,
+        };
+        let scheduler = Self::new(settings, Waker::noop().clone(), Some(Box::new(simulation)), Vec::new())?;
         // With no P idle, nobody tries to wake an M; and none is ever started.
         drop(scheduler.idle.acquire(&*scheduler));
         scheduler.idle.close(&*scheduler);
@@ -76,7 +86,7 @@ impl Director<'_> {
         let mut state = self.simulation.state.lock();
         state.history.clear();
         state.deadlines.clear();
-        state.last_id = 0;
+        state.groups.reset();
         self.set_time(clock::real_now())
     }
 
@@ -93,23 +103,34 @@ impl Director<'_> {
         if state.ready.is_empty() {
             return Taken::Nothing;
         }
-        state.ready.extend(near.map(|_| Candidate::CLOCK));
-        let (position, seed) = pick(&state.ready);
-        if let Some(near) = near {
-            state.ready.pop();
-            if position == state.ready.len() {
+        let super::State { ready, groups, .. } = &mut *state;
+        let (position, seed) = if let Some(first) = groups.first_in_line(ready) {
+            (first, pick(&ready[first..=first]).1)
+        } else if let Some(near) = near {
+            ready.push(Candidate::CLOCK);
+            let picked = pick(ready);
+            ready.pop();
+            if picked.0 == ready.len() {
                 return Taken::Clock(near);
             }
-        }
-        let runnable = state.ready.swap_remove(position).runnable.expect("the clock has been taken out");
+            picked
+        } else {
+            pick(ready)
+        };
+        let runnable = ready.swap_remove(position).runnable.expect("the clock has been taken out");
+        groups.set_running(runnable.id());
         state.seed = seed;
         drop(state);
         // SAFETY: a runnable goroutine holds a reference.
         let task = unsafe { TaskRef::acquire(&runnable) };
         if !runnable.has_started() {
+            if self.simulation.is_stopped(&task) {
+                task.kill();
+            }
             self.simulation.note(task.id(), Act::Starts, task.site());
         }
         self.worker.run(None, runnable);
+        self.simulation.state.lock().groups.set_running(0);
         if task.has_ended() {
             self.simulation.note(task.id(), Act::Does("ends"), None);
         } else if let Some(wait) = task.wait_state.is_waiting().then(|| task.last_wait()).flatten() {
@@ -139,8 +160,8 @@ impl Director<'_> {
     }
 
     /// From now on a kill takes effect at the start of each call that may wait, so that it reaches one who only polls.
-    pub fn insist(&self, unwind_if_killed: fn()) {
-        self.simulation.state.lock().unwind_if_killed = Some(unwind_if_killed);
+    pub fn insist(&self) {
+        self.simulation.state.lock().is_insisting = true;
     }
 
     /// Whether a goroutine has started a thread, which is still there. It cannot tell of one that has a name.
@@ -149,10 +170,26 @@ impl Director<'_> {
         os_thread::count_named(&own_name) > 1 + self.scheduler.fibers.threads()
     }
 
-    /// When no goroutine will ever run again. Destructors of thread-locals then see the real clock.
-    pub fn dismantle(&self) {
-        self.scheduler.close();
+    /// How many goroutines of this run have not ended.
+    pub fn goroutines(&self) -> usize {
+        self.scheduler.goroutines() - self.simulation.abandoned()
+    }
+
+    /// The same, less the sliced tasks that rest.
+    pub fn unfinished(&self) -> usize {
+        self.scheduler.unfinished().saturating_sub(self.simulation.abandoned())
+    }
+
+    /// After a run. The next has new fibers, so that it finds nothing of this one in a thread-local, such as the keys of
+    /// hash maps. The destructors see the real clock, and so does the director until the next run.
+    pub fn clean_up(&self) {
         self.simulation.now.store(0, Relaxed);
         self.scheduler.fibers.retire(self.scheduler.fibers.take_all());
+    }
+
+    /// When no goroutine will ever run again.
+    pub fn dismantle(&self) {
+        self.scheduler.close();
+        self.clean_up();
     }
 }

@@ -71,6 +71,11 @@ impl Simulation {
         self.state.lock().history.steps.iter().copied().collect()
     }
 
+    /// The [`Step::number`] of the next step.
+    pub fn step_number(&self) -> u64 {
+        self.state.lock().history.count
+    }
+
     pub fn holds_of(&self, lock: usize) -> Vec<Hold> {
         self.state.lock().history.holds_of(lock).map(|(_, &hold)| hold).collect()
     }

@@ -7,13 +7,17 @@
 //!
 //! This file is the goroutines' side, and `director` the other.
 
+mod descriptors;
 mod director;
+mod groups;
 mod history;
 
+pub use descriptors::{FIRST_SIMULATED_FD, OwnCall, Surroundings, prepare_simulated_descriptor};
 pub use director::{Director, Taken};
+pub use groups::{MAIN_GROUP, is_stopped_in_simulation};
 pub use history::{Act, Step, note_lock_released, note_lock_taken};
 
-use crate::sched::goroutine::{Reason, Runnable, WaitInfo};
+use crate::sched::goroutine::{Reason, Runnable, UNKNOWN_SITE, WaitInfo};
 use crate::sched::policy::Arrival;
 use crate::sched::shared::seams::{Crossing, Driver, YieldPoint};
 use crate::sched::shared::{Scheduler, current};
@@ -21,6 +25,7 @@ use crate::sched::worker;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::{self, clock};
+use groups::Groups;
 use history::History;
 use std::cell::Cell;
 use std::cmp::Reverse;
@@ -28,7 +33,7 @@ use std::collections::BinaryHeap;
 use std::io;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Whether this process has ever simulated.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
@@ -38,10 +43,11 @@ thread_local! {
     static LENDER: Cell<*const Simulation> = const { Cell::new(std::ptr::null()) };
 }
 
-#[derive(Default)]
 pub struct Simulation {
     now: AtomicU64,
     state: Mutex<State>,
+    surroundings: Box<dyn Surroundings>,
+    unwind_if_killed: fn(),
 }
 
 #[derive(Default)]
@@ -49,7 +55,7 @@ struct State {
     ready: Vec<Candidate>,
     /// The [`Candidate::place`] of the goroutine which is about to queue itself.
     place: u64,
-    last_id: u64,
+    groups: Groups,
     /// For the random choices of the step that is under way.
     seed: u64,
     history: History,
@@ -58,7 +64,7 @@ struct State {
     fault: Option<Fault>,
     failure_report: Option<String>,
     /// See [`Director::insist`].
-    unwind_if_killed: Option<fn()>,
+    is_insisting: bool,
 }
 
 /// A goroutine that is ready for a step, or the clock.
@@ -97,8 +103,12 @@ impl Simulation {
 
     /// Fails, and returns the error for the call that has used `what`.
     #[cold]
-    fn refuse(&self, what: &str) -> io::Error {
-        self.fail(Fault::Uncontrolled(what.into()));
+    pub fn refuse(&self, what: &str) -> io::Error {
+        // What is left of a crashed host is no part of the run.
+        if !(clock::follows(&self.now) && self.is_caller_stopped()) {
+            self.surroundings.note_refusal();
+            self.fail(Fault::Uncontrolled(what.into()));
+        }
         forget_last_call();
         io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}"))
     }
@@ -118,6 +128,12 @@ impl Simulation {
 
     pub fn now(&self) -> Time {
         Time(self.now.load(Relaxed))
+    }
+
+    /// Moves the clock within a step. Timers fire after that.
+    #[cfg_attr(not(intercept), allow(dead_code))]
+    pub fn spend(&self, time: Duration) {
+        self.now.store((self.now() + time).0, Relaxed);
     }
 
     /// For each fiber, and each director.
@@ -152,33 +168,38 @@ impl Simulation {
         // These two note their waits without pausing, so at a later call the note is out of date.
         let act = act.filter(|(act, _)| !matches!(act, Act::Tries(Reason::Sleep | Reason::Scope)));
         self.state.lock().place = match act {
+            Some((Act::Does(what), Some(site))) if site == UNKNOWN_SITE => 1 << 32 | what.len() as u64,
             Some((_, Some(site))) => u64::from(site.line()) << 32 | u64::from(site.column()),
             Some((Act::Does("yields"), None)) => 1 << 32,
             Some((Act::Does(what), None)) => what.len() as u64,
             _ => 1,
         };
         worker::requeue_and_switch(Arrival::Yielded);
-        let State { seed, unwind_if_killed, .. } = *self.state.lock();
+        let (seed, must_unwind) = {
+            let state = self.state.lock();
+            (state.seed, state.is_insisting || state.groups.is_member_stopped(me.id()))
+        };
         sys::seed_random(seed);
         let Some((act, site)) = act else { return };
         self.note(me.id(), act, site);
         // A join may be for a goroutine that borrows from this one.
-        if matches!(act, Act::Tries(reason) if reason != Reason::Join)
-            && let Some(unwind_if_killed) = unwind_if_killed
-        {
-            unwind_if_killed();
+        if must_unwind && matches!(act, Act::Tries(reason) if reason != Reason::Join) {
+            (self.unwind_if_killed)();
         }
     }
 }
 
 impl Driver for Simulation {
     fn enqueue(&self, runnable: Runnable) {
-        if !clock::follows(&self.now) {
+        if self.state.lock().groups.is_abandoned(&runnable) {
+            return;
+        } else if !clock::follows(&self.now) {
             self.fail(Fault::Uncontrolled(format!("an outside thread, which has woken or spawned {}", *runnable)));
         }
         let mut state = self.state.lock();
         let place = std::mem::take(&mut state.place);
-        state.ready.push(Candidate { runnable: Some(runnable), place });
+        let admitted = state.groups.admit(Candidate { runnable: Some(runnable), place });
+        state.ready.extend(admitted);
     }
 
     fn yield_point(&self, point: YieldPoint) {
@@ -193,9 +214,7 @@ impl Driver for Simulation {
     /// So that a seed gives the same ids too.
     fn new_id(&self) -> u64 {
         forget_last_call();
-        let mut state = self.state.lock();
-        state.last_id += 1;
-        state.last_id
+        self.state.lock().groups.add_member()
     }
 
     unsafe fn start_fiber(&self) {
@@ -282,8 +301,7 @@ fn check_crossing(crossing: Crossing) {
         Crossing::WakeThread => _ = simulation.refuse("an outside thread"),
         // Nobody could run meanwhile, nor move the clock. So the deadline comes at once.
         Crossing::BlockThread { deadline } => {
-            simulation
-                .fail(Fault::Uncontrolled("a wait that blocks the thread, as one inside on_os_thread does".into()));
+            simulation.refuse("a wait that blocks the thread, as one inside on_os_thread does");
             if deadline != Time::NEVER {
                 simulation.now.fetch_max(deadline.0, Relaxed);
             }
