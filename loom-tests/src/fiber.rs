@@ -35,10 +35,31 @@ thread_local! {
 /// Frees the fibers of the last run, wherever they were suspended.
 pub fn reset() {
     FIBERS.take();
+    prefetch::ARE_MANY.set(false);
 }
 
 pub fn prepare(_describe: fn(&mut dyn std::fmt::Write) -> std::fmt::Result) -> io::Result<Backend> {
     Ok(Backend::Fibers)
+}
+
+pub mod prefetch {
+    thread_local! {
+        /// Has a model's goroutines treated as if there were thousands.
+        pub static ARE_MANY: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+
+    pub fn is_worthwhile() -> bool {
+        ARE_MANY.get()
+    }
+
+    #[inline(always)]
+    pub fn stack_pointer() -> usize {
+        0
+    }
+
+    pub fn pages(_: usize) {}
+
+    pub fn lines(_: usize, _: usize) {}
 }
 
 pub fn trim_stale_pages() -> Time {

@@ -24,6 +24,7 @@ mod runtime;
 mod scope;
 mod select;
 mod shutdown;
+mod sleeper;
 mod slicing;
 mod spin_lock;
 mod stand_ins;

@@ -163,7 +163,7 @@ impl Runtime {
             // SAFETY: the task and the timer last for the whole run.
             unsafe {
                 let timer = model::keep(Timer::new(Alarm::new(self.waiting_stayer().into())));
-                self.processor(processor).timers.insert(when, timer);
+                self.processor(processor).timers.insert(when, Default::default, timer);
             }
         }
     }

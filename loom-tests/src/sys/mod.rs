@@ -4,6 +4,8 @@ pub mod arena;
 pub mod atomic;
 pub mod barrier;
 pub mod biased_lock;
+#[path = "../../../runtime/src/sys/cache.rs"]
+pub mod cache;
 pub mod clock;
 #[path = "../../../runtime/src/sys/fault.rs"]
 mod fault;

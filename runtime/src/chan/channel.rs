@@ -4,6 +4,7 @@
 //! none while one thread alone uses the channel; and it lets a message go straight from one waiter's stack to
 //! another's. No message is dropped, and nobody is woken, under it.
 
+use super::sleeper;
 use super::state::{Failure, Room, State, fill};
 use super::waiter::{ChanWaiter, SendPermit, Side};
 use crate::sched::{NoKillGuard, current};
@@ -94,6 +95,11 @@ impl<T> Channel<T> {
     #[inline(always)]
     fn try_send(&self, message: &mut Option<T>, room: Room) -> Result<(), Guard<'_, T>> {
         let mut state = self.lock();
+        if let Some(sleeper) = state.hand_to_sleeper(message) {
+            drop(state);
+            sleeper.ready_cold();
+            return Ok(());
+        }
         match state.offer(message, room) {
             Ok(Some(receiver)) => {
                 drop(state);
@@ -190,7 +196,12 @@ impl<T> Channel<T> {
     /// # Safety
     /// The guard is this channel's.
     #[inline(always)]
-    unsafe fn wait(&self, state: Guard<T>, side: Side, slot: &mut Option<T>, timeout: &mut Timeout) {
+    unsafe fn wait(&self, mut state: Guard<T>, side: Side, slot: &mut Option<T>, timeout: &mut Timeout) {
+        let me = current::me();
+        state.note_waiter(&me);
+        if side == Side::Receive {
+            state.note_receiver(&me);
+        }
         let node = Node::new(ChanWaiter::typed(side, slot));
         let queue: fn(&mut State<T>) -> &mut Queue<ChanWaiter> =
             if side == Side::Send { |state| &mut state.senders } else { |state| &mut state.receivers };
@@ -212,6 +223,10 @@ impl<T> Channel<T> {
                 )
             }
         };
+        if side == Side::Receive {
+            // SAFETY: the wait was on this channel.
+            unsafe { sleeper::collect(outcome, slot) };
+        }
         let deadline = timeout.deadline();
         timeout.end_wait(outcome, deadline);
     }

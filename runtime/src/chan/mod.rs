@@ -40,6 +40,7 @@ mod select;
 pub(crate) mod select_macro;
 mod selectable;
 mod sender;
+mod sleeper;
 mod state;
 mod timer;
 mod waiter;

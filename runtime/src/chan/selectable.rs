@@ -111,6 +111,7 @@ impl<T> Selectable for Channel<T> {
             Some(timer) => timer.assign_turn(waiter),
             None => (End::Back, state.due()),
         };
+        state.note_waiter(me);
         // SAFETY: the caller keeps the node and the task in place until it has called `unregister`.
         unsafe { state.queue(waiter).push(end, me, node) };
         if waiter.is_watcher() {

@@ -14,9 +14,11 @@
 
 use super::pending::{Notified, Pending};
 use super::schedule::Schedule;
+use super::sleeper::Sleeper;
 use super::timer::Setting;
 use super::waiter::{ChanWaiter, SendPermit, Side};
-use crate::sched::Task;
+use crate::fiber::prefetch;
+use crate::sched::{Task, Whereabouts};
 use crate::sys::parking;
 use crate::sys::time::Time;
 use crate::wait::queue::{Queue, WakeGuard, WakeList};
@@ -29,7 +31,10 @@ pub struct State<T> {
     /// A watcher or a future may be waiting, or an epoch may be odd. One flag for all keeps them off the fast path.
     pub has_watchers: bool,
     pub receivers: Queue<ChanWaiter>,
+    pub sleeper: Option<Sleeper>,
     pub senders: Queue<ChanWaiter>,
+    /// Of the goroutine that began to wait last. Mostly it is the only one.
+    last_waiter: Whereabouts,
     pub buffer: VecDeque<T>,
     /// The capacity, less the places that are reserved for send arms whose messages are still to come.
     pub places: isize,
@@ -76,7 +81,9 @@ impl<T> State<T> {
             is_closed: false,
             has_watchers: false,
             receivers: Queue::new(),
+            sleeper: None,
             senders: Queue::new(),
+            last_waiter: Whereabouts::default(),
             buffer,
             capacity,
             places: capacity.and_then(|capacity| capacity.try_into().ok()).unwrap_or(isize::MAX),
@@ -100,6 +107,7 @@ impl<T> State<T> {
     /// Every way of sending ends here. The message stays where it is if the send fails.
     #[inline(always)]
     pub fn offer(&mut self, message: &mut Option<T>, room: Room) -> Attempt {
+        self.prefetch_first(&self.receivers);
         if let Some(receiver) = self.receivers.pop() {
             // SAFETY: it waits on this channel, so for a `T`.
             unsafe { receiver.put(message) };
@@ -122,6 +130,7 @@ impl<T> State<T> {
             self.shrink();
             return Ok(self.admit_sender());
         }
+        self.prefetch_first(&self.senders);
         if let Some(sender) = self.senders.pop_if(accepts) {
             // SAFETY: it waits on this channel, so with a `T`.
             fill(slot, unsafe { sender.take() });
@@ -134,6 +143,21 @@ impl<T> State<T> {
             Some(_) => Ok(None),
             None if self.is_disconnected() => Err(Failure::Closed),
             None => Err(Failure::WouldWait),
+        }
+    }
+
+    #[inline(always)]
+    pub fn note_waiter(&mut self, me: &Task) {
+        if prefetch::is_worthwhile() {
+            self.last_waiter = Whereabouts::of(me);
+        }
+    }
+
+    /// The waiter's node leads to its task, and that to its fiber. This saves waiting for each of them in turn.
+    #[inline(always)]
+    fn prefetch_first(&self, queue: &Queue<ChanWaiter>) {
+        if !queue.is_empty() && prefetch::is_worthwhile() {
+            self.last_waiter.prefetch();
         }
     }
 
@@ -224,7 +248,9 @@ impl<T> State<T> {
         self.schedule.as_mut()?.timer()
     }
 
+    /// For a waiter that joins or leaves other than by a plain send or receive.
     pub fn queue(&mut self, waiter: &ChanWaiter) -> &mut Queue<ChanWaiter> {
+        self.sleeper = None;
         match waiter.side {
             side if waiter.is_watcher() => &mut self.watchers[side as usize],
             Side::Send => &mut self.senders,

@@ -26,6 +26,7 @@ mod walk;
 
 #[cfg(feature = "tracing")]
 pub use native::destroy_thread_locals_first_used_in;
+pub use native::prefetch;
 pub use native::stale_pages::trim_some as trim_stale_pages;
 pub use overflow::Describe;
 pub use stack_size::StackSize;
@@ -171,7 +172,9 @@ impl Fiber {
         self.stack_size
     }
 
+    /// The caller is this fiber, and `attachment` is the thread-local that it uses most.
     pub fn attach(&self, attachment: *const ()) {
+        prefetch::learn_offsets(self, attachment);
         self.attachment.store(attachment.cast_mut(), Relaxed);
     }
 

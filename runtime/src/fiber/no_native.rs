@@ -32,6 +32,24 @@ pub mod executable {
     }
 }
 
+pub mod prefetch {
+    #[inline(always)]
+    pub fn is_worthwhile() -> bool {
+        false
+    }
+
+    pub fn learn_offsets(_: &crate::fiber::Fiber, _: *const ()) {}
+
+    #[inline(always)]
+    pub fn stack_pointer() -> usize {
+        0
+    }
+
+    pub fn pages(_: usize) {}
+
+    pub fn lines(_: usize, _: usize) {}
+}
+
 pub mod stale_pages {
     use crate::sys::time::Time;
 

@@ -33,6 +33,7 @@ pub use goroutine::join_state::Detached;
 pub use goroutine::slicing::Turn;
 pub use goroutine::{
     Body, EndedBy, Identity, LastWait, Outcome, Payload, Reason, RunResult, SpawnError, State, Task, Wakeup,
+    Whereabouts,
 };
 pub use idle::MOST_PROCS;
 pub use modes::caller::CallerGuard;

@@ -40,6 +40,12 @@ pub fn follows_any() -> bool {
     !VIRTUAL.get().is_null()
 }
 
+/// Where the thread-local lies that each look at the time reads.
+#[allow(dead_code, reason = "only the native backend asks")]
+pub fn address() -> usize {
+    VIRTUAL.with(|clock| std::ptr::from_ref(clock).addr())
+}
+
 pub fn follows(clock: &AtomicU64) -> bool {
     std::ptr::eq(VIRTUAL.get(), clock)
 }

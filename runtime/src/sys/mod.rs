@@ -7,6 +7,7 @@ pub mod arena;
 pub mod bare_thread;
 pub mod barrier;
 pub mod biased_lock;
+pub mod cache;
 #[cfg(gmp_chaos)]
 mod chaos;
 pub mod clock;

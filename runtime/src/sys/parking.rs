@@ -26,6 +26,12 @@ fn with_word<R: Default>(access: impl FnOnce(&Cell<u32>) -> R) -> R {
     OBSTACLES.try_with(access).unwrap_or_default()
 }
 
+/// Where the caller's word lies.
+#[allow(dead_code, reason = "only the native backend asks")]
+pub fn address() -> usize {
+    with_word(|word| std::ptr::from_ref(word).addr())
+}
+
 #[inline(always)]
 pub fn may_park() -> bool {
     with_word(Cell::get) == 0

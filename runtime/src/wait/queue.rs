@@ -10,6 +10,7 @@
 
 use super::{Timeout, Wait};
 use crate::sched::{Outcome, Task, Wakeup, current};
+use crate::sys::parking::{LOCK, NoPark};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -247,41 +248,58 @@ impl<D> Drop for WakeGuard<D> {
     }
 }
 
-/// Any number of popped waiters, chained through their nodes. Dropping the list wakes them in order.
-pub struct WakeList<D>(Queue<D>);
+/// Any number of popped waiters. Dropping the list wakes them in order.
+pub struct WakeList<D> {
+    /// The first few are chained through their nodes.
+    chain: Queue<D>,
+    count: usize,
+    /// The stacks of a multitude would have left the cache before a chain was followed.
+    others: Vec<Wakeup>,
+}
+
+const LONGEST_CHAIN: usize = 128;
 
 impl<D> WakeList<D> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self(Queue::new())
+        Self { chain: Queue::new(), count: 0, others: Vec::new() }
     }
 
     #[inline]
     pub fn add(&mut self, waiter: Option<WakeGuard<D>>) {
         let Some(mut waiter) = waiter else { return };
+        self.count += 1;
+        if self.count > LONGEST_CHAIN {
+            // The caller holds a spin lock, so the allocator must not park.
+            let _no_park = NoPark::<LOCK>::new();
+            return self.others.extend(waiter.wakeup.take());
+        }
         // SAFETY: the waiter is not woken before `drop` has unlinked the node.
         unsafe {
             let node = waiter.node.as_ref();
             node.wakeup.set(waiter.wakeup.take());
-            self.0.push(End::Back, node.task(), node);
+            self.chain.push(End::Back, node.task(), node);
         }
     }
 
     pub fn count(&self) -> usize {
-        self.0.nodes().count()
+        self.count
     }
 }
 
 impl<D> Drop for WakeList<D> {
     #[inline]
     fn drop(&mut self) {
-        while let Some(first) = self.0.first {
+        while let Some(first) = self.chain.first {
             // SAFETY: `add` linked the node, and its waiter stays until it gets the wake-up that is taken here.
             let wakeup = unsafe {
-                self.0.remove(first.as_ref());
+                self.chain.remove(first.as_ref());
                 first.as_ref().wakeup.take()
             };
             drop(WakeGuard { node: first, wakeup });
+        }
+        if self.count > LONGEST_CHAIN {
+            self.others.drain(..).for_each(Wakeup::ready);
         }
     }
 }
@@ -338,10 +356,11 @@ impl<L: Lock<State = S>, S, D> WaitEntry<'_, L, D> {
         let queue = (self.queue)(&mut guard);
         let joined = std::ptr::from_ref(queue);
         let wait = Wait::begin(&me);
-        // SAFETY: the node is borrowed until it is out of the queue, since only popping it gives the outcome `WOKEN`.
+        // SAFETY: the node is borrowed until it is out of the queue, since only taking it out gives the outcome `WOKEN`
+        // or `HANDED`.
         unsafe { queue.push(end, &me, node) };
         let outcome = finish(guard, wait);
-        if outcome != Outcome::WOKEN {
+        if outcome != Outcome::WOKEN && outcome != Outcome::HANDED {
             let mut guard = self.lock.lock();
             let queue = (self.queue)(&mut guard);
             if !std::ptr::eq(queue, joined) {

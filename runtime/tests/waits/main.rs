@@ -17,6 +17,7 @@ mod channels;
 mod compiling;
 mod context_waits;
 mod contexts;
+mod crowds;
 mod dynamic_select;
 mod examples;
 mod finished;

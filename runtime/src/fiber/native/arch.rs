@@ -92,6 +92,19 @@ pub unsafe fn set_thread_pointer(pointer: *mut u8) {
     }
 }
 
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: both only read the register.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
 /// The instruction that a signal has interrupted.
 pub fn program_counter(context: &libc::ucontext_t) -> usize {
     #[cfg(target_arch = "x86_64")]

@@ -7,6 +7,7 @@ pub mod executable;
 mod glibc;
 mod guard_set;
 pub mod host;
+pub mod prefetch;
 mod self_test;
 mod stack;
 pub mod stale_pages;
@@ -17,6 +18,7 @@ pub use glibc::destroy_thread_locals_first_used_in;
 pub use glibc::own_stack;
 
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
+use crate::sys::cache::LINE;
 use context::{Context, Transfer};
 use glibc::ControlBlock;
 use host::Host;
@@ -76,6 +78,7 @@ fn build(stack: Stack, stack_size: StackSize, entry: Entry) -> io::Result<NonNul
         let fiber = Fiber::new(control_block, 0, Host::NONE, Some((stack, entry)));
         header.write(super::Fiber::with(Kind::Native(fiber), stack_size));
         (*header).resume_point.set(transmute::<Context, NonNull<()>>(context));
+        prefetch::count_fiber();
         Ok(NonNull::new_unchecked(header))
     }
 }
@@ -83,7 +86,6 @@ fn build(stack: Stack, stack_size: StackSize, entry: Entry) -> io::Result<NonNul
 /// The fiber's header lies between its control block and its frames, where it shares their pages and no other
 /// fiber's cache lines.
 const HEADER: usize = size_of::<super::Fiber>().next_multiple_of(LINE);
-const LINE: usize = 64;
 
 /// What a slot holds besides frames.
 fn extra() -> usize {
@@ -172,6 +174,7 @@ pub unsafe fn retire(carrier: &Carrier, fiber: NonNull<super::Fiber>) {
         stale_pages::forget(fiber.as_ref());
         switch(carrier, carrier.home(), fiber.as_ref());
         drop(fiber.read());
+        prefetch::forget_fiber();
     }
 }
 

@@ -15,6 +15,7 @@ pub mod task_slab;
 pub mod thread_parker;
 mod wait_info;
 pub mod wait_state;
+mod whereabouts;
 
 pub use flags::TaskFlags;
 pub use holder::{Holder, LockWait};
@@ -27,3 +28,4 @@ pub use state::State;
 pub use task::{Body, RunResult, SpawnError, Task, TaskSettings};
 pub use wait_info::{LastWait, UNKNOWN_SITE, WaitInfo};
 pub use wait_state::{EndedBy, Outcome};
+pub use whereabouts::Whereabouts;

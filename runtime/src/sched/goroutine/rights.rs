@@ -2,9 +2,11 @@
 
 use super::task::Task;
 use super::wait_state::Outcome;
+use super::whereabouts::Whereabouts;
+use crate::fiber::prefetch;
 use crate::sched::queue::run_queue::Item;
 use crate::sched::queue::timers::Timers;
-use crate::sys::time::Time;
+use crate::sys::{cache, time::Time};
 use std::ops::Deref;
 use std::ptr::NonNull;
 
@@ -49,6 +51,11 @@ impl Item for Runnable {
     #[inline(always)]
     unsafe fn from_raw(raw: NonNull<()>) -> Self {
         Self(raw.cast())
+    }
+
+    #[inline(always)]
+    fn hint(&self) -> Option<u64> {
+        prefetch::is_worthwhile().then(|| Whereabouts::of(self).stack())
     }
 }
 
@@ -119,6 +126,7 @@ impl Wakeup {
 }
 
 /// The task whose wait a timer ends.
+#[derive(Clone, Copy)]
 pub struct Alarm(NonNull<Task>);
 
 // SAFETY: a task is `Sync`.
@@ -140,6 +148,14 @@ impl Alarm {
 impl Timers<Alarm> {
     /// Ends the waits whose time has come, earliest first.
     pub fn time_out(&self, now: Time) -> impl Iterator<Item = Wakeup> {
-        std::iter::from_fn(move || self.expire(now, |alarm| alarm.task().try_wake(Outcome::TIMED_OUT))).flatten()
+        const BATCH: usize = 32;
+        let fire = move |count: usize| {
+            // Many callers want only the first.
+            if count % BATCH == 1 && prefetch::is_worthwhile() {
+                self.look_ahead(now, &mut [(); BATCH], |alarm| cache::prefetch(alarm.0.addr().get()));
+            }
+            self.expire(now, |alarm| alarm.task().try_wake(Outcome::TIMED_OUT))
+        };
+        (0..).map_while(fire).flatten()
     }
 }

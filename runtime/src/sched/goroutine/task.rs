@@ -44,7 +44,7 @@ pub struct TaskSettings {
     pub priority: Priority,
 }
 
-/// The default is a task that is not in use.
+/// The default is a task that is not in use. What a wake-up and a switch need is in its first cache line.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Task {
@@ -54,19 +54,20 @@ pub struct Task {
     pub is_blocking: AtomicBool,
     pub flags: TaskFlags,
     pub slicing: Slicing,
-    /// This and the fields from `scheduler` to `body` are written before the task begins, and are constant after that.
+    /// This, `scheduler` and the fields from `id` to `label` are written before the task begins, and are constant after that.
     stack_size: Cell<StackSize>,
     /// A sliced task's count of handles.
     pub handles: AtomicU32,
     /// Null unless this is a goroutine. The scheduler lasts until the goroutine has ended.
     scheduler: Cell<Option<NonNull<()>>>,
-    id: Cell<u64>,
-    site: Cell<Option<&'static Location<'static>>>,
-    label: UnsafeCell<Label>,
-    body: Cell<Option<Body>>,
     /// Null until the goroutine starts.
     fiber: AtomicPtr<Fiber>,
-    /// A goroutine's closure and then its result, as `join_state` decides. A thread's parker. A proxy's waker.
+    id: Cell<u64>,
+    body: Cell<Option<Body>>,
+    site: Cell<Option<&'static Location<'static>>>,
+    label: UnsafeCell<Label>,
+    /// A goroutine's closure and then its result, as `join_state` decides, and in between a message that is
+    /// [handed](super::Outcome::HANDED) to it. A thread's parker. A proxy's waker.
     pub payload: Payload,
 }
 

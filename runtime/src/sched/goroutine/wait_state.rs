@@ -16,7 +16,9 @@
 //! and does not fail, so no outcome changes. Only an attempt that would fail anyway has to test for that.
 
 use crate::sys::barrier;
+use crate::sys::cache::LINE;
 use crate::sys::sync::{AtomicU8, AtomicU32, Backoff, Ordering::*, fence};
+use std::sync::atomic::AtomicU16;
 
 /// How a wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,8 @@ impl Outcome {
     pub const TIMED_OUT: Self = Self(1 << OUTCOME_SHIFT);
     pub const KILLED: Self = Self(2 << OUTCOME_SHIFT);
     pub const WOKEN: Self = Self(3 << OUTCOME_SHIFT);
+    /// The waker has left a message in the task's payload, and has emptied the queue without touching the waiter's node.
+    pub const HANDED: Self = Self(8 << OUTCOME_SHIFT);
 }
 
 /// What may end a wait, besides an event that the waiter has asked for.
@@ -56,6 +60,8 @@ const ABANDONED: u8 = 8;
 pub struct WaitState {
     word: AtomicU32,
     flags: AtomicU8,
+    /// The low bits of the number of the cache line at which the waiter's stack ended when it last parked. It is only a hint.
+    frame_line: AtomicU16,
 }
 
 impl WaitState {
@@ -73,6 +79,16 @@ impl WaitState {
     #[inline(always)]
     pub unsafe fn prepare_to_park(&self, by: EndedBy) {
         self.word.store(WAITING | if by.kill { BY_KILL } else { 0 } | if by.unpark { BY_UNPARK } else { 0 }, Release);
+    }
+
+    #[inline(always)]
+    pub fn note_frame(&self, stack_pointer: usize) {
+        self.frame_line.store((stack_pointer / LINE) as u16, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn frame_line(&self) -> u16 {
+        self.frame_line.load(Relaxed)
     }
 
     /// For the waiter: ends the wait if a kill came too early to see it. If so, no wake-up is due.

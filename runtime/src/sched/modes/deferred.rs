@@ -96,8 +96,9 @@ impl Deferred {
     /// Has it start at `when`, and not at any time set before. Returns `false` if it is too late for that.
     pub fn start_at(&self, when: Time) -> bool {
         let set = |task: &Task| {
+            let slack = || self.0.scheduler.slack_for(when);
             // SAFETY: the timer has just been removed, and the start guard removes it before `Inner` can go.
-            task.wait_state.is_waiting().then(|| unsafe { self.0.timers().insert(when, &self.0.timer) })
+            task.wait_state.is_waiting().then(|| unsafe { self.0.timers().insert(when, slack, &self.0.timer) })
         };
         let is_set = self.0.if_pending(set).is_some();
         self.0.scheduler.idle.notify_timer(&*self.0.scheduler);

@@ -14,6 +14,9 @@
 //! longest that the ring has had lately, and a [`SLICE`] at most. And the global queue is passed over for a [`SHORT_SLICE`]
 //! at most.
 //!
+//! A goroutine that yields goes behind the local ones, and lets a woken one go next whatever time that source has had.
+//! One that joins the newest in the ring runs that next, and such recursion has a whole slice for its turn ([`run_next`]).
+//!
 //! While goroutines of high or low priority wait, `Aging` first chooses the level.
 //!
 //! A goroutine that does not switch by itself is asked to by the monitor, once it has had a slice. That is a short one
@@ -25,14 +28,15 @@
 //! at a *review*: after [`PICKS_PER_REVIEW`] picks, or at the next pick after the monitor has asked for one, which it does
 //! each millisecond while anything waits.
 
-use crate::sched::goroutine::{Runnable, Task};
+use crate::fiber::prefetch;
+use crate::sched::goroutine::{Runnable, Task, Whereabouts};
 use crate::sched::idle::Work;
 use crate::sched::queue::global_queue::Batch;
 use crate::sched::queue::priority::{Aging, Priority};
 use crate::sched::queue::shared_queues::Queue;
 use crate::sched::shared::lease::PREEMPT;
 use crate::sched::shared::seams::Event;
-use crate::sched::shared::{OwnedProcessor, Processor, ProcessorGuard, Scheduler, current};
+use crate::sched::shared::{Flood, OwnedProcessor, Processor, ProcessorGuard, Scheduler, current};
 use crate::sys::clock;
 use crate::sys::sync::RING_SLOTS;
 use crate::sys::time::Time;
@@ -44,9 +48,11 @@ pub const SHORT_SLICE: Duration = Duration::from_millis(1);
 pub const TIMER_GRACE: Duration = Duration::from_micros(200);
 /// Prime, so that it does not keep step with a program's own period.
 const PICKS_PER_REVIEW: u32 = 61;
-/// A slice ends early, and counts as a short one, once it has queued this many goroutines that nobody takes, and as many
+/// A slice ends early, and counts as a short one, once it has spawned this many goroutines that nobody takes, and as many
 /// as were waiting before. They then run while their tasks are in the cache, and take a megabyte and not dozens.
 const FLOOD: usize = 4096;
+/// How many of the goroutines that are to run next are prefetched together.
+pub(super) const PREFETCH_BATCH: usize = 16;
 
 // The sources, as indices into `PickState::leads`.
 const LOCAL: usize = 0;
@@ -93,13 +99,32 @@ impl ProcessorGuard<'_> {
 
     #[inline(always)]
     fn take_local(&mut self) -> Option<Runnable> {
-        self.queue().take_next().or_else(|| self.take_from_ring())
+        let Some(next) = self.queue().take_next() else { return self.take_from_ring() };
+        if prefetch::is_worthwhile() {
+            Whereabouts::of(&next).prefetch();
+        }
+        Some(next)
     }
 
     #[inline(always)]
     fn take_from_ring(&mut self) -> Option<Runnable> {
         self.local().pick.has_ring_moved = true;
+        if prefetch::is_worthwhile() {
+            self.prefetch_ring();
+        }
         self.queue().pop().or_else(|| self.refill())
+    }
+
+    /// Prefetches the front of the ring, unless the last batch reaches this far.
+    #[inline(never)]
+    fn prefetch_ring(&mut self) {
+        let (ring, left) = (&self.processor().queue, &mut self.local().pick.prefetched_in_ring);
+        if *left == 0 {
+            let batch = ring.hints().take(PREFETCH_BATCH).map(|(task, stack)| Whereabouts::from_parts(task, stack));
+            *left = batch.len();
+            Whereabouts::prefetch_each(batch);
+        }
+        *left = left.saturating_sub(1);
     }
 
     #[inline(never)]
@@ -225,16 +250,23 @@ impl ProcessorGuard<'_> {
     /// Moves what has overflowed from the ring to the global queue, and ends a slice that has made a flood.
     #[cold]
     pub(super) fn spill(&mut self, overflow: Vec<Runnable>) {
+        // Those that are woken have their memory already. Their waker may have more for them, which saves them a wait.
+        if overflow.last().is_some_and(|newest| !newest.has_started()) {
+            self.limit_flood(overflow.len());
+        }
+        self.scheduler().push_global(Batch::many(overflow));
+    }
+
+    fn limit_flood(&mut self, spilled: usize) {
         let (worker, processor) = (self.worker(), self.processor());
         let (backlog, state) = (worker.scheduler().queues.global.len(), &mut self.local().pick);
-        if state.flood.0 != processor.switches.get() {
-            state.flood = (processor.switches.get(), FLOOD.max(backlog));
+        if state.flood.switches != processor.switches.get() {
+            state.flood = Flood { switches: processor.switches.get(), allowance: FLOOD.max(backlog) };
         }
-        state.flood.1 = state.flood.1.saturating_sub(overflow.len());
-        if state.flood.1 == 0 && backlog >= FLOOD && !worker.lease.request(processor.index, PREEMPT) {
+        state.flood.allowance = state.flood.allowance.saturating_sub(spilled);
+        if state.flood.allowance == 0 && backlog >= FLOOD && !worker.lease.request(processor.index, PREEMPT) {
             state.leads[PREEMPTED] += SHORT_SLICE;
         }
-        worker.scheduler().push_global(Batch::many(overflow));
     }
 
     /// Returns the global queue's oldest, and fills up to half the ring with the next. Other Ps can steal from there.

@@ -1,6 +1,8 @@
 //! When the scheduler looks at its timers and its poller, and where the goroutines that they wake go.
 
-use crate::sched::goroutine::{Runnable, Wakeup};
+use super::pick::PREFETCH_BATCH;
+use crate::fiber::prefetch;
+use crate::sched::goroutine::{Runnable, Wakeup, Whereabouts};
 use crate::sched::queue::shared_queues::Queue;
 use crate::sched::shared::{Poller, Processor, ProcessorGuard, Scheduler};
 use crate::sys::clock;
@@ -11,7 +13,24 @@ use std::time::Duration;
 /// How long busy Ps go without a look at the poller. A look costs about a thousandth of that.
 const POLL_PERIOD: Duration = Duration::from_micros(300);
 
+/// A wait that is shorter than this has the least slack. It allows for the lag of the coarse clock.
+const SHORT_WAIT: Duration = Duration::from_millis(4);
+/// A longer one may be late by this share of the rest of its length.
+const SLACK_DIVISOR: u32 = 16;
+/// The least is well below the time that a thread takes to wake.
+const LEAST_SLACK: Duration = Duration::from_nanos(1 << 13);
+const MOST_SLACK: Duration = Duration::from_nanos(1 << 20);
+
 impl Scheduler {
+    /// How much later than `deadline` a timer may fire, so as to fire together with others.
+    #[inline]
+    pub fn slack_for(&self, deadline: Time) -> Duration {
+        if self.driver.is_some() {
+            return Duration::ZERO;
+        }
+        ((deadline - (self.coarse_now() + SHORT_WAIT)) / SLACK_DIVISOR).clamp(LEAST_SLACK, MOST_SLACK)
+    }
+
     /// Queues this scheduler's ordinary goroutines as woken, and wakes the other tasks. Returns whether it has queued
     /// any, in which case the caller must see to it that an M looks.
     fn queue_woken(&self, woken: impl Iterator<Item = Wakeup>) -> bool {
@@ -64,10 +83,29 @@ impl ProcessorGuard<'_> {
         scheduler.poll_if_due(now, POLL_PERIOD);
     }
 
-    pub(super) fn take_woken(&self, now: Time) -> Option<Runnable> {
-        let scheduler = self.scheduler();
-        let from_timer = || self.processor().timers.time_out(now).find_map(|wakeup| wakeup.keep_for(scheduler));
-        scheduler.queues.pop(Queue::Woken).or_else(from_timer)
+    pub(super) fn take_woken(&mut self, now: Time) -> Option<Runnable> {
+        let (scheduler, timers) = (self.scheduler(), &self.processor().timers);
+        if scheduler.queues.has(Queue::Woken)
+            && let Some(task) = scheduler.queues.pop(Queue::Woken)
+        {
+            return Some(task);
+        }
+        if prefetch::is_worthwhile() && timers.earliest() <= now {
+            self.prefetch_timers(now);
+        }
+        timers.time_out(now).find_map(|wakeup| wakeup.keep_for(scheduler))
+    }
+
+    /// Prefetches the goroutines whose timers fire next, unless the last batch reaches this far.
+    fn prefetch_timers(&mut self, now: Time) {
+        let (timers, left) = (&self.processor().timers, &mut self.local().pick.prefetched_in_timers);
+        if *left == 0 {
+            let mut batch = [Whereabouts::default(); PREFETCH_BATCH];
+            let batch = timers.look_ahead(now, &mut batch, |alarm| Whereabouts::of(alarm.task()));
+            *left = batch.len();
+            Whereabouts::prefetch_each(batch.iter().copied());
+        }
+        *left = left.saturating_sub(1);
     }
 
     /// Returns the goroutine whose timer on that P was due first.

@@ -25,7 +25,7 @@ impl Wakeup {
     /// `runnext`. This never switches, and the caller must not hold a processor guard.
     #[inline]
     pub fn ready(self) {
-        self.ready_after(|_, _| ());
+        self.ready_after(|_, _| (), |guard, task| guard.make_ready(task));
     }
 
     /// The same, for a caller that may hold a processor's guard.
@@ -33,16 +33,31 @@ impl Wakeup {
         self.ready_without_processor(|_, _| ());
     }
 
-    /// `count` is called for a goroutine, before it is queued.
+    /// The same for a goroutine that has left the cache. It would gain nothing by running next, so it goes behind the
+    /// others, and is prefetched together with them.
+    #[inline(never)]
+    pub fn ready_cold(self) {
+        let queue = |guard: &mut ProcessorGuard, task: Runnable| {
+            let is_alone = guard.processor().queue.is_ring_empty() && guard.scheduler().queues.global.is_empty();
+            if is_alone || !task.flags.is_ordinary() { guard.make_ready(task) } else { guard.push_back(task) }
+        };
+        self.ready_after(|_, _| (), queue);
+    }
+
+    /// `count` is called for a goroutine, before `queue` is.
     #[inline(always)]
-    fn ready_after(self, count: impl FnOnce(&Scheduler, Option<&ProcessorGuard>)) {
+    fn ready_after(
+        self,
+        count: impl FnOnce(&Scheduler, Option<&ProcessorGuard>),
+        queue: impl FnOnce(&mut ProcessorGuard, Runnable),
+    ) {
         let Some(mut guard) = current::enter().filter(|guard| guard.scheduler().owns(self.task())) else {
             return self.ready_without_processor(count);
         };
         count(guard.scheduler(), Some(&guard));
         guard.worker().emit(Event::Woke(self.task()));
         if let Some(task) = self.into_runnable() {
-            guard.make_ready(task);
+            queue(&mut guard, task);
         }
     }
 
@@ -119,7 +134,10 @@ impl Task {
 #[inline(always)]
 fn end_rest(wakeup: Option<Wakeup>) {
     if let Some(wakeup) = wakeup {
-        wakeup.ready_after(|scheduler, guard| scheduler.count(guard, |counts| &counts.resumed));
+        wakeup.ready_after(
+            |scheduler, guard| scheduler.count(guard, |counts| &counts.resumed),
+            |guard, task| guard.make_ready(task),
+        );
     }
 }
 

@@ -12,6 +12,7 @@ use super::next_slot::NextSlot;
 use crate::sys::sync::{AtomicPtr, AtomicU64, Ordering::*, RING_SLOTS};
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
+use std::sync::atomic;
 
 const HALF: usize = RING_SLOTS / 2;
 const POP_BACK: u64 = 1 << 32;
@@ -34,6 +35,11 @@ pub trait Item: Send {
     /// # Safety
     /// Called once for each `into_raw`.
     unsafe fn from_raw(raw: NonNull<()>) -> Self;
+
+    /// A word to keep beside the item, for [`RunQueue::hints`].
+    fn hint(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// What overflows from a full ring, oldest first. It belongs in the global queue.
@@ -45,6 +51,8 @@ pub struct RunQueue<T> {
     tail: AtomicU64,
     next: NextSlot,
     slots: [AtomicPtr<()>; RING_SLOTS],
+    /// By slot. Nothing depends on their being right, so loom need not see them.
+    hints: [atomic::AtomicU64; RING_SLOTS],
     items: PhantomData<fn(T) -> T>,
 }
 
@@ -57,6 +65,7 @@ impl<T: Item> RunQueue<T> {
             tail: AtomicU64::new(start),
             next: NextSlot::default(),
             slots: std::array::from_fn(|_| AtomicPtr::new(null_mut())),
+            hints: std::array::from_fn(|_| 0.into()),
             items: PhantomData,
         }
     }
@@ -111,6 +120,28 @@ impl<T: Item> RunQueue<T> {
         self.next.steal().map(|raw| unsafe { T::from_raw(raw) })
     }
 
+    /// The address and the hint of each item in the ring, oldest first. Any of them may have been taken meanwhile.
+    #[inline(always)]
+    pub fn hints(&self) -> impl ExactSizeIterator<Item = (usize, u64)> + Clone {
+        let head = self.head.load(Relaxed);
+        let indices = (0..self.len()).map(move |offset| advance(head, offset));
+        indices.map(|index| (self.slot(index).load(Relaxed).addr(), self.hint(index).load(Relaxed)))
+    }
+
+    #[inline(always)]
+    fn hint(&self, index: u64) -> &atomic::AtomicU64 {
+        &self.hints[index as usize % RING_SLOTS]
+    }
+
+    /// For the owner.
+    #[inline(always)]
+    fn put(&self, index: u64, item: T) {
+        if let Some(hint) = item.hint() {
+            self.hint(index).store(hint, Relaxed);
+        }
+        self.slot(index).store(item.into_raw().as_ptr(), Relaxed);
+    }
+
     #[inline(always)]
     fn slot(&self, index: u64) -> &AtomicPtr<()> {
         &self.slots[index as usize % RING_SLOTS]
@@ -148,7 +179,7 @@ impl<T: Item> Owner<'_, T> {
             return self.push_overflow(item);
         }
         let tail = self.0.tail.load(Relaxed);
-        self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
+        self.0.put(tail, item);
         self.0.tail.store(advance(tail, 1), Release);
         None
     }
@@ -169,7 +200,7 @@ impl<T: Item> Owner<'_, T> {
     pub fn fill(&mut self, items: &mut impl Iterator<Item = T>) {
         let mut tail = self.0.tail.load(Relaxed);
         for item in items.take(self.room()) {
-            self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
+            self.0.put(tail, item);
             tail = advance(tail, 1);
         }
         self.0.tail.store(tail, Release);
@@ -240,6 +271,8 @@ impl<T: Item> Owner<'_, T> {
             for index in 1..count {
                 let raw = victim.slot(advance(head, index)).load(Relaxed);
                 self.0.slot(advance(tail, index - 1)).store(raw, Relaxed);
+                let hint = victim.hint(advance(head, index)).load(Relaxed);
+                self.0.hint(advance(tail, index - 1)).store(hint, Relaxed);
             }
             if victim.commit(head, count) {
                 self.0.tail.store(advance(tail, count - 1), Release);

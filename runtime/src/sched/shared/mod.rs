@@ -21,7 +21,7 @@ pub use guard::ProcessorGuard;
 pub use machine::{Machine, Role, Worker};
 pub use no_kill::{NoKillGuard, catch_and_report};
 pub use poller::{Listener, Poller};
-pub use processor::{OwnedProcessor, Processor, Sighting};
+pub use processor::{Flood, OwnedProcessor, Processor, Sighting};
 pub use scheduler::Scheduler;
 pub use settings::{DEFAULT_STACK_LIMIT, Hook, Hooks, Settings};
 pub use task_ref::TaskRef;

@@ -78,10 +78,21 @@ pub struct PickState {
     pub source: usize,
     /// Which level of priority is due.
     pub aging: Aging,
-    /// The count of switches when the ring last overflowed, and how many more goroutines that run may spill.
-    pub flood: (u64, usize),
+    pub flood: Flood,
+    /// About how many goroutines at the front of the ring, and among the due timers, have been prefetched.
+    pub prefetched_in_ring: usize,
+    pub prefetched_in_timers: usize,
     /// When a loan of the P becomes final.
     pub loan_end: Time,
+}
+
+/// The last run of a goroutine in which new ones overflowed the ring.
+#[derive(Default)]
+pub struct Flood {
+    /// The P's count of switches during that run.
+    pub switches: u64,
+    /// How many more goroutines the run may spill before its slice ends.
+    pub allowance: usize,
 }
 
 /// What `policy::steal` remembers. The intervals are zero until the first search.

@@ -2,6 +2,7 @@
 
 use super::switch::switch_away;
 use super::ties::lock_thread_if_tied;
+use crate::fiber::prefetch;
 use crate::sched::goroutine::{Alarm, Outcome, Runnable, Task, TaskFlags};
 use crate::sched::policy::Arrival;
 use crate::sched::policy::pick::SHORT_SLICE;
@@ -30,6 +31,7 @@ pub unsafe fn park(me: &Task, deadline: Time) {
     // heap; if it has ended the wait, it was taken out first. Whoever ends the wait queues the goroutine, once.
     unsafe {
         let timer = Timer::new(Alarm::new(me.into()));
+        me.wait_state.note_frame(prefetch::stack_pointer());
         let timers = (deadline != Time::NEVER).then(|| set_timer(worker, me, deadline, &timer));
         current::with_wait_info(|info| info.note_block(worker.scheduler().coarse_now()));
         let mut guard = worker.enter();
@@ -65,8 +67,10 @@ unsafe fn set_timer<'a>(worker: Worker<'a>, me: &Task, deadline: Time, timer: &T
     if me.flags.is(TaskFlags::HIGH) {
         worker.last_processor().last_urgent_timer.fetch_max(deadline.0, Relaxed);
     }
+    let is_exact = me.flags.is(TaskFlags::HIGH | TaskFlags::BOUND);
+    let slack = || if is_exact { Duration::ZERO } else { worker.scheduler().slack_for(deadline) };
     // SAFETY: the caller's promise is the same.
-    unsafe { timers.insert(deadline, timer) };
+    unsafe { timers.insert(deadline, slack, timer) };
     timers
 }
 

@@ -167,6 +167,14 @@ impl ControlBlock {
         }
     }
 
+    /// The addresses in the block that a switch to it touches.
+    pub fn switched_words(&self) -> [usize; 4] {
+        let layout = LAYOUT.get().expect("prepared");
+        let [cache, arena] = layout.malloc.map(|field| field.of(self.thread_pointer));
+        let getrandom = layout.getrandom.map_or(cache, |field| field.of(self.thread_pointer));
+        [self.thread_pointer.addr(), cache.addr(), arena.addr(), getrandom.addr()]
+    }
+
     /// Takes the OS thread's caches from the block that has had them.
     ///
     /// # Safety

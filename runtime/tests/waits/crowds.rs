@@ -1,0 +1,111 @@
+//! What changes once there are thousands of goroutines: how messages reach those that have long been waiting, and how
+//! timers fire together.
+
+use crate::fixtures::*;
+use crate::support::*;
+use gmp::chan::{self, Receiver};
+use gmp::{Sliced, Step, go, select};
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+/// Runs `test` beside enough parked goroutines for the runtime to take them for a crowd.
+fn in_a_crowd(test: fn()) {
+    in_goroutine(move || {
+        let (opener, gate) = chan::bounded::<()>(0);
+        let crowd: Vec<_> = vec![gate; scaled(1000, 10)].into_iter().map(|gate| go!(move || gate.recv())).collect();
+        crowd.iter().for_each(|member| await_state(member, gmp::State::Waiting));
+        test();
+        drop(opener);
+        join_all(crowd);
+    });
+}
+
+/// Long enough for those that wait to count as out of the cache.
+fn let_waiters_cool() {
+    gmp::sleep(Duration::from_millis(10));
+}
+
+#[test]
+fn a_message_for_a_receiver_that_has_long_waited_takes_no_place_in_the_buffer() {
+    in_a_crowd(|| {
+        for capacity in [0, 1] {
+            let (tx, rx) = chan::bounded(capacity);
+            let theirs = rx.clone();
+            let receiver = waiting(move || theirs.recv());
+            let_waiters_cool();
+            tx.try_send(String::from("first")).unwrap();
+            assert_eq!(tx.try_send(String::from("second")).is_ok(), capacity == 1);
+            assert_eq!(rx.try_recv().ok().as_deref(), (capacity == 1).then_some("second"));
+            assert_eq!(receiver.join().unwrap().unwrap(), "first");
+        }
+    });
+}
+
+#[test]
+fn receivers_that_have_long_waited_are_served_in_order() {
+    in_a_crowd(|| {
+        let plain: fn(Receiver<u32>) -> u32 = |rx| rx.recv().unwrap();
+        let selecting: fn(Receiver<u32>) -> u32 = |rx| {
+            let never = chan::never();
+            select! { recv(rx) -> message => message.unwrap(), recv(never) -> message => message.unwrap() }
+        };
+        for ways in [[plain, plain], [plain, selecting], [selecting, plain]] {
+            let (tx, rx) = chan::bounded(0);
+            let receivers = ways.map(|way| (way, rx.clone())).map(|(way, rx)| waiting(move || way(rx)));
+            let_waiters_cool();
+            (1..=2).for_each(|message| tx.try_send(message).unwrap());
+            assert_eq!(join_all(receivers), [1, 2]);
+        }
+    });
+}
+
+#[test]
+fn a_message_that_a_destructor_receives_leaves_the_goroutines_result_alone() {
+    gmp::goroutine_local!(static LOCAL: Cell<Option<OnDrop>> = Cell::default());
+    in_a_crowd(|| {
+        let ((tx, rx), (echo, echoes)) = (chan::bounded(0), chan::bounded(1));
+        let ending = waiting(move || {
+            LOCAL.set(Some(on_drop(move || echo.send(rx.recv().unwrap()).unwrap())));
+            [1u64; 3]
+        });
+        let_waiters_cool();
+        tx.send([2u64; 3]).unwrap();
+        assert_eq!((ending.join().unwrap(), echoes.recv().unwrap()), ([1; 3], [2; 3]));
+    });
+}
+
+#[test]
+fn a_message_that_a_slice_receives_leaves_its_closure_alone() {
+    in_a_crowd(|| {
+        let ((tx, rx), (echo, echoes)) = (chan::bounded(0), chan::bounded(1));
+        let sliced = Sliced::new(move || match rx.recv() {
+            Ok(message) => echo.send(message).map_or(Step::Done, |()| Step::Again),
+            Err(_) => Step::Done,
+        });
+        sliced.wake();
+        for message in [[1u64; 3], [2; 3]] {
+            let_waiters_cool();
+            tx.send(message).unwrap();
+            assert_eq!(echoes.recv(), Ok(message));
+        }
+        drop(tx);
+        sliced.join().unwrap();
+    });
+}
+
+#[test]
+fn none_of_many_sleeps_ends_early() {
+    in_goroutine(|| {
+        let sleeper = |index: usize| {
+            go!(move || {
+                for round in 0..3 {
+                    let length = Duration::from_micros(((index * 7919 + round * 104_729) % 30_000) as u64);
+                    let start = Instant::now();
+                    gmp::sleep(length);
+                    assert!(start.elapsed() >= length);
+                }
+            })
+        };
+        join_all((0..scaled(2000, 200)).map(sleeper));
+    });
+}
