@@ -49,6 +49,14 @@ var (
 	tickerCount          = flag.Int("tickers", 0, "goroutines in tickers")
 	tickerPeriod         = flag.Duration("ticker-period", 0, "the shortest of their periods")
 	linesCapacity        = flag.Int("lines-capacity", 0, "capacity of the channels in lines")
+	proxyClients         = flag.Int("proxy-clients", 0, "clients of proxy")
+	rooms                = flag.Int("rooms", 0, "rooms in chat")
+	roomMembers          = flag.Int("room-members", 0, "members of each room")
+	crawlers             = flag.Int("crawlers", 0, "workers in crawler")
+	links                = flag.Int("links", 0, "links on each page")
+	pageBytes            = flag.Int("page-bytes", 0, "bytes in each page")
+	sessionCount         = flag.Int("sessions", 0, "sessions in sessions")
+	callers              = flag.Int("callers", 0, "goroutines that call them")
 	busyForEachP         = flag.Int("busy-for-each-p", 0, "busy goroutines for each P in pair_4")
 	busyRounds           = flag.Int("busy-rounds", 0, "rounds of arithmetic in each turn of their loop")
 	jobRounds            = flag.Int("job-rounds", 0, "rounds of arithmetic in a job of late_jobs")
@@ -119,6 +127,12 @@ var workloads = map[string]measurement{
 	"burst":    timed(burst),
 	"tickers":  cpuTimed(tickers),
 	"lines":    timed(lines),
+
+	"proxy":     proxy,
+	"chat":      timed(chat),
+	"crawler":   timed(crawler),
+	"tree_walk": timed(treeWalk),
+	"sessions":  timed(sessions),
 
 	"pair_1":              pairBesideOne,
 	"pair_4":              pairBesideSeveral,

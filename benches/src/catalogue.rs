@@ -96,6 +96,13 @@ catalogue! {
         Tickers: "tickers", Each, CpuNanos, 400_000, "one wake-up among 20,000 tasks that each sleep 20 to 30 ms";
         Lines: "lines", Each, Nanos, 2_000_000, "one line through three stages that format, capitalise and split it";
     }
+    Services: "services" in "services", [Gmp, Go, Tokio] {
+        Proxy: "proxy", Each, Nanos, 25_000, "one 64-byte round trip through a proxy that has 5,000 connections";
+        Chat: "chat", Each, Nanos, 2_000_000, "one delivery of a post to one of 100 members of one of 100 rooms";
+        Crawler: "crawler", Each, Nanos, 5_000, "one page, fetched on a connection of its own by one of 100 workers";
+        TreeWalk: "tree_walk", Each, Nanos, 500_000, "one node of an uneven tree, with a task and 220 ns of arithmetic";
+        Sessions: "sessions", Each, Nanos, 500_000, "one call from one of 100 callers to one of 20,000 idle sessions";
+    }
     Fairness: "fairness" in "fairness", [Gmp, Go] {
         Pair1: "pair_1", Each, PerSecond, 1_000, "round trips of a pair beside 1 busy task for each P; the size is ms";
         Pair4: "pair_4", Each, PerSecond, 1_000, "the same beside 4; gmp's busy tasks call `checkpoint` every 1 µs";

@@ -1,22 +1,26 @@
 //! The `echo` workloads on any socket that blocks. `go/net.go` is the same in Go.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use crate::measure;
 use crate::tasks::Task;
 use crate::workload::*;
 
-/// The two ends of each connection.
-pub fn connections(count: u64) -> Vec<[TcpStream; 2]> {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let connect = |_| {
-        let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
-        ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
-        ends
-    };
-    (0..count).map(connect).collect()
+/// Gives the two ends of each of `$count` connections. The types are those of `$net`, a module such as `std::net`.
+macro_rules! connections {
+    ($($net:ident)::+, $count:expr) => {{
+        use $($net)::+::{TcpListener, TcpStream};
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let connect = |_| {
+            let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
+            ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
+            ends
+        };
+        (0..$count).map(connect).collect::<Vec<_>>()
+    }};
 }
+pub(crate) use connections;
 
 /// Measures the sockets that `adopt` makes, with a task at each end.
 pub fn run<Socket: Read + Write + Send + 'static, Handle>(
@@ -25,7 +29,7 @@ pub fn run<Socket: Read + Write + Send + 'static, Handle>(
     spawn: impl Fn(Task) -> Handle,
     join: impl Fn(Handle),
 ) -> Option<f64> {
-    run_on(connections(CONNECTIONS).into_iter().map(|ends| ends.map(&adopt)).collect(), size, spawn, join)
+    run_on(connections!(std::net, CONNECTIONS).into_iter().map(|ends| ends.map(&adopt)).collect(), size, spawn, join)
 }
 
 /// Measures these connections, with a task at each end.
@@ -51,14 +55,14 @@ pub fn buffer() -> [u8; 1024] {
     [0; _]
 }
 
-fn serve(mut socket: impl Read + Write) {
+pub fn serve(mut socket: impl Read + Write) {
     let mut buffer = buffer();
     while let length @ 1.. = socket.read(&mut buffer).unwrap() {
         socket.write_all(&buffer[..length]).unwrap();
     }
 }
 
-fn call(mut socket: impl Read + Write, trips: u64) {
+pub fn call(mut socket: impl Read + Write, trips: u64) {
     let mut buffer = buffer();
     for n in 0..trips {
         let (message, mut length) = ([n as u8; ECHO_BYTES], 0);

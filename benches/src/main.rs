@@ -24,6 +24,7 @@ mod results;
 mod runner;
 mod runtimes;
 mod script;
+mod services;
 mod shape;
 mod sorting;
 mod stats;

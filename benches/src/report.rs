@@ -11,7 +11,7 @@ use crate::workload::{Group, Workload};
 use crate::{flatness, stats};
 
 /// The groups that have a score, and what their cells are called.
-const SCORED: [(Group, &str); 2] = [(Group::Scheduler, "scheduler cell"), (Group::Programs, "program cell")];
+const SCORED: [(Group, &str); 3] = [(Group::Programs, "program cell"), (Group::Services, "service cell"), (Group::Scheduler, "scheduler cell")];
 
 pub struct Report<'a> {
     pub rows: &'a [Row],

@@ -90,6 +90,23 @@ pub const TICKER_PERIOD: Duration = Duration::from_millis(20);
 /// Capacity of the channels in `lines`.
 pub const LINES_CAPACITY: usize = 256;
 
+/// Clients of `proxy`. For each of them it has one connection in and one out.
+pub const PROXY_CLIENTS: u64 = 2500;
+/// Rooms in `chat`.
+pub const ROOMS: u64 = 100;
+/// Members of each room.
+pub const ROOM_MEMBERS: u64 = 100;
+/// Workers in `crawler`.
+pub const CRAWLERS: u64 = 100;
+/// Links on each of its pages.
+pub const LINKS: u64 = 4;
+/// Bytes in each page.
+pub const PAGE_BYTES: usize = 2048;
+/// Sessions in `sessions`.
+pub const SESSIONS: u64 = 20_000;
+/// Tasks that call them.
+pub const CALLERS: u64 = 100;
+
 /// How long a run of the set `fairness` may take at the usual size. Go needs 2 s for `spinners`.
 pub const FAIRNESS_LIMIT: Duration = Duration::from_secs(5);
 /// How long `locked_send_threads` counts threads at most.

@@ -123,6 +123,9 @@ impl Workload {
             Workload::Requests => CLIENTS,
             Workload::Cache => CACHE_TASKS,
             Workload::Tickers => TICKERS,
+            Workload::Proxy => PROXY_CLIENTS,
+            Workload::Chat => ROOMS * ROOM_MEMBERS,
+            Workload::Sessions => CALLERS,
             _ => 1,
         };
         (wanted as u64 / sharers).max(1) * sharers

@@ -16,6 +16,8 @@ use crate::{echo, measure};
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../../runtime/tests/intercept/crowd.rs"]
 mod crowd;
+
+pub use crowd::allow_many_descriptors;
 #[path = "../../../ecosystem-tests/tests/clients/library_crowds.rs"]
 mod library_crowds;
 
@@ -31,7 +33,7 @@ pub fn on_gmp(runtime: &Runtime, workload: Workload, size: u64) -> Option<f64> {
         (Group::PlainCalls, _) => plain_calls(workload, size),
         (_, Workload::UreqDeadline) => runtime.run(|| ureq_deadline(size)),
         (_, Workload::Echo5000) => {
-            runtime.run(|| echo::run_on(crate::runtimes::gmp_connections(MANY_CONNECTIONS), size, gmp::spawn, join))
+            runtime.run(|| echo::run_on(echo::connections!(gmp::net, MANY_CONNECTIONS), size, gmp::spawn, join))
         }
         _ => runtime.run(|| unchanged(workload, size, gmp::spawn, join)),
     }
@@ -45,8 +47,8 @@ pub fn on_threads(workload: Workload, size: u64) -> Option<f64> {
 /// The workloads that differ between goroutines and threads only in how a task is started.
 fn unchanged<H>(workload: Workload, size: u64, spawn: impl Fn(Task) -> H, join: impl Fn(H)) -> Option<f64> {
     match workload {
-        Workload::StdEcho => echo::run_on(echo::connections(CONNECTIONS), size, spawn, join),
-        Workload::StdEcho5000 => echo::run_on(echo::connections(MANY_CONNECTIONS), size, spawn, join),
+        Workload::StdEcho => echo::run_on(echo::connections!(std::net, CONNECTIONS), size, spawn, join),
+        Workload::StdEcho5000 => echo::run_on(echo::connections!(std::net, MANY_CONNECTIONS), size, spawn, join),
         Workload::StdPingpong => {
             let ((ping, pinged), (pong, ponged)) = (mpsc::channel::<u64>(), mpsc::channel());
             spawn(Box::new(move || pinged.iter().for_each(|n| pong.send(n + 1).unwrap())));
@@ -113,7 +115,7 @@ fn plain_calls(workload: Workload, size: u64) -> Option<f64> {
             measure::only(workload, size, || pass_bytes(reader, writer, size))
         }
         Workload::PlainTcp => {
-            let [reader, writer] = echo::connections(1).pop()?;
+            let [reader, writer] = echo::connections!(std::net, 1).pop()?;
             measure::only(workload, size, || pass_bytes(reader, writer, size))
         }
         Workload::PlainWake => {

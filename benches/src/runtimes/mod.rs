@@ -17,7 +17,6 @@ mod two_threads;
 
 use std::str::FromStr;
 
-pub use self::gmp::connections as gmp_connections;
 use crate::workload::{Group, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

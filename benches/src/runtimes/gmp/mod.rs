@@ -11,6 +11,7 @@ mod outside;
 mod pinning;
 mod priority;
 mod programs;
+mod services;
 mod sim;
 mod slices;
 mod timers;
@@ -18,7 +19,7 @@ mod timers;
 use std::thread;
 
 use gmp::chan::{Select, bounded, unbounded};
-use gmp::net::{TcpListener, TcpStream};
+use gmp::net::TcpStream;
 use gmp::{JoinHandle, Runtime, go, spawn};
 
 use super::{block_on, futures, two_threads};
@@ -31,6 +32,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(basics::run),
         Group::Programs => inside(programs::run),
+        Group::Services => inside(services::run),
         Group::Fairness => fairness::run(runtime(), workload, procs as u64, size),
         Group::Floor | Group::Http => None,
         Group::Threads => {
@@ -46,7 +48,8 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Timers => inside(timers::run),
         Group::Blocking => inside(blocking),
         Group::Outside | Group::Idle | Group::OneCpu => outside::run(runtime(), workload, size),
-        Group::Sockets => inside(|_, size| echo::run_on(connections(CONNECTIONS), size, spawn, join)),
+        // Only streams that gmp has made itself, as Go's are made by Go, skip the read that follows a short one.
+        Group::Sockets => inside(|_, size| echo::run_on(echo::connections!(gmp::net, CONNECTIONS), size, spawn, join)),
         Group::ThreadSockets => echo::run(size, TcpStream::from, thread::spawn, |client| client.join().unwrap()),
         Group::Futures => match workload {
             Workload::FutureSpawn | Workload::FutureJoin => from_tokio::run(runtime(), workload, size),
@@ -93,15 +96,4 @@ fn spawn_each<T: Send + 'static>(count: u64, task: impl Fn(u64) -> T + Clone + S
 /// Runs `task` in `count` goroutines at once.
 fn together(count: u64, task: impl Fn() + Sync) {
     gmp::scope(|scope| (0..count).for_each(|_| drop(scope.spawn(&task))));
-}
-
-/// Streams that gmp has made itself, as Go's are made by Go. Only those skip the read that follows a short one.
-pub fn connections(count: u64) -> Vec<[TcpStream; 2]> {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let connect = |_| {
-        let ends = [TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0];
-        ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
-        ends
-    };
-    (0..count).map(connect).collect()
 }

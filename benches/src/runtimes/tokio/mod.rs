@@ -9,6 +9,7 @@ mod locks;
 mod messages;
 mod outside;
 mod programs;
+mod services;
 mod sockets;
 mod timers;
 
@@ -28,6 +29,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
     match workload.spec().group {
         Group::Scheduler | Group::Basics => inside(runtime(), basics::run(workload, size)),
         Group::Programs => inside(runtime(), programs::run(workload, size)),
+        Group::Services => inside(runtime(), services::run(workload, size)),
         Group::Forks => inside(runtime(), forks::run(workload, size)),
         Group::Messages => inside(runtime(), messages::run(workload, size)),
         Group::Locks => inside(runtime(), locks::run(workload, size)),

@@ -9,12 +9,16 @@ use crate::echo;
 use crate::measure::Meter;
 use crate::workload::*;
 
-pub async fn run(size: u64) -> Option<f64> {
+pub fn connections(count: u64) -> Vec<[TcpStream; 2]> {
     let adopt = |socket: std::net::TcpStream| {
         socket.set_nonblocking(true).unwrap();
         TcpStream::from_std(socket).unwrap()
     };
-    let connections: Vec<_> = echo::connections(CONNECTIONS).into_iter().map(|ends| ends.map(adopt)).collect();
+    echo::connections!(std::net, count).into_iter().map(|ends| ends.map(adopt)).collect()
+}
+
+pub async fn run(size: u64) -> Option<f64> {
+    let connections = connections(CONNECTIONS);
     let start = |[client, server]: [TcpStream; 2]| {
         task::spawn(serve(server));
         task::spawn(call(client, size / CONNECTIONS))
@@ -24,14 +28,14 @@ pub async fn run(size: u64) -> Option<f64> {
     meter.per_operation(size)
 }
 
-async fn serve(mut socket: TcpStream) {
+pub async fn serve(mut socket: TcpStream) {
     let mut buffer = echo::buffer();
     while let length @ 1.. = socket.read(&mut buffer).await.unwrap() {
         socket.write_all(&buffer[..length]).await.unwrap();
     }
 }
 
-async fn call(mut socket: TcpStream, trips: u64) {
+pub async fn call(mut socket: TcpStream, trips: u64) {
     let mut buffer = echo::buffer();
     for n in 0..trips {
         let (message, mut length) = ([n as u8; ECHO_BYTES], 0);
