@@ -34,7 +34,7 @@ pub fn run(workload: Workload, procs: usize, size: u64) -> Option<f64> {
         Group::Programs => inside(programs::run),
         Group::Services => inside(services::run),
         Group::Fairness => fairness::run(runtime(), workload, procs as u64, size),
-        Group::Floor | Group::Http => None,
+        Group::Floor | Group::Http | Group::HttpBlocking => None,
         Group::Threads => {
             two_threads::run(workload, size, bounded, |tx, n| tx.send(n).unwrap(), |rx| rx.recv().unwrap())
         }

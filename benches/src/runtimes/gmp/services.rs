@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gmp::chan::{Receiver, Sender, bounded, unbounded};
+use gmp::net::TcpStream;
 use gmp::{Context, go, select};
 
 use super::{join, spawn_each};
@@ -29,7 +30,7 @@ pub fn run(workload: Workload, size: u64) -> Option<f64> {
 fn proxy(size: u64) -> Option<f64> {
     crate::intercept::allow_many_descriptors();
     let [fronts, backs] = [(); 2].map(|()| echo::connections!(gmp::net, PROXY_CLIENTS));
-    let start = |([client, inner], [outer, server]): ([gmp::net::TcpStream; 2], [_; 2])| {
+    let start = |([client, inner], [outer, server]): ([TcpStream; 2], [TcpStream; 2])| {
         let (inner, outer) = &*Box::leak(Box::new((inner, outer)));
         go!(move || relay(inner, outer));
         go!(move || relay(outer, inner));
