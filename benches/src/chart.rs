@@ -1,11 +1,11 @@
-//! The scheduler cells as an SVG: a bar for each, as long as gmp is faster than the fastest peer there.
+//! The cells of the first group that has a score, as an SVG: a bar for each, as long as gmp is faster than the fastest peer there.
 
 use std::fmt::{self, Formatter};
 
 use crate::results::{Rival, Row};
 use crate::runtimes::Runtime;
 use crate::stats;
-use crate::workload::Group;
+use crate::workload::SCORED;
 
 const WIDTH: f64 = 720.0;
 /// The left and right ends of the axis, and the top of the first bar.
@@ -30,7 +30,8 @@ pub struct Chart<'a> {
 impl<'a> Chart<'a> {
     /// `None` if there is no bar to draw.
     pub fn of(rows: &'a [Row]) -> Option<Self> {
-        let rows: Vec<_> = rows.iter().filter(|row| row.workload.spec().group == Group::Scheduler).collect();
+        let cells_of = |group| rows.iter().filter(|row| row.workload.spec().group == group).collect::<Vec<_>>();
+        let rows = SCORED.iter().map(|&(group, _)| cells_of(group)).find(|cells| !cells.is_empty())?;
         let ratios: Vec<_> = rows.iter().filter_map(|row| ratio(row)).collect();
         let score = stats::geometric_mean(&ratios)?;
         let procs = rows.iter().filter(|row| row.workload == rows[0].workload).filter_map(|row| row.procs).collect();

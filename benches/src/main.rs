@@ -66,7 +66,7 @@ fn compare(arguments: lexopt::Parser) -> Result<()> {
     let rows = runner::run(&options)?;
     print!("{}", Report { rows: &rows, options: &options });
     if let Some(path) = &options.chart {
-        let chart = chart::Chart::of(&rows).ok_or("--chart needs a scheduler cell with figures for gmp and a peer")?;
+        let chart = chart::Chart::of(&rows).ok_or("--chart needs a scored cell with figures for gmp and a peer")?;
         std::fs::write(path, chart.to_string()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     if rows.iter().any(|row| row.broke(runtimes::Runtime::Gmp)) {

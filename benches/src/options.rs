@@ -7,13 +7,14 @@ use std::time::Duration;
 use lexopt::prelude::*;
 
 use crate::runtimes::Runtime;
-use crate::workload::{FAIRNESS_LIMIT, Group, Workload};
+use crate::workload::{FAIRNESS_LIMIT, Group, SCORED, Workload};
 use crate::{Result, memory};
 
 const USAGE: &str = "\
 Usage: cargo run --release -p benches -- [OPTIONS] [WORKLOAD | GROUP | SET | all]...
 
-Prints progress on stderr and a Markdown report on stdout. Fails if gmp hangs or fails. The default is the set `core`.
+Prints progress on stderr and a Markdown report on stdout. Fails if gmp hangs or fails. The default is
+`programs services scheduler`, which are the groups that have a score.
 
 Options:
   --runs N           Runs of each cell [default: 5]
@@ -28,7 +29,7 @@ Options:
   --scale F,...      Multiplies the size of each workload; several add a table of how flat the cost stays [default: 1]
   --count EVENT      Counts an event of `perf stat` over each whole process, for each operation, instead of timing:
                      raw_syscalls:sys_enter, syscalls:sys_enter_futex, page-faults, context-switches...
-  --chart FILE       Draws the scheduler cells as SVG
+  --chart FILE       Draws the cells of the first score as SVG
   --timeout SECONDS  Ends a longer run [default: 15, or 5 in the set `fairness`, times the scale if that is above 1]
   --memory MIB       A larger run is killed and fails [default: half of what is available]
   -h, --help         Prints this
@@ -98,7 +99,8 @@ impl Options {
         }
 
         if named.is_empty() {
-            named = workloads_called("core")?;
+            named = Workload::ALL.to_vec();
+            named.retain(|workload| SCORED.iter().any(|&(group, _)| group == workload.spec().group));
         }
         named.extend(named.clone().into_iter().filter_map(Workload::baseline));
         let mut workloads = Workload::ALL.to_vec();

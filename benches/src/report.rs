@@ -7,11 +7,8 @@ use crate::options::Options;
 use crate::results::{Rival, Row};
 use crate::runtimes::Runtime::{self, Gmp};
 use crate::runtimes::THREAD_BACKEND_DIVISOR;
-use crate::workload::{Group, Workload};
+use crate::workload::{Group, SCORED, Workload};
 use crate::{flatness, stats};
-
-/// The groups that have a score, and what their cells are called.
-const SCORED: [(Group, &str); 3] = [(Group::Programs, "program cell"), (Group::Services, "service cell"), (Group::Scheduler, "scheduler cell")];
 
 pub struct Report<'a> {
     pub rows: &'a [Row],
@@ -49,6 +46,9 @@ struct Section<'a> {
 
 impl Section<'_> {
     fn write(&self, f: &mut Formatter) -> fmt::Result {
+        if self.event.is_none() {
+            self.scores(f)?;
+        }
         let both = [Rival::FastestPeer, Rival::Only(Runtime::Go)];
         let core = [Group::Scheduler, Group::Basics];
         table(f, &self.rows_in(&core), &both, self.event)?;
@@ -60,10 +60,10 @@ impl Section<'_> {
             };
             table(f, &self.rows_in(&[group]), rivals, self.event)?;
         }
-        if self.event.is_some() {
-            return Ok(());
-        }
-        self.script_figures(f)?;
+        if self.event.is_some() { Ok(()) } else { self.script_figures(f) }
+    }
+
+    fn scores(&self, f: &mut Formatter) -> fmt::Result {
         for (group, noun) in SCORED {
             let scored = self.rows_in(&[group]);
             [Gmp].iter().chain(Runtime::FALLBACKS).try_for_each(|&ours| score(f, &scored, noun, ours))?;
@@ -206,6 +206,10 @@ mod tests {
         let expected = "\
 Medians of 2 runs ± half the range; lower is better. A ratio above 1 means that gmp is ahead.
 
+Score, fastest peer / gmp: **2.00** (geometric mean of 2 scheduler cells). Worst: ring at 2 P, 0.50.
+
+Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 2 P, 2.00.
+
 | Workload | Ps | Unit |       gmp |   go |             may | fastest peer / gmp | go / gmp |
 |----------|---:|-----:|----------:|-----:|----------------:|-------------------:|---------:|
 | spawn    |  1 |   ns | 50.0 ±10% |  400 |           fails |               8.00 |     8.00 |
@@ -217,10 +221,6 @@ A bare `getppid`, in ns: 200. gmp's syscall at 1 P: +5.0%.
 | Workload       | Unit |  gmp | crossbeam | crossbeam / gmp |
 |----------------|-----:|-----:|----------:|----------------:|
 | threads_stream |   ns | 10.0 |      15.0 |            1.50 |
-
-Score, fastest peer / gmp: **2.00** (geometric mean of 2 scheduler cells). Worst: ring at 2 P, 0.50.
-
-Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 2 P, 2.00.
 ";
         assert_eq!(render(&rows), expected);
     }
@@ -259,7 +259,7 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
     }
 
     #[test]
-    fn the_programs_have_a_score_of_their_own() {
+    fn the_programs_have_a_score_of_their_own_which_comes_first() {
         let report = render(&[
             row(Workload::Ring, Some(1), &[(Gmp, &[Ok(1.0)]), (Go, &[Ok(9.0)])]),
             row(Workload::Pool, Some(1), &[(Gmp, &[Ok(1.0)]), (Go, &[Ok(8.0)]), (Runtime::Tokio, &[Ok(2.0)])]),
@@ -267,6 +267,7 @@ Score, go / gmp: **4.00** (geometric mean of 2 scheduler cells). Worst: ring at 
         ]);
         assert!(report.contains("fastest peer / gmp: **2.00** (geometric mean of 2 program cells)"), "{report}");
         assert!(report.contains("go / gmp: **4.00** (geometric mean of 2 program cells)"), "{report}");
+        assert!(report.lines().nth(2).unwrap().contains("2 program cells"), "{report}");
     }
 
     #[test]

@@ -35,7 +35,12 @@ pub fn page(number: u64) -> [u8; PAGE_BYTES] {
 /// The links to the first `size` pages.
 pub fn links(page: &[u8], size: u64) -> impl Iterator<Item = u64> {
     assert_eq!(page.len(), PAGE_BYTES);
-    page.as_chunks().0.iter().take(LINKS as usize).map(|&bytes| u64::from_le_bytes(bytes)).filter(move |&link| link < size)
+    page.as_chunks()
+        .0
+        .iter()
+        .take(LINKS as usize)
+        .map(|&bytes| u64::from_le_bytes(bytes))
+        .filter(move |&link| link < size)
 }
 
 /// Visits the root of a subtree of `tree_walk`, which is the first of its nodes. Gives the result of its arithmetic, and

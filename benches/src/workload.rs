@@ -6,6 +6,10 @@ pub use crate::catalogue::{Group, Workload};
 use crate::runtimes::Runtime;
 pub use crate::shape::*;
 
+/// The groups that have a score, and what their cells are called. The first is the headline.
+pub const SCORED: [(Group, &str); 3] =
+    [(Group::Programs, "program cell"), (Group::Services, "service cell"), (Group::Scheduler, "scheduler cell")];
+
 /// What a workload's figure is. Lower is better, except for a rate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {

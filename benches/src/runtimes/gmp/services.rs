@@ -91,7 +91,8 @@ fn crawler(size: u64) {
         }
     });
     let fetch = move |number: u64| {
-        let (mut stream, mut page) = (std::net::TcpStream::connect(address).unwrap(), Vec::with_capacity(2 * PAGE_BYTES));
+        let (mut stream, mut page) =
+            (std::net::TcpStream::connect(address).unwrap(), Vec::with_capacity(2 * PAGE_BYTES));
         stream.write_all(&number.to_le_bytes()).unwrap();
         stream.read_to_end(&mut page).unwrap();
         page

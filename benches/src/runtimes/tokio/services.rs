@@ -105,7 +105,8 @@ async fn crawler(size: u64) {
     for (frontier, deliver) in vec![(frontier, deliver); CRAWLERS as usize] {
         task::spawn(async move {
             while let Ok(number) = frontier.recv().await {
-                let (mut stream, mut page) = (TcpStream::connect(address).await.unwrap(), Vec::with_capacity(2 * PAGE_BYTES));
+                let (mut stream, mut page) =
+                    (TcpStream::connect(address).await.unwrap(), Vec::with_capacity(2 * PAGE_BYTES));
                 stream.write_u64_le(number).await.unwrap();
                 stream.read_to_end(&mut page).await.unwrap();
                 drop(stream);
