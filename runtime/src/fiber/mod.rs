@@ -5,14 +5,14 @@
 //! whatever ran on the first. So every fiber has thread-locals of its own, by one of two means that the scheduler
 //! cannot tell apart:
 //!
-//! - [`native`] gives it a glibc thread control block, and switches the thread pointer with the stack;
+//! - [`native`] gives it a thread control block of the C library, and switches the thread pointer with the stack;
 //! - [`threads`] makes it an OS thread, which runs only while it holds a baton.
 //!
 //! A [`Carrier`] is one line of execution, which passes from fiber to fiber. Its home is the thread that made it.
 
-#[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(fibers)]
 mod native;
-#[cfg(not(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[cfg(not(fibers))]
 #[path = "no_native.rs"]
 mod native;
 mod overflow;

@@ -56,12 +56,12 @@ pub unsafe fn frames_rise_to(context: *mut (), top: usize) -> bool {
 /// It is given each frame, innermost first, until it returns `false`. It must not unwind.
 type Visitor<'a> = &'a mut dyn FnMut(&Frame) -> bool;
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[cfg(not(fibers))]
 unsafe fn walk(_: *mut (), _: Visitor) {
     unreachable!("every fiber is a thread here")
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(fibers)]
 unsafe fn walk(context: *mut (), mut visitor: Visitor) {
     /// `call_from` is shorter than this.
     const REACH: usize = 32;

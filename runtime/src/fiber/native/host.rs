@@ -5,7 +5,7 @@
 //! switch. It may become the home of a further carrier, whose fibers then visit the same host.
 
 use super::arch;
-use super::glibc::ControlBlock;
+use super::c_library::ControlBlock;
 use std::cell::Cell;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::{NonNull, null_mut};

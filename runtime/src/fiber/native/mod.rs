@@ -3,8 +3,8 @@
 //! A fiber's thread pointer never changes, so the address of a thread-local stays right across any switch.
 
 mod arch;
+mod c_library;
 pub mod executable;
-mod glibc;
 mod guard_set;
 pub mod host;
 pub mod prefetch;
@@ -14,13 +14,13 @@ pub mod stale_pages;
 
 pub use arch::FloatModes;
 #[cfg(feature = "tracing")]
-pub use glibc::destroy_thread_locals_first_used_in;
-pub use glibc::own_stack;
+pub use c_library::destroy_thread_locals_first_used_in;
+pub use c_library::own_stack;
 
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
 use crate::sys::cache::LINE;
+use c_library::ControlBlock;
 use context::{Context, Transfer};
-use glibc::ControlBlock;
 use host::Host;
 use stack::Stack;
 use std::cell::Cell;
@@ -50,7 +50,7 @@ pub struct Fiber {
 /// Checks every assumption, and tells why fibers cannot be used if one fails.
 pub fn prepare(force_mprotect: bool) -> io::Result<()> {
     arch::check().map_err(io::Error::other)?;
-    glibc::prepare()?;
+    c_library::prepare()?;
     stack::prepare(force_mprotect).map_err(|error| crate::sys::blame(error, "cannot map memory"))?;
     self_test::run()?;
     crate::sys::fork::in_each_child(host::after_fork)
@@ -89,7 +89,7 @@ const HEADER: usize = size_of::<super::Fiber>().next_multiple_of(LINE);
 
 /// What a slot holds besides frames.
 fn extra() -> usize {
-    glibc::footprint() + LINE + HEADER
+    c_library::footprint() + LINE + HEADER
 }
 
 impl Fiber {
@@ -225,12 +225,12 @@ extern "C" fn start(transfer: Transfer) -> ! {
         host::begin(native(fiber));
         overflow::watch(stack.guard(), fiber.stack_size);
         segment::set_bounds(stack.bottom().addr(), this.addr().get() - stack.bottom().addr());
-        glibc::begin_thread();
+        c_library::begin_thread();
         if let Some(carrier) = NonNull::new(fiber.carrier.get().cast_mut()) {
             entry(this, carrier);
         }
         // On this stack and with these thread-locals, so that a destructor may do all that a thread's may.
-        glibc::end_thread();
+        c_library::end_thread();
         let carrier = &*native(fiber).carrier.get();
         switch(carrier, fiber, carrier.home());
     }

@@ -1,7 +1,7 @@
-//! Runs one fiber before any goroutine depends on one, and checks that it is a thread in glibc's eyes.
+//! Runs one fiber before any goroutine depends on one, and checks that it is a thread in the C library's eyes.
 
 use super::super::{Carrier, Fiber, Kind, StackSize};
-use super::glibc;
+use super::c_library;
 use std::cell::Cell;
 use std::io;
 use std::ptr::NonNull;
@@ -55,7 +55,7 @@ unsafe fn entry(_: NonNull<Fiber>, _: NonNull<Carrier>) {
     let results = [
         MARK.replace(9) == 7,
         errno != Some(libc::EDOM),
-        glibc::own_stack().is_some_and(|stack| stack.contains(&(&raw const errno).addr())),
+        c_library::own_stack().is_some_and(|stack| stack.contains(&(&raw const errno).addr())),
         std::hint::black_box(vec![1; 100]).iter().sum::<u32>() == 100,
     ];
     PASSED.store(results.iter().rev().fold(0, |bits, &passed| bits << 1 | u8::from(passed)), Relaxed);

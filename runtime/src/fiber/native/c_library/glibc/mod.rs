@@ -17,17 +17,16 @@
 
 mod destructors;
 mod layout;
-mod new_thread;
 mod setxid;
 mod thread_list;
 
 #[cfg(feature = "tracing")]
 pub use destructors::destroy_thread_locals_first_used_in;
 pub use destructors::end_thread;
-pub use layout::own_stack;
 
-use super::arch;
-use layout::{Field, Layout};
+use super::words::Field;
+use super::{STAGGER, arch, stagger};
+use layout::Layout;
 use std::io;
 use std::sync::OnceLock;
 
@@ -46,11 +45,6 @@ unsafe fn layout() -> &'static Layout {
     // SAFETY: the caller's promise.
     unsafe { LAYOUT.get().unwrap_unchecked() }
 }
-
-/// How far blocks are staggered. Were every fiber's hot lines at the same place in a page, they would all compete
-/// for a few sets of the processor's caches. It is random because at a constant distance from one another, a core
-/// that runs some fibers in turn would prefetch those of the next core, and each would keep taking the other's lines.
-const STAGGER: usize = 1024;
 
 /// In `cancelhandling`. `setuid` does not wait for a thread that is exiting.
 const EXITING: i32 = 1 << 4;
@@ -95,8 +89,7 @@ impl ControlBlock {
         // SAFETY: every field lies within `below` and `above` of the thread pointer, and so within the footprint.
         unsafe {
             let layout = layout();
-            let stagger = 64 * crate::sys::random_below(STAGGER / 64);
-            let pointer = top.sub(layout.above + stagger).map_addr(|address| address & !(layout.alignment - 1));
+            let pointer = top.sub(layout.above + stagger()).map_addr(|address| address & !(layout.alignment - 1));
             let rest = pointer.sub(layout.below);
             layout.pthread.of(pointer).copy_from_nonoverlapping(layout.template.as_ptr(), layout.template.len());
             for field in &layout.self_pointers {

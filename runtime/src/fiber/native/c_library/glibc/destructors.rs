@@ -60,7 +60,7 @@ pub unsafe fn end_thread() {
 /// The caller is a fiber. `first_use` does not unwind, and leaves no borrow of a thread-local.
 #[cfg(feature = "tracing")]
 pub unsafe fn destroy_thread_locals_first_used_in(first_use: impl FnOnce()) {
-    static LIST: std::sync::OnceLock<Option<layout::Field<usize>>> = std::sync::OnceLock::new();
+    static LIST: std::sync::OnceLock<Option<super::Field<usize>>> = std::sync::OnceLock::new();
     // SAFETY: the word is the head of the calling fiber's list, which nothing else uses, and null is an empty list.
     unsafe {
         let Some(list) = *LIST.get_or_init(|| layout().find_destructor_list()) else { return };

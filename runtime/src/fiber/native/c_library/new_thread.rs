@@ -1,4 +1,4 @@
-//! Threads on which nothing has run yet, for `layout` to watch.
+//! Threads on which nothing has run yet, whose control blocks can be watched.
 //!
 //! One of std's has already used its control block. So has one from a `pthread_create` that has been wrapped, as crash
 //! reporters do, and that one has another start routine too.
@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 type StartRoutine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 type Action<'a> = &'a mut (dyn FnMut() + Send);
 
-/// glibc's own functions, whichever have replaced them.
+/// The C library's own functions, whichever have replaced them.
 #[derive(Clone, Copy)]
 pub struct ThreadMaker {
     pub create: unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, StartRoutine, *mut c_void) -> c_int,

@@ -6,53 +6,21 @@
 //! The caller may be a library's constructor, and so hold the loader's lock. The new threads must not need that lock:
 //! they look up no symbol, and they are not std's, which take it to register their destructors.
 
-use super::super::arch;
-use super::new_thread::{self, ThreadMaker};
+use super::super::new_thread::{self, ThreadMaker};
+use super::super::words::{Field, WORD, Words, covers};
+use super::super::{arch, own_stack};
 use super::thread_list::{Link, ThreadList};
 use crate::sys::sync::Backoff;
 use libc::{c_int, c_void};
 use std::ffi::CStr;
-use std::marker::PhantomData;
 use std::mem::{MaybeUninit, transmute_copy};
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::{fmt, io};
 
-const WORD: usize = size_of::<usize>();
 pub const KEY_BLOCKS: usize = 32;
 pub const KEYS_PER_BLOCK: usize = 32;
-
-/// Where a `T` lies, relative to the thread pointer.
-pub struct Field<T>(isize, PhantomData<fn() -> T>);
-
-impl<T> Clone for Field<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Field<T> {}
-
-impl<T> Field<T> {
-    fn at(offset: isize) -> Self {
-        Self(offset, PhantomData)
-    }
-
-    /// Given its address in the calling thread.
-    fn here(address: usize) -> Self {
-        Self::at(address.wrapping_sub(arch::thread_pointer().addr()) as isize)
-    }
-
-    #[inline(always)]
-    pub fn of(self, thread_pointer: *mut u8) -> *mut T {
-        thread_pointer.wrapping_offset(self.0).cast()
-    }
-
-    fn extent(self) -> Range<isize> {
-        self.0..self.0 + size_of::<T>() as isize
-    }
-}
 
 #[repr(C)]
 pub struct Key {
@@ -412,51 +380,12 @@ fn prove_lock(threads: ThreadList, maker: ThreadMaker) -> Found<bool> {
     Ok(is_proven)
 }
 
-/// A run of words that every thread has at the same offset.
-#[derive(Clone, Copy)]
-struct Words {
-    start: isize,
-    count: usize,
-}
-
 impl Words {
-    fn new(start: isize, bytes: usize) -> Self {
-        Self { start, count: bytes / WORD }
-    }
-
-    fn extent(self) -> Range<isize> {
-        self.start..self.word(self.count).0
-    }
-
-    fn word(self, index: usize) -> Field<usize> {
-        Field::at(self.start + (index * WORD) as isize)
-    }
-
-    fn read(self, index: usize) -> usize {
-        assert!(index < self.count);
-        // SAFETY: the word is in the calling thread's own block.
-        unsafe { self.word(index).of(arch::thread_pointer()).read_volatile() }
-    }
-
-    fn copy_to(self, copy: &mut [usize]) {
-        copy.iter_mut().enumerate().for_each(|(index, word)| *word = self.read(index));
-    }
-
-    /// Each with its old value and its new one.
-    fn changed_since(self, copy: &[usize]) -> impl Iterator<Item = (Field<usize>, usize, usize)> {
-        let words = copy.iter().enumerate().map(move |(index, &old)| (self.word(index), old, self.read(index)));
-        words.filter(|(_, old, new)| old != new)
-    }
-
     /// A field that starts with the described one.
     fn described<T>(self, name: &CStr, bytes: usize) -> Found<Field<T>> {
         let field = Field::<T>::at(self.start + description(name, bytes)? as isize);
         check(covers(&self.extent(), &field.extent()), &name.to_string_lossy()).map(|()| field)
     }
-}
-
-fn covers(outer: &Range<isize>, inner: &Range<isize>) -> bool {
-    outer.start <= inner.start && inner.end <= outer.end
 }
 
 /// # Safety
@@ -507,19 +436,6 @@ fn libc_block() -> Found<Words> {
 /// also add up to the stack's end.
 fn find_stack_block(words: &[usize], stack: Range<usize>) -> Option<usize> {
     words.windows(2).position(|pair| (pair[1]..=stack.start).contains(&pair[0]) && stack.end - pair[0] == pair[1])
-}
-
-/// What glibc takes for the caller's stack.
-pub fn own_stack() -> Option<Range<usize>> {
-    let (mut attributes, mut bottom, mut size) = (MaybeUninit::uninit(), null_mut(), 0);
-    // SAFETY: the attributes are read and destroyed only if the first call has filled them.
-    unsafe {
-        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {
-            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
-            libc::pthread_attr_destroy(attributes.as_mut_ptr());
-            bottom.addr()..bottom.addr() + size
-        })
-    }
 }
 
 #[cfg(test)]
