@@ -58,7 +58,7 @@ func serveHTTP(address string) {
 	})))
 }
 
-var pool struct {
+var backends struct {
 	sync.Mutex
 	idle []net.Conn
 }
@@ -66,18 +66,18 @@ var pool struct {
 // query makes one call to the backend, on a connection from a pool that has no limit.
 func query() {
 	var socket net.Conn
-	pool.Lock()
-	if last := len(pool.idle) - 1; last >= 0 {
-		socket, pool.idle = pool.idle[last], pool.idle[:last]
+	backends.Lock()
+	if last := len(backends.idle) - 1; last >= 0 {
+		socket, backends.idle = backends.idle[last], backends.idle[:last]
 	}
-	pool.Unlock()
+	backends.Unlock()
 	if socket == nil {
 		socket = must(net.Dial("tcp", *backend))
 	}
 	message := []byte{1}
 	must(socket.Write(message))
 	must(io.ReadFull(socket, message))
-	pool.Lock()
-	pool.idle = append(pool.idle, socket)
-	pool.Unlock()
+	backends.Lock()
+	backends.idle = append(backends.idle, socket)
+	backends.Unlock()
 }
