@@ -258,6 +258,28 @@ fn sources_that_always_have_work_get_equal_time_and_the_preempted_take_turns() {
 }
 
 #[test]
+fn a_woken_goroutine_finishes_a_short_job_before_the_next_begins() {
+    let most = World::run(|world| {
+        let (begun, most) = (counter(), counter());
+        world.start_pair();
+        let serve = move || {
+            world.join();
+            sleep(ms(20));
+            most.fetch_max(begun.fetch_add(1, Relaxed) + 1, Relaxed);
+            let handler = spawn(move || {
+                world.join();
+                world.step();
+            });
+            handler.join().unwrap();
+            begun.fetch_sub(1, Relaxed);
+        };
+        Vec::from_iter((0..1000).map(|_| spawn(serve))).into_iter().for_each(|job| job.join().unwrap());
+        most.load(Relaxed)
+    });
+    assert_eq!(most, 1);
+}
+
+#[test]
 fn a_flood_of_spawns_gives_way_long_before_its_slice_is_spent() {
     let most = World::run(|world| {
         let unstarted = counter();

@@ -14,6 +14,10 @@
 //! longest that the ring has had lately, and a [`SLICE`] at most. And the global queue is passed over for a [`SHORT_SLICE`]
 //! at most.
 //!
+//! What a woken goroutine puts in `runnext` shares its turn, for up to [`WOKEN_TURN`]. So a server finishes one request
+//! before it reads the next. Otherwise it would begin them faster than it ends them, and the half-done ones would overflow
+//! into the global queue, where newer ones pass them.
+//!
 //! A goroutine that yields goes behind the local ones, and lets a woken one go next whatever time that source has had.
 //! One that joins the newest in the ring runs that next, and such recursion has a whole slice for its turn ([`run_next`]).
 //!
@@ -44,6 +48,7 @@ use std::time::Duration;
 
 pub const SLICE: Duration = Duration::from_millis(10);
 pub const SHORT_SLICE: Duration = Duration::from_millis(1);
+const WOKEN_TURN: Duration = Duration::from_micros(100);
 /// How long the Ps have to fire a timer by themselves.
 pub const TIMER_GRACE: Duration = Duration::from_micros(200);
 /// Prime, so that it does not keep step with a program's own period.
@@ -175,6 +180,9 @@ impl ProcessorGuard<'_> {
 
     /// The rule itself. Of two sources that have had the same time, the more urgent goes first.
     fn pick_normal(&mut self, now: Time) -> Option<Runnable> {
+        if let Some(task) = self.continue_woken_turn(now) {
+            return Some(task);
+        }
         let (queues, leads) = (&self.scheduler().queues, self.local().pick.leads);
         let mut sources = [WOKEN, PREEMPTED, LOCAL];
         for left in [0, 1, 0] {
@@ -188,11 +196,23 @@ impl ProcessorGuard<'_> {
                 PREEMPTED => queues.pop(Queue::Preempted),
                 _ => self.take_local_fairly(now),
             }?;
+            let next = self.processor().queue.next_address();
             let state = &mut self.local().pick;
+            (state.woken_turn_end, state.earlier_next) = (now + WOKEN_TURN, next);
             state.leads = leads.map(|lead| lead.saturating_sub(leads[source]));
             (state.source, state.until_review) = (source, if source == LOCAL { PICKS_PER_REVIEW } else { 0 });
             Some(task)
         })
+    }
+
+    fn continue_woken_turn(&mut self, now: Time) -> Option<Runnable> {
+        let next = self.processor().queue.next_address();
+        let state = &mut self.local().pick;
+        if state.source != WOKEN || now >= state.woken_turn_end || next == state.earlier_next {
+            return None;
+        }
+        state.earlier_next = 0;
+        self.queue().take_next()
     }
 
     /// The same as `take_local`, but for its two limits.

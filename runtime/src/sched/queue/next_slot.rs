@@ -35,6 +35,12 @@ impl NextSlot {
         !self.item.load(Relaxed).is_null()
     }
 
+    /// The address of what is there, or zero. It is good only for telling whether that has changed.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.item.load(Relaxed).addr()
+    }
+
     /// For the owner: puts `new` there, which may be null, and returns what was there.
     #[inline(always)]
     pub fn replace(&self, new: *mut ()) -> Option<NonNull<()>> {

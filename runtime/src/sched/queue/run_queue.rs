@@ -115,6 +115,11 @@ impl<T: Item> RunQueue<T> {
         self.next.is_full()
     }
 
+    /// See [`NextSlot::address`].
+    pub fn next_address(&self) -> usize {
+        self.next.address()
+    }
+
     pub fn steal_next(&self) -> Option<T> {
         // SAFETY: the slot gives each item to one taker.
         self.next.steal().map(|raw| unsafe { T::from_raw(raw) })

@@ -76,6 +76,9 @@ pub struct PickState {
     /// How much more time each source has had than the one that had least, and which source has the P now.
     pub leads: [Duration; 3],
     pub source: usize,
+    /// When the last woken goroutine's turn ends, and the address of the `runnext` that has no share in that turn.
+    pub woken_turn_end: Time,
+    pub earlier_next: usize,
     /// Which level of priority is due.
     pub aging: Aging,
     pub flood: Flood,
