@@ -57,8 +57,8 @@ impl ProcessorGuard<'_> {
         state.last_look + state.look_interval
     }
 
-    /// One round over all Ps, from a random start.
-    pub fn look(&mut self, now: Time) -> Look {
+    /// One round over all Ps, from a random start. A thief whose core is crowded backs off, and makes no trials.
+    pub fn look(&mut self, now: Time, is_crowded: bool) -> Look {
         let (scheduler, is_due) = (self.scheduler(), now >= self.next_look());
         let (state, count) = (&mut self.local().steal, scheduler.processor_count());
         let (since, is_trial, is_backing_off) = (now - state.last_look, now >= state.next_trial, state.is_backing_off);
@@ -84,6 +84,7 @@ impl ProcessorGuard<'_> {
                 runnext_waits = seen.switches == last.switches;
                 if is_exchange {
                     verdict = Look::Exchange;
+                    ring_waits &= !is_crowded || victim.queue.len() >= LONG_RING;
                 }
             }
             let from_ring = ring_waits.then(|| self.queue().steal_half(&victim.queue)).flatten();

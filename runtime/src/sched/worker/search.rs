@@ -6,7 +6,8 @@
 //!
 //! A spinner yields its thread between looks. The thread that is to bring it work may be waiting for the same core: there
 //! may be only one, and the kernel tends to wake a socket's other end on the writer's core. If yielding gives the core
-//! to a thread that keeps it, the spinner does without for a while.
+//! to a thread that keeps it, the spinner does without for a while. Its core is then *crowded*: what it takes from a P
+//! that switches quickly would only wait for that thread. So it leaves such a P its short ring and the sockets' events.
 
 use crate::sched::goroutine::Runnable;
 use crate::sched::idle::Work;
@@ -70,7 +71,10 @@ impl<'a> Search<'a> {
         guard.begin_search(now);
         let (end, mut nap) = (now + self.spin.0, NAP.0);
         while !self.worker.must_release_processor() && !scheduler.is_finished() {
-            match guard.look(now) {
+            let is_crowded = now < self.next_yield;
+            let look = guard.look(now, is_crowded);
+            let should_poll = !(is_crowded && matches!(look, Look::Exchange));
+            match look {
                 Look::Found(task) => return Some(task),
                 Look::Exchange if now >= end && scheduler.idle.state().spinners() == 1 => {
                     guard.local().fibers.flush(&scheduler.fibers);
@@ -94,7 +98,7 @@ impl<'a> Search<'a> {
                 }
             }
             now = self.yield_thread(now);
-            if let Some(task) = guard.poll() {
+            if should_poll && let Some(task) = guard.poll() {
                 return Some(task);
             }
         }
