@@ -71,6 +71,8 @@ enum Phase {
 enum Ending {
     /// hyper has finished with the connection.
     Finished,
+    /// hyper has given up, as when a body has failed or a request is malformed.
+    Failed,
     TimedOut(Phase),
     /// The server is stopping, and does not wait for this connection.
     Stopped,
@@ -174,8 +176,8 @@ impl Task {
             if is_stopping && self.connection.requests.in_progress() > 0 {
                 Pin::new(&mut http).graceful_shutdown();
             }
-            if Pin::new(&mut http).poll(cx).is_ready() {
-                return Poll::Ready(Ending::Finished);
+            if let Poll::Ready(result) = Pin::new(&mut http).poll(cx) {
+                return Poll::Ready(if result.is_ok() { Ending::Finished } else { Ending::Failed });
             }
             match self.http1_phase(cx) {
                 Phase::Idle(_) if is_stopping => Poll::Ready(Ending::Stopped),
@@ -188,6 +190,8 @@ impl Task {
         let Some(unparsed) = http.into_parts().map(|parts| parts.read_buf) else { return };
         match ending {
             Ending::Finished => self.close().await,
+            _ if self.connection.close_may_end_body.load(Relaxed) => self.transport.state().reset_on_close(),
+            Ending::Failed => self.close().await,
             // Some clients end a body with a line break, which begins no request.
             Ending::TimedOut(Phase::Head(_) | Phase::Idle(_)) if !unparsed.trim_ascii().is_empty() => {
                 self.refuse_slow_head().await;

@@ -15,6 +15,7 @@ use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll};
 use tokio::sync::oneshot;
 
@@ -27,9 +28,10 @@ impl hyper::service::Service<http::Request<Incoming>> for Service {
     type Future = Exchange;
 
     fn call(&self, request: http::Request<Incoming>) -> Exchange {
-        let is_http2 = request.version() == Version::HTTP_2;
+        let version = request.version();
         let is_head = request.method() == Method::HEAD;
-        let counted = Counted::request(&self.0, if is_http2 { Place::Elsewhere } else { Place::ConnectionTask });
+        let place = if version == Version::HTTP_2 { Place::Elsewhere } else { Place::ConnectionTask };
+        let counted = Counted::request(&self.0, place);
         let (context, cancel) = self.0.values.with_cancel();
         let (reply, response) = oneshot::channel();
         let refusal = self.check(&request).err();
@@ -40,7 +42,7 @@ impl hyper::service::Service<http::Request<Incoming>> for Service {
         if refusal.is_none() {
             self.start_handler(self.prepare(request, context, fault.clone()), reply);
         }
-        Exchange { response, fault, is_http2, is_head, request: Some(Unanswered { cancel, counted }) }
+        Exchange { response, fault, version, is_head, request: Some(Unanswered { cancel, counted }) }
     }
 }
 
@@ -96,7 +98,7 @@ impl Service {
 pub struct Exchange {
     response: oneshot::Receiver<Response>,
     fault: Option<Fault>,
-    is_http2: bool,
+    version: Version,
     is_head: bool,
     /// It goes to the response's body.
     request: Option<Unanswered>,
@@ -117,8 +119,12 @@ impl Future for Exchange {
             Some(&status) => self.refusal(status),
             None => response.unwrap_or_else(|_| status_only(StatusCode::SERVICE_UNAVAILABLE)),
         };
-        if self.is_http2 && self.is_head {
+        remove_wrong_length(&mut response, self.is_head);
+        if self.version == Version::HTTP_2 && self.is_head {
             remove_body(&mut response);
+        }
+        if self.version == Version::HTTP_10 && !self.is_head && !has_length(&response) {
+            request.counted.connection.close_may_end_body.store(true, Relaxed);
         }
         Poll::Ready(Ok(response.map(|body| Outgoing { body, request })))
     }
@@ -128,10 +134,28 @@ impl Exchange {
     /// Under HTTP/1 it ends the connection, since the start of the next request is in doubt.
     fn refusal(&self, status: StatusCode) -> Response {
         let mut response = status_only(status);
-        if !self.is_http2 {
+        if self.version != Version::HTTP_2 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
+    }
+}
+
+fn has_length(response: &Response) -> bool {
+    response.body().size_hint().exact().is_some() || response.headers().contains_key(CONTENT_LENGTH)
+}
+
+/// hyper would send a handler's `Content-Length` and then the whole body, so the client would wait for bytes that never
+/// come, or take the rest for the next response. Without the header, hyper writes the right one.
+fn remove_wrong_length(response: &mut Response, is_head: bool) {
+    let Some(length) = response.body().size_hint().exact() else { return };
+    // These two state the length of a body that they do not carry.
+    if length == 0 && (is_head || response.status() == StatusCode::NOT_MODIFIED) {
+        return;
+    }
+    let is_wrong = |stated: &HeaderValue| stated.to_str().ok().and_then(|text| text.parse().ok()) != Some(length);
+    if response.headers().get_all(CONTENT_LENGTH).iter().any(is_wrong) {
+        response.headers_mut().remove(CONTENT_LENGTH);
     }
 }
 

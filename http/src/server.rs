@@ -7,7 +7,7 @@ use gmp::sync::WaitGroup;
 use gmp::{Cancel, Context};
 use hyper::server::conn::http1;
 use std::fmt;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -197,7 +197,8 @@ impl From<TcpListener> for Server {
             http1: http1::Builder::new(),
             #[cfg(feature = "tls")]
             tls: None,
-            on_accept_error: Box::new(|error| eprintln!("gmp-http: cannot accept: {error}")),
+            // `eprintln!` would end the server with a panic if nobody reads stderr any more.
+            on_accept_error: Box::new(|error| _ = writeln!(io::stderr(), "gmp-http: cannot accept: {error}")),
         }
     }
 }

@@ -55,6 +55,8 @@ pub struct Connection {
     pub http2_handlers: Tally,
     /// An HTTP/1 client has closed its side of the connection.
     pub client_has_left: AtomicBool,
+    /// An HTTP/1.0 client has been given a body of no stated length, and takes any orderly close for the end of it.
+    pub close_may_end_body: AtomicBool,
 }
 
 impl Connection {
@@ -70,6 +72,7 @@ impl Connection {
             chunks: Tally::default(),
             http2_handlers: Tally::default(),
             client_has_left: AtomicBool::new(false),
+            close_may_end_body: AtomicBool::new(false),
         })
     }
 

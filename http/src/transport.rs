@@ -5,12 +5,15 @@
 //! its next read.
 
 use crate::lock;
+use gmp::net::TcpStream;
 use hyper::rt::ReadBufCursor;
+use socket2::SockRef;
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// What an HTTP/2 client sends first.
@@ -23,9 +26,22 @@ const READ_AHEAD: usize = 1024;
 const SMALL_WRITE: usize = 512;
 
 /// A socket, with or without TLS.
-pub trait Stream: AsyncRead + AsyncWrite + Send + 'static {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + 'static {
+    fn socket(&self) -> &TcpStream;
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + 'static> Stream for T {}
+impl Stream for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+}
+
+#[cfg(feature = "tls")]
+impl Stream for tokio_rustls::server::TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
 
 pub enum Protocol {
     Http1,
@@ -131,6 +147,11 @@ impl State {
     /// Ends the output if that needs no wait.
     pub fn try_shutdown(&mut self) {
         _ = self.poll_shutdown(&mut Context::from_waker(Waker::noop()));
+    }
+
+    /// Has the close send a reset, which the client sees as an error.
+    pub fn reset_on_close(&self) {
+        _ = SockRef::from(self.stream.socket()).set_linger(Some(Duration::ZERO));
     }
 
     fn writing<T>(&mut self, poll: impl FnOnce(Pin<&mut dyn Stream>) -> Poll<T>) -> Poll<T> {

@@ -192,6 +192,35 @@ fn a_writer_that_fails_or_panics_cuts_the_response_off() {
 }
 
 #[test]
+fn an_http_1_0_client_can_tell_a_cut_stream_from_a_whole_one() {
+    let server = serve(|request| {
+        Response::new(Body::from_writer(move |out| {
+            out.write_all(b"start")?;
+            if request.uri() == "/whole" { Ok(()) } else { Err(ErrorKind::Other.into()) }
+        }))
+    });
+    let fetch = |path| std::io::read_to_string(server.send(&format!("GET {path} HTTP/1.0\r\n\r\n")).0);
+    assert!(fetch("/whole").unwrap().ends_with("\r\n\r\nstart"));
+    assert_eq!(fetch("/cut").unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+#[test]
+fn a_wrong_content_length_is_corrected() {
+    let server = serve(|request| {
+        let body = if request.method() == "HEAD" { "" } else { "hello" };
+        let response = gmp_http::http::Response::builder().header("content-length", &request.uri().path()[1..]);
+        response.body(body.into()).unwrap()
+    });
+    let mut client = server.send("");
+    for stated in ["/2", "/5", "/9", "/many"] {
+        client.send(&get(stated));
+        assert_eq!(client.expect(200).1, "hello");
+    }
+    client.send("HEAD /9 HTTP/1.1\r\nHost: test\r\n\r\n");
+    assert_contains(client.expect_head(200), "content-length: 9");
+}
+
+#[test]
 fn a_writer_learns_that_the_client_has_gone() {
     let (handler, errors) = endless();
     let server = serve(handler);
