@@ -42,6 +42,12 @@ pub fn may_park() -> bool {
     caller(|me| me.is_blocking.load(Relaxed)) == Caller::Goroutine
 }
 
+/// For a hook that would make system calls to learn whether `fd` blocks.
+#[inline(always)]
+pub fn may_park_on(fd: libc::c_int) -> bool {
+    may_park() && !interception::is_known_nonblocking(fd)
+}
+
 /// A pinned goroutine parks on a futex even inside `blocking`, since the lock's holder may need the same thread.
 #[inline(always)]
 pub fn may_park_on_futex() -> bool {

@@ -145,7 +145,7 @@ impl Room {
 /// `rest` makes the call for what is left after some bytes. For a message, it can only make the whole call.
 #[inline]
 fn receive(fd: c_int, room: Room, flags: c_int, rest: impl Fn(usize, c_int) -> ssize_t) -> ssize_t {
-    if flags & RECEIVE_AS_IT_IS != 0 || !gate::may_park() {
+    if flags & RECEIVE_AS_IT_IS != 0 || !gate::may_park_on(fd) {
         return rest(0, flags);
     }
     let park = |mut call: Call| {
@@ -194,7 +194,7 @@ fn transmit(fd: c_int, length: usize, flags: c_int, target: Target, rest: impl F
 
 /// The descriptor's flags, if the caller may park and the descriptor is blocking.
 fn flags_if_blocking(fd: c_int) -> Option<c_int> {
-    let flags = gate::may_park().then(|| descriptor::flags(fd))?.ok()?;
+    let flags = gate::may_park_on(fd).then(|| descriptor::flags(fd))?.ok()?;
     (flags & O_NONBLOCK == 0).then_some(flags)
 }
 

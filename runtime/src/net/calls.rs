@@ -3,11 +3,12 @@
 //! The kernel shares that mode among all clones of a socket, and a clone that is converted to std's type sets it to
 //! blocking. So each call asks for itself not to wait.
 
+use crate::sys::interception;
 use socket2::{MaybeUninitSlice, SockAddr, SockRef};
 use std::ffi::c_int;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 /// As in std, a write to a closed peer is an error and raises no `SIGPIPE`. Apple's sockets have an option for that.
 #[cfg(not(target_vendor = "apple"))]
@@ -73,9 +74,14 @@ pub fn send_vectored(socket: &impl AsFd, buffers: &[IoSlice]) -> io::Result<usiz
     SockRef::from(socket).send_vectored_with_flags(&buffers[..buffers.len().min(MOST_BUFFERS)], SEND)
 }
 
+/// No flag keeps a `connect` from blocking, so the socket must be a new one that is non-blocking.
+pub fn connect(socket: &impl AsFd, address: &SockAddr) -> io::Result<()> {
+    interception::with_nonblocking(socket.as_fd().as_raw_fd(), || SockRef::from(socket).connect(address))
+}
+
 /// Which of `events` the descriptor has now. An error or a hang-up is reported without being asked for.
 pub fn poll_now(fd: &impl AsFd, events: i16) -> i16 {
-    let mut query = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(&fd.as_fd()), events, revents: 0 };
+    let mut query = libc::pollfd { fd: fd.as_fd().as_raw_fd(), events, revents: 0 };
     // SAFETY: the pointer is to one `pollfd`.
     unsafe { libc::poll(&mut query, 1, 0) };
     query.revents

@@ -29,7 +29,7 @@ pub fn listener(address: &SockAddr) -> io::Result<Socket> {
 pub fn accept<S: AsFd + From<Socket>>(listener: &Watched<impl AsFd>) -> io::Result<(Watched<S>, SockAddr)> {
     Source::prepare()?;
     let (socket, peer) = listener.accept(|listener| os::accept(&SockRef::from(listener)))?;
-    let is_tcp = !peer.is_unix() && os::is_tcp(&socket);
+    let is_tcp = listener.is_private_tcp() || !peer.is_unix() && os::is_tcp(&socket);
     let stream = Watched::new(socket.into());
     if is_tcp {
         stream.note_private_tcp();

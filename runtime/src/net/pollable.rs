@@ -3,7 +3,7 @@
 use super::macros::{mode, readiness, timeouts};
 use super::source::Source;
 use super::watched::Watched;
-use crate::sys::invalid;
+use crate::sys::{interception, invalid};
 use socket2::SockRef;
 use std::fmt;
 use std::io::{self, IoSlice, IoSliceMut, IsTerminal, Read, Write};
@@ -35,7 +35,17 @@ pub struct Pollable<T> {
 /// What is polled. It is not `T`'s own descriptor, which safe code with a `&mut T` could close under the poller.
 struct Duplicate {
     fd: OwnedFd,
+    /// The number of `T`'s own.
+    original: RawFd,
     was_nonblocking: bool,
+}
+
+impl Duplicate {
+    /// Makes a call on `T`. If that has closed its descriptor and has a blocking one by that number, the thread blocks.
+    #[inline]
+    fn attempt<R>(&self, call: impl FnOnce() -> R) -> R {
+        interception::with_nonblocking(self.original, call)
+    }
 }
 
 impl AsFd for Duplicate {
@@ -57,7 +67,8 @@ impl<T: AsFd> Pollable<T> {
         Source::prepare()?;
         let fd = inner.as_fd().try_clone_to_owned()?;
         let was_nonblocking = SockRef::from(&fd).nonblocking()?;
-        Ok(Self { io: Watched::unblock(Duplicate { fd, was_nonblocking })?, inner })
+        let original = inner.as_fd().as_raw_fd();
+        Ok(Self { io: Watched::unblock(Duplicate { fd, original, was_nonblocking })?, inner })
     }
 }
 
@@ -92,13 +103,13 @@ impl<T> Pollable<T> {
     /// ```
     #[track_caller]
     pub fn read_with<'a, R>(&'a self, mut attempt: impl FnMut(&'a T) -> io::Result<R>) -> io::Result<R> {
-        self.io.read(|_| attempt(&self.inner))
+        self.io.read(|fd| fd.attempt(|| attempt(&self.inner)))
     }
 
     /// The same as [`read_with`](Self::read_with), for writing.
     #[track_caller]
     pub fn write_with<'a, R>(&'a self, mut attempt: impl FnMut(&'a T) -> io::Result<R>) -> io::Result<R> {
-        self.io.write(|_| attempt(&self.inner))
+        self.io.write(|fd| fd.attempt(|| attempt(&self.inner)))
     }
 
     timeouts!();
@@ -106,50 +117,79 @@ impl<T> Pollable<T> {
     readiness!();
 }
 
-/// `$inner` is the place that implements the trait, given the wrapper as `$this`.
+/// `$reader` and `$writer` implement the traits, given the wrapper as `$this`.
 macro_rules! read_and_write {
-    (<$($lifetime:lifetime)?> $wrapper:ty, $bounded:ty, |$this:ident| $inner:expr) => {
-        impl<$($lifetime,)? T> Read for $wrapper where $bounded: Read {
+    (<$($lifetime:lifetime)?> $wrapper:ty, $read:path, $write:path, |$this:ident| $reader:expr, $writer:expr) => {
+        impl<$($lifetime,)? T: $read> Read for $wrapper {
             #[track_caller]
             fn read(&mut $this, buffer: &mut [u8]) -> io::Result<usize> {
-                $this.io.read(|_| $inner.read(buffer))
+                $this.io.read(|fd| fd.attempt(|| $reader.read(buffer)))
             }
 
             #[track_caller]
             fn read_vectored(&mut $this, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-                $this.io.read(|_| $inner.read_vectored(buffers))
+                $this.io.read(|fd| fd.attempt(|| $reader.read_vectored(buffers)))
             }
         }
 
-        impl<$($lifetime,)? T> Write for $wrapper where $bounded: Write {
+        impl<$($lifetime,)? T: $write> Write for $wrapper {
             #[track_caller]
             fn write(&mut $this, buffer: &[u8]) -> io::Result<usize> {
-                $this.io.write(|_| $inner.write(buffer))
+                $this.io.write(|fd| fd.attempt(|| $writer.write(buffer)))
             }
 
             #[track_caller]
             fn write_vectored(&mut $this, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
-                $this.io.write(|_| $inner.write_vectored(buffers))
+                $this.io.write(|fd| fd.attempt(|| $writer.write_vectored(buffers)))
             }
 
             #[track_caller]
             fn flush(&mut $this) -> io::Result<()> {
-                $this.io.write(|_| $inner.flush())
+                $this.io.write(|fd| fd.attempt(|| $writer.flush()))
             }
         }
     };
 }
 
-read_and_write!(<> Pollable<T>, T, |self| self.inner);
-read_and_write!(<'a> &'a Pollable<T>, &'a T, |self| self.get_ref());
+read_and_write!(<> Pollable<T>, Read, Write, |self| self.inner, self.inner);
+read_and_write!(<'a> &'a Pollable<T>, ReadsByRef<'a>, WritesByRef<'a>, |self| self.get_ref().reader(), self.get_ref().writer());
+
+/// `&T` implements `Read`. With that bound written out, the compiler would try `&Pollable<Pollable<..>>` without end
+/// wherever a program reads from a reference whose type it has yet to infer.
+pub trait ReadsByRef<'a> {
+    fn reader(&'a self) -> impl Read;
+}
+
+impl<'a, T: 'a> ReadsByRef<'a> for T
+where
+    &'a T: Read,
+{
+    fn reader(&'a self) -> impl Read {
+        self
+    }
+}
+
+/// The same as [`ReadsByRef`], for `Write`.
+pub trait WritesByRef<'a> {
+    fn writer(&'a self) -> impl Write;
+}
+
+impl<'a, T: 'a> WritesByRef<'a> for T
+where
+    &'a T: Write,
+{
+    fn writer(&'a self) -> impl Write {
+        self
+    }
+}
 
 #[cfg(any(feature = "futures-io", feature = "tokio"))]
 super::asynchronous::async_write! {
-    impl[T] for Pollable<T>, |this, _| {
-        write[T: Write + Unpin](buffer) => this.inner.write(buffer),
-        write_vectored(buffers) => this.inner.write_vectored(buffers),
-        flush => this.inner.flush(),
-        close => this.inner.flush(),
+    impl[T] for Pollable<T>, |this, fd| {
+        write[T: Write + Unpin](buffer) => fd.attempt(|| this.inner.write(buffer)),
+        write_vectored(buffers) => fd.attempt(|| this.inner.write_vectored(buffers)),
+        flush => fd.attempt(|| this.inner.flush()),
+        close => fd.attempt(|| this.inner.flush()),
     }
 }
 
@@ -161,7 +201,7 @@ impl<T: Read + Unpin> futures_io::AsyncRead for Pollable<T> {
         buffer: &mut [u8],
     ) -> std::task::Poll<io::Result<usize>> {
         let this = self.get_mut();
-        this.io.poll(super::source::Direction::Read, context, |_| this.inner.read(buffer))
+        this.io.poll(super::source::Direction::Read, context, |fd| fd.attempt(|| this.inner.read(buffer)))
     }
 }
 
@@ -174,7 +214,7 @@ impl<T: Read + Unpin> tokio::io::AsyncRead for Pollable<T> {
     ) -> std::task::Poll<io::Result<()>> {
         // What has not been initialised must be zeroed first, so a huge buffer is offered in parts.
         let (this, target) = (self.get_mut(), buffer.initialize_unfilled_to(buffer.remaining().min(64 << 10)));
-        let read = this.io.poll(super::source::Direction::Read, context, |_| this.inner.read(target));
+        let read = this.io.poll(super::source::Direction::Read, context, |fd| fd.attempt(|| this.inner.read(target)));
         read.map_ok(|length| buffer.advance(length))
     }
 }

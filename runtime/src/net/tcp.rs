@@ -7,7 +7,7 @@ use super::open;
 use super::source::Direction;
 use super::watched::{Watched, refuse_zero};
 use crate::wait::{self, Timeout};
-use socket2::{Domain, SockAddr, SockRef};
+use socket2::{Domain, SockAddr};
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -34,8 +34,10 @@ incoming!(TcpListener, TcpStream);
 impl TcpListener {
     /// Listens on the first of the addresses that can be bound, with the longest backlog that the system allows.
     pub fn bind<A: ToSocketAddrs>(address: A) -> io::Result<Self> {
-        try_each!(address, |address| open::listener(&address.into())
-            .map(|socket| Self { io: Watched::new(socket.into()) }))
+        let socket = try_each!(address, |address| open::listener(&address.into()))?;
+        let io = Watched::new(socket.into());
+        io.note_private_tcp();
+        Ok(Self { io })
     }
 
     /// Waits for a connection, and returns it with the peer's address.
@@ -156,7 +158,7 @@ impl TcpStream {
 
 /// Starts to connect, or asks how that has gone. Being woken proves nothing, and `connect` tells in one call.
 fn advance_handshake(socket: &std::net::TcpStream, address: &SockAddr) -> io::Result<()> {
-    let Err(error) = SockRef::from(socket).connect(address) else { return Ok(()) };
+    let Err(error) = calls::connect(socket, address) else { return Ok(()) };
     match error.raw_os_error() {
         Some(libc::EISCONN) => Ok(()),
         Some(libc::EINPROGRESS | libc::EALREADY) => Err(ErrorKind::WouldBlock.into()),

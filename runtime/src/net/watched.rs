@@ -7,6 +7,7 @@
 use super::calls;
 use super::source::{Direction, Source};
 use crate::chan::Receiver;
+use crate::sys::interception;
 use crate::sys::sync::Mutex;
 use crate::wait::Timeout;
 use socket2::SockRef;
@@ -35,7 +36,7 @@ struct Settings {
     timeouts: [AtomicU64; 2],
     /// The socket is plain TCP, and no other code has had its descriptor. Only then does a short read prove that
     /// nothing is queued: other protocols and kernel TLS stop at the end of a record, and an urgent byte that other
-    /// code has taken leaves a mark at which a read stops.
+    /// code has taken leaves a mark at which a read stops. Such a listener is also certain to be non-blocking.
     is_private_tcp: AtomicBool,
     /// Held from a look at a blocking listener until the `accept` that follows.
     accepting: Mutex<()>,
@@ -110,6 +111,11 @@ impl<T: AsFd> Watched<T> {
         self.settings.is_private_tcp.store(cfg!(target_os = "linux"), Relaxed);
     }
 
+    #[inline]
+    pub fn is_private_tcp(&self) -> bool {
+        self.settings.is_private_tcp.load(Relaxed)
+    }
+
     /// Other code is about to get the descriptor.
     pub fn note_exposed(&self) {
         self.settings.is_private_tcp.store(false, Relaxed);
@@ -122,9 +128,8 @@ impl<T: AsFd> Watched<T> {
     #[track_caller]
     pub fn accept<R>(&self, accept: impl Fn(&T) -> io::Result<R>) -> io::Result<R> {
         self.read(|listener| {
-            let socket = SockRef::from(listener);
-            if socket.nonblocking()? {
-                return accept(listener);
+            if self.is_private_tcp() || SockRef::from(listener).nonblocking()? {
+                return interception::with_nonblocking(listener.as_fd().as_raw_fd(), || accept(listener));
             }
             let _alone = self.settings.accepting.lock();
             if calls::poll_now(listener, libc::POLLIN) == 0 {
@@ -219,7 +224,7 @@ impl<T: AsFd> Watched<T> {
     ) -> std::task::Poll<io::Result<usize>> {
         let (inner, wanted) = (self.get(), buffer.len());
         let attempt = || calls::recv_uninit(inner, buffer, calls::Receive::Take);
-        if self.settings.is_private_tcp.load(Relaxed) {
+        if self.is_private_tcp() {
             self.source.poll_stream(inner.as_fd(), context.waker(), wanted, attempt)
         } else {
             self.source.poll(inner.as_fd(), Direction::Read, context.waker(), attempt)
@@ -230,7 +235,7 @@ impl<T: AsFd> Watched<T> {
     #[track_caller]
     #[inline]
     pub fn read_stream(&self, wanted: usize, mut attempt: impl FnMut(&T) -> io::Result<usize>) -> io::Result<usize> {
-        if !self.settings.is_private_tcp.load(Relaxed) {
+        if !self.is_private_tcp() {
             return self.read(attempt);
         }
         let inner = self.get();

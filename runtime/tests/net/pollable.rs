@@ -98,3 +98,15 @@ fn a_regular_file_simply_works() {
         assert_eq!(io::read_to_string(file).unwrap(), "kept");
     });
 }
+
+#[test]
+fn a_reference_whose_type_is_inferred_later_can_be_read_and_written() {
+    fn relay(mut from: impl Read, mut to: impl Write) {
+        io::copy(&mut from, &mut to).unwrap();
+    }
+    let relay_refs = |from: &_, to: &_| relay(from, to);
+    let ((input, mut feed), (output, drain)) = (io::pipe().unwrap(), io::pipe().unwrap());
+    feed.write_all(b"through").map(|()| drop(feed)).unwrap();
+    relay_refs(&Pollable::new(input).unwrap(), &Pollable::new(drain).unwrap());
+    assert_eq!(io::read_to_string(output).unwrap(), "through");
+}

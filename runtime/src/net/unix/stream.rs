@@ -90,7 +90,7 @@ impl UnixStream {
     #[track_caller]
     pub fn connect_addr(address: &SocketAddr) -> io::Result<Self> {
         let (address, socket) = (address::to_raw(address)?, open::stream(Domain::UNIX)?);
-        backoff::retry(Timeout::NEVER, || socket.connect(&address))?;
+        backoff::retry(Timeout::NEVER, || calls::connect(&socket, &address))?;
         Ok(Self { io: Watched::new(socket.into()) })
     }
 
