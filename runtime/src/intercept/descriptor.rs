@@ -4,9 +4,9 @@
 //! So before a call waits, it asks the kernel for the mode and the timeout, and adds the descriptor to the poller again.
 //!
 //! That is three system calls, which would slow a busy connection by a fifth. So the answers are kept as a *hint*, until
-//! any descriptor is closed or has its settings changed through these hooks. A call may begin to wait on a hint, but it
-//! checks with the kernel if it is still waiting after [`GRACE`]. A stale hint thus makes a call late, as if its thread
-//! had been descheduled, and never makes it wrong. Once one has been stale, no hint is trusted again.
+//! these hooks see the descriptor closed, or the settings of any descriptor changed. A call may begin to wait on a hint,
+//! but it checks with the kernel if it is still waiting after [`GRACE`]. A stale hint thus makes a call late, as if its
+//! thread had been descheduled, and never makes it wrong. Once one has been stale, no hint is trusted again.
 
 use super::errno::{self, Result};
 use super::observers::Observers;
@@ -35,7 +35,10 @@ static IS_LOW_WATER_USED: AtomicBool = AtomicBool::new(false);
 symbols! {
     hidden fn close(fd: c_int) -> c_int {
         divert!(close(fd));
-        drop_hints();
+        // The other hints stay, since a server closes connections all the time.
+        if let Some(descriptor) = Descriptor::if_used(fd) {
+            descriptor.hints.iter().for_each(|hint| hint.scheduler.store(0, Relaxed));
+        }
         next::close(fd)
     }
 
@@ -82,16 +85,11 @@ symbols! {
 #[inline]
 fn changing(call: impl FnOnce() -> c_int) -> c_int {
     let status = call();
-    drop_hints();
-    status
-}
-
-#[inline]
-fn drop_hints() {
     let epoch = EPOCH.load(SeqCst);
     if epoch % 2 == 1 {
         _ = EPOCH.compare_exchange(epoch, epoch + 1, SeqCst, SeqCst);
     }
+    status
 }
 
 pub struct Descriptor {
@@ -127,13 +125,14 @@ pub enum Mode {
     Unknown,
 }
 
+const PAGE: usize = 64;
+static PAGES: boxcar::Vec<OnceLock<Box<[Descriptor]>>> = boxcar::Vec::new();
+
 impl Descriptor {
     /// Returns `None` for a number that is negative or in the millions.
     #[inline]
     pub fn of(fd: c_int) -> Option<&'static Self> {
-        const PAGE: usize = 64;
         const MOST: usize = 1 << 22;
-        static PAGES: boxcar::Vec<OnceLock<Box<[Descriptor]>>> = boxcar::Vec::new();
 
         let index = usize::try_from(fd).ok().filter(|&index| index < MOST)?;
         let page = loop {
@@ -145,6 +144,13 @@ impl Descriptor {
         };
         let first = index - index % PAGE;
         Some(&page.get_or_init(|| (first..first + PAGE).map(|fd| Self::new(fd as c_int)).collect())[index % PAGE])
+    }
+
+    /// Unlike `of`, this neither allocates nor waits, so a signal handler may call it.
+    #[inline]
+    fn if_used(fd: c_int) -> Option<&'static Self> {
+        let index = usize::try_from(fd).ok()?;
+        Some(&PAGES.get(index / PAGE)?.get()?[index % PAGE])
     }
 
     fn new(fd: c_int) -> Self {
