@@ -7,11 +7,11 @@ use gmp::net::unix::UnixStream;
 use gmp::{Builder, Runtime, Sliced, State, Step, chan, go};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Barrier};
+use std::sync::Arc;
 use std::{env, iter};
 
 fn meet_on_threads(runtime: &Runtime, count: usize) {
-    let together = Arc::new(Barrier::new(count));
+    let together = Arc::new(ThreadBarrier::new(count));
     join_all((0..count).map(|_| together.clone()).map(|together| runtime.spawn(move || together.wait())));
 }
 

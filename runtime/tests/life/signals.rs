@@ -5,8 +5,8 @@ use crate::support::*;
 use gmp::sync::{Condvar, Mutex};
 use gmp::{Backend, chan, go};
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Barrier};
 use std::time::Instant;
 use std::{mem, ptr, thread};
 
@@ -99,7 +99,7 @@ fn a_signal_that_was_blocked_before_the_runtime_started_is_blocked_in_every_goro
     in_own_process(|| {
         assert!(!block(&[libc::SIGTERM]));
         // Each needs a thread of its own.
-        let together = Arc::new(Barrier::new(8));
+        let together = Arc::new(ThreadBarrier::new(8));
         let all = (0..8).map(|_| together.clone()).map(|together| go!(together.wait(); block(&[])));
         assert_eq!(join_all(all), [true; 8]);
     });

@@ -276,7 +276,7 @@ fn at_max_threads_a_slice_still_ends() {
 fn at_max_threads_the_timers_of_a_p_without_a_thread_fire() {
     watchdog(|| {
         let runtime = Runtime::builder().procs(2).max_threads(2).build().unwrap();
-        let (both, done) = (Arc::new(Barrier::new(2)), Latch::new(1));
+        let (both, done) = (Arc::new(ThreadBarrier::new(2)), Latch::new(1));
         let busy = runtime.spawn({
             let (both, done) = (both.clone(), done.clone());
             move || {

@@ -3,7 +3,7 @@
 use crate::support::process::{mappings, resident_bytes, sleeps_of_other_threads, status, threads};
 use crate::support::*;
 use gmp::{Runtime, State, go};
-use std::sync::{Arc, Barrier};
+use std::sync::Arc;
 use std::thread;
 
 const MIB: usize = 1 << 20;
@@ -23,7 +23,7 @@ fn burst(runtime: &Runtime, count: usize, work: fn()) -> usize {
 }
 
 fn block_together(runtime: &Runtime, count: usize) {
-    let barrier = Arc::new(Barrier::new(count));
+    let barrier = Arc::new(ThreadBarrier::new(count));
     join_all((0..count).map(|_| barrier.clone()).map(|barrier| runtime.spawn(move || barrier.wait())));
 }
 
@@ -55,7 +55,7 @@ fn runtimes_that_come_and_go_leave_nothing_behind() {
 #[test]
 fn an_idle_runtime_wakes_no_thread() {
     in_own_process(|| {
-        let (runtime, release) = (runtime(8), Arc::new(Barrier::new(2)));
+        let (runtime, release) = (runtime(8), Arc::new(ThreadBarrier::new(2)));
         burst(&runtime, 10, || gmp::sleep(ms(1)));
         let may_end = release.clone();
         runtime.spawn(gmp::park);

@@ -556,7 +556,7 @@ fn a_goroutine_that_is_preempted_under_a_std_lock_does_not_queue_behind_those_th
             gmp::scope(|scope| {
                 let _held = lock.lock().unwrap();
                 for _ in 0..200 {
-                    scope.spawn(|| (blockers.fetch_add(1, SeqCst), drop(lock.lock())).1);
+                    scope.spawn(|| (blockers.fetch_add(1, SeqCst), gmp::on_os_thread(|| drop(lock.lock()))).1);
                 }
                 while blockers.load(SeqCst) == 0 {
                     gmp::checkpoint();

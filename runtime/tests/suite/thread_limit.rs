@@ -2,8 +2,8 @@
 
 use crate::support::*;
 use gmp::Runtime;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Barrier};
 
 const NOTICE: &str = "adds threads beyond max_threads";
 
@@ -12,10 +12,8 @@ fn goroutines_that_have_not_started_get_threads_too_and_the_runtime_says_so_once
     let ended = child(|| {
         let runtime = Runtime::builder().procs(2).max_threads(8).build().unwrap();
         for _ in 0..2 {
-            let all = Arc::new(Barrier::new(13));
-            join_all(Vec::from_iter(
-                (0..13).map(|_| all.clone()).map(|all| runtime.spawn(move || gmp::on_os_thread(|| all.wait()))),
-            ));
+            let all = Arc::new(ThreadBarrier::new(13));
+            join_all(Vec::from_iter((0..13).map(|_| all.clone()).map(|all| runtime.spawn(move || all.wait()))));
         }
     });
     assert_eq!(ended.run().assert_success().stderr.matches(NOTICE).count(), 1);

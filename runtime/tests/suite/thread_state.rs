@@ -6,8 +6,8 @@ use gmp::Runtime;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Barrier};
 use std::thread;
 
 /// The calling thread's niceness, count of permitted processors, and whether it blocks `SIGTERM`.
@@ -36,8 +36,8 @@ fn change_state() {
 
 /// The states of eight threads, which have to exist together.
 fn states_of_workers(runtime: &Runtime) -> Vec<(i32, i32, bool)> {
-    let together = Arc::new(Barrier::new(8));
-    let look = |together: Arc<Barrier>| runtime.spawn(move || (together.wait(), state()).1);
+    let together = Arc::new(ThreadBarrier::new(8));
+    let look = |together: Arc<ThreadBarrier>| runtime.spawn(move || (together.wait(), state()).1);
     join_all(Vec::from_iter((0..8).map(|_| together.clone()).map(look)))
 }
 
@@ -86,9 +86,9 @@ fn a_child_process_has_the_timer_slack_that_it_would_have_without_us() {
 #[test]
 fn a_child_process_does_not_die_with_a_spare_thread() {
     in_own_process(|| {
-        let (runtime, together) = (runtime(1), Arc::new(Barrier::new(8)));
+        let (runtime, together) = (runtime(1), Arc::new(ThreadBarrier::new(8)));
         let before = threads();
-        let parent = |(together, has_child): (Arc<Barrier>, bool)| {
+        let parent = |(together, has_child): (Arc<ThreadBarrier>, bool)| {
             runtime.spawn(move || {
                 together.wait();
                 let mut command = Command::new("sleep");
@@ -134,7 +134,7 @@ fn the_monitor_leaves_the_last_descriptor_alone_and_still_finds_blocked_goroutin
         runtime.spawn(move || {
             for _ in 0..200 {
                 // Each must lose its P before the other can run.
-                let both = Arc::new(Barrier::new(2));
+                let both = Arc::new(ThreadBarrier::new(2));
                 join_all([both.clone(), both].map(|both| gmp::spawn(move || both.wait())));
             }
             theirs.store(true, SeqCst);

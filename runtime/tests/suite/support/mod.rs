@@ -99,6 +99,19 @@ pub fn block_for(duration: Duration) {
     gmp::on_os_thread(|| thread::sleep(duration));
 }
 
+/// A barrier at which each waiter keeps its thread asleep in the kernel. std's would park a goroutine.
+pub struct ThreadBarrier(std::sync::Barrier);
+
+impl ThreadBarrier {
+    pub fn new(count: usize) -> Self {
+        Self(std::sync::Barrier::new(count))
+    }
+
+    pub fn wait(&self) {
+        gmp::on_os_thread(|| self.0.wait());
+    }
+}
+
 /// Uses at least `bytes` of stack.
 pub fn descend(bytes: usize) {
     let frame = std::hint::black_box([1u8; 1024]);
