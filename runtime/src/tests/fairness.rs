@@ -6,6 +6,7 @@
 use crate::sched::Hooks;
 use crate::sched::monitor::preempt::Preempter;
 use crate::sched::policy::Arrival;
+use crate::sched::queue::shared_queues::{Queue, SharedQueues};
 use crate::sched::worker::{self, threads};
 use crate::sys::sync::Mutex;
 use crate::sys::{clock, time::Time};
@@ -277,6 +278,15 @@ fn a_woken_goroutine_finishes_a_short_job_before_the_next_begins() {
         most.load(Relaxed)
     });
     assert_eq!(most, 1);
+}
+
+#[test]
+fn a_fresh_slice_waits_for_three_other_woken_goroutines_at_most() {
+    let queues = SharedQueues::new();
+    "ABCD".chars().for_each(|name| queues.push(Queue::Fresh, name));
+    assert!(queues.has(Queue::Woken) && !queues.is_empty());
+    "abcdefg".chars().for_each(|name| queues.push(Queue::Woken, name));
+    assert_eq!(String::from_iter(std::iter::from_fn(|| queues.pop(Queue::Woken))), "abcAdefBgCD");
 }
 
 #[test]

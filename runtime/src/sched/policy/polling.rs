@@ -2,7 +2,7 @@
 
 use super::pick::PREFETCH_BATCH;
 use crate::fiber::prefetch;
-use crate::sched::goroutine::{Runnable, Wakeup, Whereabouts};
+use crate::sched::goroutine::{Runnable, TaskFlags, Wakeup, Whereabouts};
 use crate::sched::queue::shared_queues::Queue;
 use crate::sched::shared::{Poller, Processor, ProcessorGuard, Scheduler};
 use crate::sys::clock;
@@ -34,7 +34,11 @@ impl Scheduler {
     /// Queues this scheduler's ordinary goroutines as woken, and wakes the other tasks. Returns whether it has queued
     /// any, in which case the caller must see to it that an M looks.
     fn queue_woken(&self, woken: impl Iterator<Item = Wakeup>) -> bool {
-        woken.filter_map(|wakeup| wakeup.keep_for(self)).map(|task| self.queues.push(Queue::Woken, task)).count() > 0
+        let push = |task: Runnable| {
+            let is_fresh = task.flags.is(TaskFlags::SLICED) && !task.has_started();
+            self.queues.push(if is_fresh { Queue::Fresh } else { Queue::Woken }, task);
+        };
+        woken.filter_map(|wakeup| wakeup.keep_for(self)).map(push).count() > 0
     }
 
     /// Queues the goroutines whose timers on this P are due.
