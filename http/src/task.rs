@@ -12,9 +12,12 @@ use std::task::{Context, Poll, Waker};
 pub fn spawn<F: Future<Output = ()> + Send + 'static>(make: impl FnOnce(&Waker) -> F) -> io::Result<()> {
     // The waker is made from the task, so the task can be given it only afterwards.
     let slot = Arc::new(Mutex::new(None::<(Pin<Box<F>>, Waker)>));
-    let own = slot.clone();
+    let (own_slot, mut own) = (slot.clone(), None);
     let waker = Waker::from(gmp::Builder::new().sliced(move || {
-        let Some((future, waker)) = &mut *lock(&own) else { return Step::Idle };
+        if own.is_none() {
+            own = lock(&own_slot).take();
+        }
+        let Some((future, waker)) = &mut own else { return Step::Idle };
         match future.as_mut().poll(&mut Context::from_waker(waker)) {
             Poll::Ready(()) => Step::Done,
             Poll::Pending => Step::Idle,
