@@ -17,6 +17,23 @@ fn parking_lot_parks() {
     check_library(library_crowds::parking_lot, 1000);
 }
 
+/// The table holds all of these locks while it grows, which it does when a crowd first waits.
+#[test]
+fn the_locks_of_parking_lots_own_table_park() {
+    use parking_lot_core::{DEFAULT_UNPARK_TOKEN, unpark_one};
+    static KEY: u8 = 0;
+
+    fn with_bucket_locked(action: impl FnOnce()) {
+        let callback = |_| {
+            action();
+            DEFAULT_UNPARK_TOKEN
+        };
+        // SAFETY: nobody else uses this key, and the callback calls nothing of parking_lot's on this thread.
+        unsafe { unpark_one((&raw const KEY).addr(), callback) };
+    }
+    check_library(|crowd| with_bucket_locked(|| crowd.gather(&Arc::new(()), |(), _| with_bucket_locked(|| ()))), 1000);
+}
+
 #[test]
 fn crossbeam_channel_parks() {
     check_library(library_crowds::crossbeam_channel, 1000);

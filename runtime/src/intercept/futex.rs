@@ -94,11 +94,14 @@ impl Futex {
 
     /// A queue lock, such as snmalloc's, has each waiter wait on a word of its own stack, and hands itself to the next.
     /// If that were a parked goroutine, the runtime could need the lock in order to resume it. std's waits are all of
-    /// the other operation, and parking_lot's words are thread-locals.
+    /// the other operation. parking_lot's inner locks also wait on the stack, but are never handed over, and must park:
+    /// thousands can wait for them while its table grows. They expect a value that snmalloc never does.
     fn is_queue_node(self) -> bool {
         const FEW_FRAMES: usize = 1024;
+        const EXPECTED_BY_PARKING_LOT: u32 = 1;
         let here = 0u8;
         self.operation == FUTEX_WAIT | FUTEX_PRIVATE_FLAG
+            && self.value != EXPECTED_BY_PARKING_LOT
             && self.word.addr().wrapping_sub((&raw const here).addr()) < FEW_FRAMES
     }
 

@@ -147,3 +147,24 @@ fn an_allocator_that_yields_does_not_leave_a_channel_locked() {
         join_all([pinned().spawn_on(&runtime, look).unwrap(), pinned().spawn_on(&runtime, change).unwrap()]);
     });
 }
+
+/// snmalloc hands its lock to the next waiter, which must then be able to run without the runtime's help.
+#[test]
+fn a_waiter_in_a_queue_lock_keeps_its_thread() {
+    const SLEEPING: u32 = 3;
+    with_procs(1, |runtime| {
+        let (sender, waiter) = mpsc::channel();
+        let goroutine = runtime.spawn(move || {
+            let word = AtomicU32::new(SLEEPING);
+            let (address, wait) = (word.as_ptr().expose_provenance(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG);
+            sender.send(address).unwrap();
+            // SAFETY: the word outlives the call.
+            unsafe { libc::syscall(libc::SYS_futex, address, wait, SLEEPING, 0usize) }
+        });
+        // SAFETY: the goroutine's word lasts until this has woken it.
+        let word = unsafe { &*std::ptr::with_exposed_provenance::<AtomicU32>(waiter.recv().unwrap()) };
+        // This wake-up goes only to the kernel, where it would find no parked goroutine.
+        eventually(|| rustix::thread::futex::wake(word, rustix::thread::futex::Flags::PRIVATE, 1) == Ok(1));
+        assert_eq!(goroutine.join().unwrap(), 0);
+    });
+}
