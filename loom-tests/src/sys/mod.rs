@@ -59,6 +59,8 @@ pub mod fork {
 
 /// Its lock is for data that outlives a run, or that no two of a model's threads use.
 pub mod kernel {
+    pub fn ask_for_short_slices() {}
+
     #[derive(Default)]
     pub struct Mutex<T>(std::sync::Mutex<T>);
 

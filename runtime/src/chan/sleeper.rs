@@ -52,6 +52,9 @@ impl<T> State<T> {
             return None;
         }
         cache::prefetch(sleeper.task.addr().get() + cache::LINE);
+        // Its next receive needs these.
+        cache::prefetch(std::ptr::from_ref(&self.buffer).addr());
+        cache::prefetch(std::ptr::from_ref(&self.schedule).addr());
         // SAFETY: its node is in the queue, and it takes the lock to leave.
         let wakeup = unsafe { sleeper.task.as_ref() }.try_wake(Outcome::HANDED)?;
         (self.sleeper, self.receivers) = (None, Queue::new());

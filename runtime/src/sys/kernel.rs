@@ -31,6 +31,26 @@ mod platform {
         result
     }
 
+    /// Tells the kernel that the calling thread runs only for moments. From Linux 6.12 on, it then gets a busy core sooner,
+    /// and seldom loses that to a thread which it wakes. Its share of the time stays the same, and its children start as before.
+    pub fn ask_for_short_slices() {
+        const SLICE_NANOS: u64 = 100_000;
+        // A filter may kill the process for these calls, as systemd's `~@resources` does.
+        if !matches!(thread::secure_computing_mode(), Ok(thread::SecureComputingMode::Disabled)) {
+            return;
+        }
+        // SAFETY: the structure is plain numbers, and the kernel is told its size.
+        unsafe {
+            let (mut own, size) = (std::mem::zeroed::<libc::sched_attr>(), size_of::<libc::sched_attr>());
+            let is_known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut own, size, 0) == 0;
+            // The flag that keeps the slice from children would also take a raised priority from them.
+            if is_known && own.sched_policy == libc::SCHED_OTHER as u32 && own.sched_nice >= 0 {
+                (own.sched_runtime, own.sched_flags) = (SLICE_NANOS, libc::SCHED_FLAG_RESET_ON_FORK as u64);
+                libc::syscall(libc::SYS_sched_setattr, 0, &raw const own, 0);
+            }
+        }
+    }
+
     pub fn register_membarrier() -> io::Result<()> {
         Ok(thread::membarrier(MembarrierCommand::RegisterPrivateExpedited)?)
     }
@@ -103,6 +123,8 @@ mod platform {
     pub fn with_precise_timers<R>(_: Duration, wait: impl FnOnce() -> R) -> R {
         wait()
     }
+
+    pub fn ask_for_short_slices() {}
 
     pub fn membarrier() -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())

@@ -65,6 +65,7 @@ impl World {
         let (preempter, next_round) = &mut *self.monitor.lock();
         if now >= *next_round {
             *next_round = now + ROUND;
+            Handle::current().0.update_clock();
             assert!(!preempter.round(&Handle::current().0, now), "the P was retaken");
         }
     }
@@ -191,6 +192,64 @@ fn a_sleeper_is_7_ms_late_at_most() {
     check_bound(&ALL, Priority::Normal, ms(7), lateness);
 }
 
+/// Runs `probe` while a hundred timers are set, and a goroutine moves the clock and yields.
+fn among_many_timers<T: Send + 'static>(probe: fn(&'static World) -> T) -> T {
+    World::run(move |world| {
+        (0..100).for_each(|_| world.go(|| sleep(ms(100_000))));
+        world.go(|| {
+            loop {
+                world.step();
+                yield_now();
+            }
+        });
+        sleep(ms(1));
+        probe(world)
+    })
+}
+
+#[test]
+fn among_many_timers_a_short_sleep_stays_precise_and_a_long_one_is_a_millisecond_late_at_most() {
+    let latenesses = among_many_timers(|_| {
+        [1, 3, 20, 100].map(ms).map(|length| (0..10).map(|_| time_of(|| sleep(length)) - length).max().unwrap())
+    });
+    let bounds = [2 * STEP, 2 * STEP, ms(1) + 7 * STEP, ms(1) + 7 * STEP];
+    assert!(latenesses.iter().zip(bounds).all(|(&late, bound)| late <= bound), "{latenesses:?}");
+}
+
+#[test]
+fn a_short_timer_stays_precise_when_the_monitor_has_slept() {
+    let lateness = among_many_timers(|world| {
+        let late = |_| {
+            world.now.fetch_add(ms(1000).as_nanos() as u64, Relaxed);
+            let (tx, rx) = chan::bounded(1);
+            crate::time::after_func(10 * STEP, move || tx.send(()));
+            time_of(|| rx.recv().unwrap()) - 10 * STEP
+        };
+        (0..10).map(late).max().unwrap()
+    });
+    assert!(lateness <= 4 * STEP, "{lateness:?}");
+}
+
+#[test]
+fn goroutines_that_timers_wake_without_end_leave_the_local_ones_half_the_time() {
+    for steps in [1, 90] {
+        let (pair, longest) = World::run(move |world| {
+            for _ in 0..100 {
+                world.go(move || {
+                    loop {
+                        sleep(STEP);
+                        (0..steps).for_each(|_| world.step());
+                    }
+                });
+            }
+            let (pair, start) = (world.start_pair(), clock::now());
+            let longest = (0..100).map(|_| time_of(yield_now)).max().unwrap();
+            ((STEP * pair.load(Relaxed) as u32).div_duration_f64(clock::now() - start), longest)
+        });
+        assert!((0.4..0.6).contains(&pair) && longest <= ms(12), "{pair} and {longest:?} beside {steps} steps");
+    }
+}
+
 #[test]
 fn a_preempted_goroutine_waits_45_ms_at_most() {
     check_bound(&ALL[..4], Priority::Normal, ms(45), |world| world.compute(ms(50)));
@@ -200,6 +259,32 @@ fn a_preempted_goroutine_waits_45_ms_at_most() {
 fn the_oldest_in_the_global_queue_waits_2_ms_for_the_ring_at_most() {
     let requeue = |_: &World| (0..20).map(|_| time_of(|| worker::requeue_and_switch(Arrival::Yielded))).max().unwrap();
     check_bound(&[Load::Pair], Priority::Normal, ms(2), requeue);
+}
+
+#[test]
+fn goroutines_that_keep_the_ring_long_do_not_starve_those_that_have_overflowed() {
+    const RELAYS: u32 = 1000;
+    let longest = World::run(|world| {
+        let (longest, end) = (counter(), clock::now() + ms(500));
+        // A spawn that is followed by another goes to the ring, so each of these keeps one place there.
+        fn relay(world: &'static World, longest: &'static AtomicU64, end: Time) {
+            let queued = clock::now();
+            world.go(move || {
+                world.step();
+                longest.fetch_max((clock::now() - queued).as_nanos() as u64, Relaxed);
+                if clock::now() < end {
+                    relay(world, longest, end);
+                    world.go(|| ());
+                }
+            });
+        }
+        (0..RELAYS).for_each(|_| relay(world, longest, end));
+        while Handle::current().metrics().goroutines > 1 {
+            yield_now();
+        }
+        Duration::from_nanos(longest.load(Relaxed))
+    });
+    assert!(longest <= 12 * RELAYS * STEP, "{longest:?}");
 }
 
 #[test]
@@ -266,6 +351,7 @@ fn a_woken_goroutine_finishes_a_short_job_before_the_next_begins() {
         let serve = move || {
             world.join();
             sleep(ms(20));
+            worker::requeue_and_switch(Arrival::Woken);
             most.fetch_max(begun.fetch_add(1, Relaxed) + 1, Relaxed);
             let handler = spawn(move || {
                 world.join();

@@ -72,5 +72,7 @@ pub fn pages(header: usize) {
 pub fn lines(header: usize, frame: usize) {
     prefetch(header);
     PLAN.offsets.iter().for_each(|offset| prefetch(header.wrapping_add(offset.load(Relaxed))));
-    FRAME_LINES.for_each(|line| prefetch(frame.wrapping_add_signed(line * LINE as isize)));
+    let depth = (header.wrapping_sub(frame) / LINE) as isize;
+    (FRAME_LINES.start..FRAME_LINES.end.min(depth))
+        .for_each(|line| prefetch(frame.wrapping_add_signed(line * LINE as isize)));
 }

@@ -1,7 +1,4 @@
 //! Where a goroutine's task and fiber lie, for prefetching them.
-//!
-//! Most of a cold switch is spent on walking page tables. The processor walks for several pages at once, but not across
-//! an atomic operation, and each wake-up and each pick has one. So goroutines are fetched in batches where possible.
 
 use super::Task;
 use crate::fiber::prefetch;
@@ -50,9 +47,12 @@ impl Whereabouts {
         }
     }
 
+    /// Fetches one line of each page that a switch to it touches.
     #[inline(always)]
-    pub fn prefetch_each(batch: impl Iterator<Item = Self> + Clone) {
-        batch.clone().filter_map(Self::fiber).for_each(prefetch::pages);
-        batch.for_each(Self::prefetch);
+    pub fn prefetch_pages(self) {
+        cache::prefetch(self.task);
+        if let Some(fiber) = self.fiber() {
+            prefetch::pages(fiber);
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::sched::goroutine::{Alarm, EndedBy, Outcome, Payload, Runnable, SpawnE
 use crate::sched::queue::timers::{Timer, Timers};
 use crate::sched::shared::{Scheduler, TaskRef, current};
 use crate::sched::worker::{Place, Placement, SpawnOptions};
-use crate::sys::{self, spin_lock::SpinLock, time::Time};
+use crate::sys::{self, clock, spin_lock::SpinLock, time::Time};
 use std::sync::Arc;
 
 struct Inner {
@@ -96,7 +96,7 @@ impl Deferred {
     /// Has it start at `when`, and not at any time set before. Returns `false` if it is too late for that.
     pub fn start_at(&self, when: Time) -> bool {
         let set = |task: &Task| {
-            let slack = || self.0.scheduler.slack_for(when);
+            let slack = || self.0.scheduler.slack_for(when, clock::now());
             // SAFETY: the timer has just been removed, and the start guard removes it before `Inner` can go.
             task.wait_state.is_waiting().then(|| unsafe { self.0.timers().insert(when, slack, &self.0.timer) })
         };

@@ -1,9 +1,9 @@
 //! The monitor (Go's sysmon): a thread without a P, which notices what the others are too busy or too stuck to.
 //!
-//! While any P is held it makes a round about once a millisecond, and far more often just after a hand-off. In a round it
-//! ends time slices and takes Ps from goroutines that block (`preempt`), updates the coarse clock, polls descriptors that
-//! have been neglected, starts the threads that have been asked for, and breaks a standstill at the limit on threads
-//! (`rescue`). Once a second it gives back unused stacks.
+//! While any P is held it makes a round about once a millisecond, and far more often just after it has found a goroutine
+//! blocked. In a round it ends time slices and takes Ps from goroutines that block (`preempt`), updates the coarse clock,
+//! polls descriptors that have been neglected, starts the threads that have been asked for, and breaks a standstill at the
+//! limit on threads (`rescue`). Once a second it gives back unused stacks.
 //!
 //! Once every P has been idle for a moment, the monitor sleeps until a P is taken or one of its chores is due. When a
 //! closed scheduler's last goroutine has ended, however late that is, the monitor takes the scheduler apart. So no
@@ -21,17 +21,18 @@ use crate::sched::policy::pick::TIMER_GRACE;
 use crate::sched::shared::lease::TRIM;
 use crate::sched::shared::{Scheduler, TaskRef};
 use crate::sched::worker::threads;
-use crate::sys::clock;
 use crate::sys::os_thread::{self, JoinHandle};
 use crate::sys::parker::Parker;
 use crate::sys::sync::{Arc, Mutex};
 use crate::sys::time::Time;
+use crate::sys::{clock, kernel};
 use preempt::Preempter;
 use rescue::Rescue;
 use std::io;
 use std::time::Duration;
 
-/// The time between rounds doubles from the first to the second while nothing is retaken.
+/// The time between rounds doubles from the first to the second while no goroutine is found blocked. The kernel
+/// makes a thread that has just run wait for a busy core, so needless rounds would delay the ones that matter.
 const PERIOD: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
 /// How long all Ps must be idle before the monitor sleeps, so that a trickle of work does not wake it each time.
 const IDLE_BEFORE_SLEEP: Duration = Duration::from_millis(5);
@@ -62,6 +63,7 @@ impl<'a> Monitor<'a> {
     }
 
     fn run(mut self) {
+        kernel::ask_for_short_slices();
         let scheduler = self.scheduler;
         let (mut period, mut last_busy) = (PERIOD.1, clock::now());
         while !scheduler.is_finished() {
@@ -91,7 +93,7 @@ impl<'a> Monitor<'a> {
         self.dismantle();
     }
 
-    /// Returns whether a P was retaken.
+    /// Returns whether a P was retaken from a goroutine that is blocked, as the next one may soon be.
     fn round(&mut self, now: Time) -> bool {
         let scheduler = self.scheduler;
         scheduler.chores.iter().for_each(|chore| chore.round(scheduler, now));

@@ -62,9 +62,9 @@ struct Run {
 }
 
 impl Preempter {
-    /// Returns whether a P was retaken.
+    /// Returns whether a P was retaken from a goroutine that is blocked.
     pub fn round(&mut self, scheduler: &Scheduler, now: Time) -> bool {
-        let (has_queued_work, mut has_retaken) = (scheduler.has_queued_work(), false);
+        let (has_queued_work, mut has_found_blocked) = (scheduler.has_queued_work(), false);
         let before = self.overrunning.len();
         self.overrunning.retain(|&machine| scheduler.existing_machine(machine).lease.is_unaware_of_retake());
         if self.overrunning.len() < before {
@@ -99,9 +99,9 @@ impl Preempter {
             if why == Retake::Overrun {
                 self.note_overrun(scheduler, machine, now);
             }
-            has_retaken = true;
+            has_found_blocked |= matches!(why, Retake::Blocked | Retake::Locked);
         }
-        has_retaken
+        has_found_blocked
     }
 
     fn note_overrun(&mut self, scheduler: &Scheduler, machine: &Machine, now: Time) {

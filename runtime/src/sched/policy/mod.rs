@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod look_ahead;
 pub mod pick;
 mod polling;
 pub mod steal;

@@ -12,11 +12,12 @@
 //! The local source has an order of its own, which keeps data in the cache: `runnext`, then the ring, then the global
 //! queue. Two limits keep that fair. Goroutines that wake each other through `runnext` share one turn, as long as the
 //! longest that the ring has had lately, and a [`SLICE`] at most. And the global queue is passed over for a [`SHORT_SLICE`]
-//! at most.
+//! at most, after which its oldest join the ring, however long that is.
 //!
-//! What a woken goroutine puts in `runnext` shares its turn, for up to [`WOKEN_TURN`]. So a server finishes one request
-//! before it reads the next. Otherwise it would begin them faster than it ends them, and the half-done ones would overflow
-//! into the global queue, where newer ones pass them.
+//! What a goroutine from the queue of woken ones puts in `runnext` shares its turn, for about [`WOKEN_TURN`]. So a server
+//! finishes one request before it reads the next, and does not begin them faster than it ends them. A goroutine that comes
+//! straight from the P's timers brings no new work, and shares nothing. Several of those often have messages for the same
+//! goroutine, which then runs once for them all.
 //!
 //! A goroutine that yields goes behind the local ones, and lets a woken one go next whatever time that source has had.
 //! One that joins the newest in the ring runs that next, and such recursion has a whole slice for its turn ([`run_next`]).
@@ -28,9 +29,9 @@
 //! *loan*: the P runs only the urgent work, and is then given back. Otherwise each timer would start another long job
 //! on another thread.
 //!
-//! Reading the clock would double the cost of a switch. So while the local source has the P, the rule is applied only
-//! at a *review*: after [`PICKS_PER_REVIEW`] picks, or at the next pick after the monitor has asked for one, which it does
-//! each millisecond while anything waits.
+//! Reading the clock would double the cost of a switch. So the rule is applied only at a *review*: after
+//! [`PICKS_PER_REVIEW`] local picks or [`WOKEN_PER_REVIEW`] woken ones, when the source runs dry, or at the next pick after
+//! the monitor has asked for one, which it does each millisecond while anything waits.
 
 use crate::fiber::prefetch;
 use crate::sched::goroutine::{Runnable, Task, Whereabouts};
@@ -53,11 +54,10 @@ const WOKEN_TURN: Duration = Duration::from_micros(100);
 pub const TIMER_GRACE: Duration = Duration::from_micros(200);
 /// Prime, so that it does not keep step with a program's own period.
 const PICKS_PER_REVIEW: u32 = 61;
+const WOKEN_PER_REVIEW: u32 = 31;
 /// A slice ends early, and counts as a short one, once it has spawned this many goroutines that nobody takes, and as many
 /// as were waiting before. They then run while their tasks are in the cache, and take a megabyte and not dozens.
 const FLOOD: usize = 4096;
-/// How many of the goroutines that are to run next are prefetched together.
-pub(super) const PREFETCH_BATCH: usize = 16;
 
 // The sources, as indices into `PickState::leads`.
 const LOCAL: usize = 0;
@@ -104,11 +104,7 @@ impl ProcessorGuard<'_> {
 
     #[inline(always)]
     fn take_local(&mut self) -> Option<Runnable> {
-        let Some(next) = self.queue().take_next() else { return self.take_from_ring() };
-        if prefetch::is_worthwhile() {
-            Whereabouts::of(&next).prefetch();
-        }
-        Some(next)
+        self.queue().take_next().or_else(|| self.take_from_ring())
     }
 
     #[inline(always)]
@@ -120,20 +116,11 @@ impl ProcessorGuard<'_> {
         self.queue().pop().or_else(|| self.refill())
     }
 
-    /// Prefetches the front of the ring, unless the last batch reaches this far.
-    #[inline(never)]
-    fn prefetch_ring(&mut self) {
-        let (ring, left) = (&self.processor().queue, &mut self.local().pick.prefetched_in_ring);
-        if *left == 0 {
-            let batch = ring.hints().take(PREFETCH_BATCH).map(|(task, stack)| Whereabouts::from_parts(task, stack));
-            *left = batch.len();
-            Whereabouts::prefetch_each(batch);
-        }
-        *left = left.saturating_sub(1);
-    }
-
     #[inline(never)]
     fn review(&mut self) -> Option<Runnable> {
+        if let Some(task) = self.go_on_with_woken() {
+            return Some(task);
+        }
         let (processor, queues) = (self.processor(), &self.scheduler().queues);
         self.worker().lease.lower_preempt();
         let task = if processor.lender().is_some() {
@@ -162,6 +149,19 @@ impl ProcessorGuard<'_> {
         task
     }
 
+    /// Picks without the clock while it is still the turn of the woken source, as of the last review.
+    #[inline(always)]
+    fn go_on_with_woken(&mut self) -> Option<Runnable> {
+        let left = std::mem::take(&mut self.local().pick.woken_until_review).checked_sub(1)?;
+        if !self.scheduler().queues.allow_fast_path() {
+            return None;
+        }
+        let then = self.local().pick.last_review;
+        let task = self.take_successor(then).or_else(|| self.take_woken(then))?;
+        self.local().pick.woken_until_review = left;
+        Some(task)
+    }
+
     /// For a local goroutine that yields. It asks for others to run, so a woken one need not wait for its source's turn.
     #[inline(always)]
     pub(super) fn let_woken_go_next(&mut self) {
@@ -180,7 +180,9 @@ impl ProcessorGuard<'_> {
 
     /// The rule itself. Of two sources that have had the same time, the more urgent goes first.
     fn pick_normal(&mut self, now: Time) -> Option<Runnable> {
-        if let Some(task) = self.continue_woken_turn(now) {
+        let turn_end = &mut self.local().pick.woken_turn_end;
+        *turn_end = (now + WOKEN_TURN).min(*turn_end);
+        if let Some(task) = self.take_successor(now) {
             return Some(task);
         }
         let (queues, leads) = (&self.scheduler().queues, self.local().pick.leads);
@@ -196,18 +198,32 @@ impl ProcessorGuard<'_> {
                 PREEMPTED => queues.pop(Queue::Preempted),
                 _ => self.take_local_fairly(now),
             }?;
-            let next = self.processor().queue.next_address();
             let state = &mut self.local().pick;
-            (state.woken_turn_end, state.earlier_next) = (now + WOKEN_TURN, next);
             state.leads = leads.map(|lead| lead.saturating_sub(leads[source]));
             (state.source, state.until_review) = (source, if source == LOCAL { PICKS_PER_REVIEW } else { 0 });
+            state.woken_until_review = if source == WOKEN { WOKEN_PER_REVIEW } else { 0 };
             Some(task)
         })
     }
 
-    fn continue_woken_turn(&mut self, now: Time) -> Option<Runnable> {
-        let next = self.processor().queue.next_address();
-        let state = &mut self.local().pick;
+    fn take_woken(&mut self, now: Time) -> Option<Runnable> {
+        let queues = &self.scheduler().queues;
+        let Some(task) = queues.has(Queue::Woken).then(|| queues.pop(Queue::Woken)).flatten() else {
+            self.local().pick.woken_turn_end = Time(0);
+            return self.take_due_timer(now);
+        };
+        if prefetch::is_worthwhile() {
+            Whereabouts::of(&task).prefetch();
+        }
+        // The next review sets the end.
+        let (next, state) = (self.processor().queue.next_address(), &mut self.local().pick);
+        (state.woken_turn_end, state.earlier_next) = (Time::NEVER, next);
+        Some(task)
+    }
+
+    /// Takes `runnext` if that shares a woken goroutine's turn.
+    fn take_successor(&mut self, now: Time) -> Option<Runnable> {
+        let (next, state) = (self.processor().queue.next_address(), &mut self.local().pick);
         if state.source != WOKEN || now >= state.woken_turn_end || next == state.earlier_next {
             return None;
         }
@@ -233,7 +249,7 @@ impl ProcessorGuard<'_> {
         if now - state.global_waits_since >= SHORT_SLICE {
             // However long this turn takes, it counts neither as `runnext`'s nor as a wait of the global queue's.
             (state.has_ring_moved, state.global_waits_since) = (true, Time::NEVER);
-            return self.refill().or_else(|| self.take_local());
+            return self.admit_from_global().or_else(|| self.take_local());
         }
         self.take_local()
     }
@@ -249,7 +265,8 @@ impl ProcessorGuard<'_> {
             Priority::Low => queues.pop(Queue::Low),
         });
         // The next pick is a review too, which forgets who was passed over if only normal goroutines wait by then.
-        (self.local().pick.aging, self.local().pick.until_review) = (aging, 0);
+        self.local().pick.aging = aging;
+        self.local().pick.ask_for_review();
         task
     }
 
@@ -287,6 +304,28 @@ impl ProcessorGuard<'_> {
         if state.flood.allowance == 0 && backlog >= FLOOD && !worker.lease.request(processor.index, PREEMPT) {
             state.leads[PREEMPTED] += SHORT_SLICE;
         }
+    }
+
+    /// The same as `refill`, but a long ring overflows to make room. Goroutines that keep the ring long would otherwise
+    /// leave all those that have overflowed earlier to come back one at a time.
+    fn admit_from_global(&mut self) -> Option<Runnable> {
+        let ring = &self.processor().queue;
+        // It is the oldest that overflow, so the last to be admitted must have run.
+        if ring.len() < RING_SLOTS / 4 || ring.has_older_than(self.local().pick.admitted_mark) {
+            return self.refill();
+        }
+        let global = &self.scheduler().queues.global;
+        let mut batch = global.pop()?;
+        let (first, mut count) = (batch.next(), 0);
+        loop {
+            count += batch.map(|task| self.push_back(task)).count();
+            match (count < RING_SLOTS / 2).then(|| global.pop()).flatten() {
+                Some(another) => batch = another,
+                None => break,
+            }
+        }
+        self.local().pick.admitted_mark = ring.mark();
+        first
     }
 
     /// Returns the global queue's oldest, and fills up to half the ring with the next. Other Ps can steal from there.

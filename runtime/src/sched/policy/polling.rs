@@ -1,8 +1,7 @@
 //! When the scheduler looks at its timers and its poller, and where the goroutines that they wake go.
 
-use super::pick::PREFETCH_BATCH;
 use crate::fiber::prefetch;
-use crate::sched::goroutine::{Runnable, TaskFlags, Wakeup, Whereabouts};
+use crate::sched::goroutine::{Runnable, TaskFlags, Wakeup};
 use crate::sched::queue::shared_queues::Queue;
 use crate::sched::shared::{Poller, Processor, ProcessorGuard, Scheduler};
 use crate::sys::clock;
@@ -22,13 +21,13 @@ const LEAST_SLACK: Duration = Duration::from_nanos(1 << 13);
 const MOST_SLACK: Duration = Duration::from_nanos(1 << 20);
 
 impl Scheduler {
-    /// How much later than `deadline` a timer may fire, so as to fire together with others.
+    /// How much later than `deadline` a timer may fire, so as to fire together with others. `now` may lag a little.
     #[inline]
-    pub fn slack_for(&self, deadline: Time) -> Duration {
+    pub fn slack_for(&self, deadline: Time, now: Time) -> Duration {
         if self.driver.is_some() {
             return Duration::ZERO;
         }
-        ((deadline - (self.coarse_now() + SHORT_WAIT)) / SLACK_DIVISOR).clamp(LEAST_SLACK, MOST_SLACK)
+        ((deadline - (now + SHORT_WAIT)) / SLACK_DIVISOR).clamp(LEAST_SLACK, MOST_SLACK)
     }
 
     /// Queues this scheduler's ordinary goroutines as woken, and wakes the other tasks. Returns whether it has queued
@@ -87,29 +86,12 @@ impl ProcessorGuard<'_> {
         scheduler.poll_if_due(now, POLL_PERIOD);
     }
 
-    pub(super) fn take_woken(&mut self, now: Time) -> Option<Runnable> {
+    pub(super) fn take_due_timer(&mut self, now: Time) -> Option<Runnable> {
         let (scheduler, timers) = (self.scheduler(), &self.processor().timers);
-        if scheduler.queues.has(Queue::Woken)
-            && let Some(task) = scheduler.queues.pop(Queue::Woken)
-        {
-            return Some(task);
-        }
         if prefetch::is_worthwhile() && timers.earliest() <= now {
             self.prefetch_timers(now);
         }
         timers.time_out(now).find_map(|wakeup| wakeup.keep_for(scheduler))
-    }
-
-    /// Prefetches the goroutines whose timers fire next, unless the last batch reaches this far.
-    fn prefetch_timers(&mut self, now: Time) {
-        let (timers, left) = (&self.processor().timers, &mut self.local().pick.prefetched_in_timers);
-        if *left == 0 {
-            let mut batch = [Whereabouts::default(); PREFETCH_BATCH];
-            let batch = timers.look_ahead(now, &mut batch, |alarm| Whereabouts::of(alarm.task()));
-            *left = batch.len();
-            Whereabouts::prefetch_each(batch.iter().copied());
-        }
-        *left = left.saturating_sub(1);
     }
 
     /// Returns the goroutine whose timer on that P was due first.

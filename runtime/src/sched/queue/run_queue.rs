@@ -11,6 +11,7 @@
 use super::next_slot::NextSlot;
 use crate::sys::sync::{AtomicPtr, AtomicU64, Ordering::*, RING_SLOTS};
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic;
 
@@ -125,11 +126,11 @@ impl<T: Item> RunQueue<T> {
         self.next.steal().map(|raw| unsafe { T::from_raw(raw) })
     }
 
-    /// The address and the hint of each item in the ring, oldest first. Any of them may have been taken meanwhile.
+    /// The address and the hint of the items at these places from the front. Any of them may have been taken meanwhile.
     #[inline(always)]
-    pub fn hints(&self) -> impl ExactSizeIterator<Item = (usize, u64)> + Clone {
+    pub fn hints(&self, places: Range<usize>) -> impl ExactSizeIterator<Item = (usize, u64)> {
         let head = self.head.load(Relaxed);
-        let indices = (0..self.len()).map(move |offset| advance(head, offset));
+        let indices = (places.start..places.end.min(self.len())).map(move |place| advance(head, place));
         indices.map(|index| (self.slot(index).load(Relaxed).addr(), self.hint(index).load(Relaxed)))
     }
 

@@ -60,7 +60,7 @@ impl<'a> Worker<'a> {
         // SAFETY: the M is inside its lease, and the caller makes its guard only after this has returned.
         let local = self.last_processor().local.with_mut(|local| unsafe { &mut *local });
         if requests & (REVIEW | PREEMPT) != 0 {
-            local.pick.until_review = 0;
+            local.pick.ask_for_review();
         }
         if requests & TRIM != 0 {
             local.fibers.trim();
@@ -74,7 +74,9 @@ impl<'a> Worker<'a> {
         let processor = scheduler.processor(owned.processor().index);
         assert!(ptr::eq(processor, &**owned.processor()), "a P stays with its scheduler");
         // Timers may have come due, and other work arrived, since the P last picked.
-        owned.local().pick.until_review = 0;
+        owned.local().pick.ask_for_review();
+        // The monitor may have been asleep.
+        scheduler.update_clock();
         self.own().processor.set(processor.into());
         // The monitor must not count this M's time together with the last holder's.
         processor.switches.add_one();

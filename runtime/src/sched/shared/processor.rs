@@ -58,6 +58,17 @@ pub struct Local {
     pub tasks: TaskCache,
     pub fibers: FiberCache,
     pub steal: StealState,
+    pub prefetched: Prefetched,
+}
+
+/// About how many of the goroutines that are to run next `policy::look_ahead` has prefetched.
+#[derive(Default)]
+pub struct Prefetched {
+    /// At the front of the ring: one line of each page, and all lines.
+    pub pages_in_ring: usize,
+    pub lines_in_ring: usize,
+    /// Among the due timers.
+    pub in_timers: usize,
 }
 
 /// What `policy::pick` remembers.
@@ -65,12 +76,16 @@ pub struct Local {
 pub struct PickState {
     /// How many more goroutines the P may take from its own queue before it looks at the clock.
     pub until_review: u32,
+    /// The same for woken goroutines. One of the two is zero.
+    pub woken_until_review: u32,
     /// Whether a goroutine has left the front of the ring since the last review.
     pub has_ring_moved: bool,
     pub last_review: Time,
     /// How much longer the ring may wait for `runnext`, and since when the global queue has waited for both.
     pub runnext_time: Duration,
     pub global_waits_since: Time,
+    /// The ring's mark when goroutines from the global queue last joined a long ring.
+    pub admitted_mark: u64,
     /// Whether recursion has added to `runnext_time` since it last ran out.
     pub has_recursed: bool,
     /// How much more time each source has had than the one that had least, and which source has the P now.
@@ -82,11 +97,14 @@ pub struct PickState {
     /// Which level of priority is due.
     pub aging: Aging,
     pub flood: Flood,
-    /// About how many goroutines at the front of the ring, and among the due timers, have been prefetched.
-    pub prefetched_in_ring: usize,
-    pub prefetched_in_timers: usize,
     /// When a loan of the P becomes final.
     pub loan_end: Time,
+}
+
+impl PickState {
+    pub fn ask_for_review(&mut self) {
+        (self.until_review, self.woken_until_review) = (0, 0);
+    }
 }
 
 /// The last run of a goroutine in which new ones overflowed the ring.

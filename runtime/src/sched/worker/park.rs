@@ -68,7 +68,9 @@ unsafe fn set_timer<'a>(worker: Worker<'a>, me: &Task, deadline: Time, timer: &T
         worker.last_processor().last_urgent_timer.fetch_max(deadline.0, Relaxed);
     }
     let is_exact = me.flags.is(TaskFlags::HIGH | TaskFlags::BOUND);
-    let slack = || if is_exact { Duration::ZERO } else { worker.scheduler().slack_for(deadline) };
+    // The coarse clock stands still while no P is held.
+    let now = || if worker.lease.is_quiet() { worker.scheduler().coarse_now() } else { clock::now() };
+    let slack = || if is_exact { Duration::ZERO } else { worker.scheduler().slack_for(deadline, now()) };
     // SAFETY: the caller's promise is the same.
     unsafe { timers.insert(deadline, slack, timer) };
     timers
