@@ -77,6 +77,11 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether the caller holds a lock of C's, or has a [`KeepThread`].
+pub fn must_keep_thread() -> bool {
+    reasons() != 0
+}
+
 /// Whether the caller may take the runtime's locks, as it must to wake a goroutine.
 #[inline]
 pub fn may_enter_runtime() -> bool {

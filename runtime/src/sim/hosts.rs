@@ -2,8 +2,8 @@
 
 use super::network::log::Happening;
 use super::world::{State, World};
+use crate::sched::current;
 use crate::sched::modes::simulation::Simulation;
-use crate::sched::{Scheduler, current};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
 use crate::{task, wait};
@@ -85,7 +85,7 @@ impl Host {
             state.network.log.note(Happening::Crash(self.0.address));
             state.network.crash(group);
         });
-        with_own(|simulation, scheduler| simulation.stop_groups(scheduler, |other| other == group));
+        with_own(|simulation| simulation.stop_groups(|other| other == group));
         // The killed go first.
         wait::announce("has crashed a host");
     }
@@ -97,7 +97,7 @@ impl Host {
             self.crash();
         }
         self.check_run();
-        let (group, goroutine) = with_own(|simulation, _| simulation.open_group());
+        let (group, goroutine) = with_own(Simulation::open_group);
         change(|state| {
             state.hosts.push(self.0.address);
             state.network.log.note(Happening::Start { host: self.0.address, goroutine });
@@ -173,12 +173,12 @@ pub fn set_loss(share: f64) {
 }
 
 #[track_caller]
-fn with_own<R>(access: impl FnOnce(&Simulation, &Scheduler) -> R) -> R {
-    let result = current::with_scheduler(|own| own.and_then(|own| Some(access(own.simulation()?, own))));
+fn with_own<R>(access: impl FnOnce(&Simulation) -> R) -> R {
+    let result = current::with_scheduler(|own| own?.simulation().map(access));
     result.expect("only a goroutine of a simulation has a simulated network")
 }
 
 #[track_caller]
 fn change<R>(change: impl FnOnce(&mut State) -> R) -> R {
-    with_own(|simulation, _| World::of(simulation).change(simulation, change))
+    with_own(|simulation| World::of(simulation).change(simulation, change))
 }

@@ -116,9 +116,10 @@ impl Explorer {
     }
 
     /// The same as [`explore`].
-    pub fn explore(self, runs: u64, f: impl Fn() + Send + Sync) -> Result<(), Failure> {
-        let borrows = if size_of_val(&f) == 0 { Borrows::Nothing } else { Borrows::Perhaps };
-        // SAFETY: a closure of no size has no memory of its own, and no reference to any.
+    pub fn explore<F: Fn() + Send + Sync>(self, runs: u64, f: F) -> Result<(), Failure> {
+        let is_empty = size_of::<F>() == 0 && !std::mem::needs_drop::<F>();
+        let borrows = if is_empty { Borrows::Nothing } else { Borrows::Perhaps };
+        // SAFETY: an empty closure has no memory of its own, no reference to any, and no guard that its drop would end.
         unsafe { supervisor::supervise(self, runs, &f, borrows) }
     }
 

@@ -9,7 +9,7 @@ use super::turn::Turn;
 use super::world::World;
 use crate::chan::probe::PATIENCE;
 use crate::fiber::StackSize;
-use crate::sched::modes::simulation::{MAIN_GROUP, Simulation};
+use crate::sched::modes::simulation::{GRACE, Simulation};
 use crate::sched::{Candidate, Director, Fault, Scheduler, SpawnOptions, Taken, Task, TaskRef};
 use crate::sys::clock;
 use crate::sys::sync::Mutex;
@@ -143,7 +143,7 @@ impl Job {
             }
             if main.goroutine().0.has_ended() && world.has_hosts() {
                 let ended_now = director.scheduler.spawned() - director.scheduler.unfinished() as u64;
-                if std::mem::replace(&mut ended, ended_now) != ended_now && are_only_hosts_left(director) {
+                if std::mem::replace(&mut ended, ended_now) != ended_now && simulation.is_main_group_done() {
                     self.stop_hosts(director);
                     break;
                 }
@@ -205,9 +205,10 @@ impl Job {
     fn stop_hosts(&self, director: &Director) {
         crash_all_hosts(director);
         end_idle_tasks(director);
-        self.play_on(director, &mut Strategy::new(0), ROUND + STEPS_EACH * director.goroutines() as u64);
+        // Each can use up its grace, with a timer before each step. So none leaves a timer for the next run to find.
+        self.play_on(director, &mut Strategy::new(0), ROUND + 2 * u64::from(GRACE) * director.goroutines() as u64);
         if director.goroutines() > 0 {
-            director.simulation.abandon(director.scheduler);
+            director.simulation.abandon();
         }
     }
 
@@ -268,24 +269,19 @@ fn pass_time_until(director: &Director, time: Time) {
     }
 }
 
-fn are_only_hosts_left(director: &Director) -> bool {
-    let live = director.simulation.live(director.scheduler);
-    live.iter().all(|task| director.simulation.group_of(task) != MAIN_GROUP || task.is_resting())
-}
-
 /// For a run that is over. From now on their goroutines may go on to their ends.
 fn crash_all_hosts(director: &Director) {
     let simulation = director.simulation;
     World::of(simulation)
         .change(simulation, |state| (1..state.hosts.len()).for_each(|group| state.network.crash(group)));
-    simulation.stop_groups(director.scheduler, |_| true);
+    simulation.stop_groups(|_| true);
     simulation.thaw();
 }
 
 /// Sliced tasks that are left idle are no leak, as at a shutdown. Returns whether there were any.
 fn end_idle_tasks(director: &Director) -> bool {
     let has_any = director.goroutines() > director.unfinished();
-    let live = if has_any { director.simulation.live(director.scheduler) } else { Vec::new() };
+    let live = if has_any { director.simulation.live() } else { Vec::new() };
     live.iter().filter(|task| task.is_resting() && Task::kill(task)).count() > 0
 }
 

@@ -59,7 +59,7 @@ impl<'a> Wait<'a> {
 
     #[inline(always)]
     fn new(me: &'a Me, by: EndedBy) -> Self {
-        worker::ties::lock_thread_if_tied();
+        worker::ties::lock_thread_for_wait();
         let no_park = ManuallyDrop::new(NoPark::new());
         // SAFETY: the task is the caller's, since a `Me` cannot be sent. It is in no other wait, or `NoPark` would have
         // panicked, and it cannot switch away or end before this wait has been ended.

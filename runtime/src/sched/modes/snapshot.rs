@@ -80,7 +80,7 @@ impl Scheduler {
     /// Looks at its goroutines one after another, in the order of their ids.
     pub fn snapshot(&self) -> impl Iterator<Item = TaskSnapshot> {
         let live = match self.simulation() {
-            Some(simulation) => simulation.live(self).into_iter().filter(|task| !simulation.is_stopped(task)).collect(),
+            Some(simulation) => simulation.live().into_iter().filter(|task| !simulation.is_stopped(task)).collect(),
             None => self.live(),
         };
         live.into_iter().filter_map(TaskSnapshot::of)

@@ -1,6 +1,6 @@
 //! The places at which features that are built on the scheduler reach into it. The core knows only these traits.
 
-use super::{Machine, Scheduler, Worker};
+use super::{Machine, Scheduler, TaskRef, Worker};
 use crate::sched::goroutine::{Runnable, Task};
 use crate::sys::time::Time;
 use std::any::Any;
@@ -14,6 +14,8 @@ pub trait Driver: Any + Send + Sync {
     /// The calling goroutine yields, or begins a call that may wait. The driver may switch away from it.
     fn yield_point(&self, point: YieldPoint);
     fn new_id(&self) -> u64;
+    /// Called for each new goroutine, before it can run.
+    fn note_spawn(&self, task: &TaskRef);
     /// Called on each new fiber.
     ///
     /// # Safety
@@ -75,6 +77,8 @@ pub enum Crossing<'a> {
     /// It spawns or wakes a goroutine there.
     Into(&'a Scheduler),
     WakeThread,
+    /// It begins a wait or ends, though it is tied to its thread.
+    WaitWhileTied,
     BlockThread {
         deadline: Time,
     },

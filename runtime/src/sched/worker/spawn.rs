@@ -104,6 +104,9 @@ impl Scheduler {
         let id = self.driver.as_ref().map_or_else(|| task_slab::new_ids(1).start, |driver| driver.new_id());
         // SAFETY: the caller's promise is the same.
         let (handle, mut unstarted) = unsafe { self.begin(task, id, options, closure) };
+        if let Some(driver) = &self.driver {
+            driver.note_spawn(&handle);
+        }
         let error = match &self.cap {
             Some(cap) if !self.count_against_cap() => {
                 unstarted.flags.set(TaskFlags::UNCOUNTED);

@@ -9,6 +9,7 @@ use super::pinning::{lock_thread, release_thread};
 use super::{run_loop, threads};
 use crate::fiber::Backend;
 use crate::sched::goroutine::{Runnable, SpawnError, TaskFlags};
+use crate::sched::shared::seams::{self, Crossing};
 use crate::sched::shared::{Scheduler, Worker, current};
 use crate::sys;
 use std::cell::Cell;
@@ -55,7 +56,20 @@ impl Drop for Tie {
     }
 }
 
-/// To be called before a goroutine begins a wait, queues itself or ends.
+/// To be called before a goroutine begins a wait.
+#[inline(always)]
+pub fn lock_thread_for_wait() {
+    #[cold]
+    fn note_and_lock() {
+        seams::note_crossing(Crossing::WaitWhileTied);
+        lock_thread_if_tied();
+    }
+    if is_tied() {
+        note_and_lock();
+    }
+}
+
+/// To be called before a goroutine queues itself or ends.
 #[inline(always)]
 pub fn lock_thread_if_tied() {
     #[cold]
@@ -66,9 +80,14 @@ pub fn lock_thread_if_tied() {
             }
         });
     }
-    if current::with_ties(|ties| ties.get()) != 0 {
+    if is_tied() {
         lock_once();
     }
+}
+
+#[inline(always)]
+pub fn is_tied() -> bool {
+    current::with_ties(Cell::get) != 0
 }
 
 /// What a goroutine has done to its thread.

@@ -1,10 +1,9 @@
 //! Addresses in the C library's form, and the lookup of names.
 
 use super::sockets::on_socket;
-use super::{threads, with_run};
+use super::{Run, threads, with_run};
 use crate::intercept::errno::Result;
 use crate::sim::network::{Address, MAIN_HOST};
-use crate::sys::clock;
 use libc::{AF_INET, AF_INET6, AF_UNIX, addrinfo, c_char, c_int, sa_family_t, sockaddr, socklen_t};
 use socket2::SockAddr;
 use std::ffi::{CStr, CString};
@@ -89,23 +88,24 @@ pub unsafe fn getaddrinfo(
 ) -> Option<c_int> {
     // SAFETY: the caller's promise, and all zeros are the hints that ask for nothing.
     let mut hints = unsafe { hints.as_ref().copied().unwrap_or(std::mem::zeroed()) };
+    // The call at the end comes through here too.
     if !name.is_null() && hints.ai_flags == libc::AI_NUMERICHOST | libc::AI_NUMERICSERV {
         return None;
     }
     // SAFETY: the caller's promise.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().to_ascii_lowercase());
-    let look_up = |run: super::Run| {
+    let look_up = |run: Run, group: usize| {
         let own_host = if hints.ai_family == AF_INET6 { Ipv6Addr::LOCALHOST.into() } else { MAIN_HOST };
         let address: Option<IpAddr> = match name.as_deref().map(|name| name.trim_end_matches('.')) {
-            None if hints.ai_flags & libc::AI_PASSIVE != 0 => {
-                run.world.look(|state| Some(state.hosts[run.simulation.running().1]))
-            }
+            None if hints.ai_flags & libc::AI_PASSIVE != 0 => run.world.look(|state| state.hosts.get(group).copied()),
             None | Some("localhost") => Some(own_host),
             Some(name) => name.parse().ok().or_else(|| run.world.look(|state| state.network.names.get(name).copied())),
         };
-        Some(address.filter(|address| hints.ai_family != if address.is_ipv4() { AF_INET6 } else { AF_INET }))
+        address.filter(|address| hints.ai_family != if address.is_ipv4() { AF_INET6 } else { AF_INET })
     };
-    let Some(address) = with_run(look_up) else {
+    // A client with a timeout, such as ureq, looks names up on a thread of its own.
+    let by_goroutine = with_run(|run| Some(look_up(run, run.simulation.running().1)));
+    let Some(address) = by_goroutine.or_else(|| threads::with_run_of_origin(look_up)) else {
         return threads::refuse_if_from_simulation().then_some(libc::EAI_FAIL);
     };
     let Some(digits) = address.and_then(|address| CString::new(address.to_string()).ok()) else {
@@ -113,5 +113,5 @@ pub unsafe fn getaddrinfo(
     };
     hints.ai_flags = libc::AI_NUMERICHOST | libc::AI_NUMERICSERV;
     // SAFETY: the caller's promise covers the arguments that are passed on.
-    Some(clock::outside(|| unsafe { libc::getaddrinfo(digits.as_ptr(), service, &hints, found) }))
+    Some(unsafe { libc::getaddrinfo(digits.as_ptr(), service, &hints, found) })
 }

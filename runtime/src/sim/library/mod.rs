@@ -124,9 +124,9 @@ impl<'a> Run<'a> {
         libc::EOPNOTSUPP
     }
 
-    /// Lets any goroutine go first.
+    /// Lets any goroutine go first, unless the caller holds a lock of C's, which would block that one's thread.
     fn pause(self, what: &'static str) {
-        if parking::may_park() && !OwnCall::is_under_way() {
+        if parking::may_park() && !OwnCall::is_under_way() && !gate::must_keep_thread() {
             switch_point(what, Some(UNKNOWN_SITE));
         }
     }

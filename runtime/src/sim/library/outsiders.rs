@@ -25,7 +25,7 @@ const PATIENCE_IF_SHARED: Duration = Duration::from_millis(10);
 const PATIENCE_IF_INSIDE: Duration = Duration::from_micros(100);
 /// For how long the director waits for a word that has outlasted the first of those, and for any word at a deadlock.
 const LAST_PATIENCE: Duration = Duration::from_secs(4);
-const PATIENCE_AT_DEADLOCK: Duration = Duration::from_millis(200);
+pub const PATIENCE_AT_DEADLOCK: Duration = Duration::from_millis(200);
 
 /// What is known of a static word.
 #[derive(Clone, Copy, Default)]
@@ -81,7 +81,7 @@ impl Outsiders {
     }
 
     /// Blocks the thread until `is_over`, and returns `false` if that takes longer than `patience`.
-    fn block_until(&self, patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
+    pub(super) fn block_until(&self, patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
         let (start, mut pause) = (clock::real_now(), Duration::from_micros(20));
         while !is_over() {
             if clock::real_now() - start >= patience {

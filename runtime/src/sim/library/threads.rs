@@ -1,7 +1,8 @@
 //! Threads that a simulation's goroutines start. They are real, and run beside the simulation. But they are never given
-//! a socket or a lookup of a name, or a program could reach a real network through one.
+//! a socket or a real lookup of a name, or a program could reach a real network through one.
 
-use super::{Library, with_run};
+use super::outsiders::PATIENCE_AT_DEADLOCK;
+use super::{Library, Run, with_run};
 use crate::sched::{Scheduler, current};
 use crate::sim::places;
 use crate::sys::clock;
@@ -17,6 +18,8 @@ pub struct Threads(Mutex<Vec<Weak<Origin>>>);
 struct Origin {
     scheduler: Weak<Scheduler>,
     run: Option<u64>,
+    /// That of the goroutine which has started it.
+    group: usize,
     calls: Vec<usize>,
 }
 
@@ -34,8 +37,9 @@ impl Threads {
 }
 
 impl Library {
-    /// The calls that have started a thread which is still there.
+    /// The calls that have started a thread which is still there. One that has just given its result gets time to end.
     pub fn outside_thread(&self) -> Option<Vec<usize>> {
+        self.outsiders.block_until(PATIENCE_AT_DEADLOCK, || !self.threads.is_any_of_this_run());
         self.threads.0.lock().iter().find_map(Weak::upgrade).map(|origin| origin.calls.clone())
     }
 }
@@ -44,11 +48,23 @@ fn own_origin() -> Option<Arc<Origin>> {
     IS_FROM_SIMULATION.get().then(|| ORIGIN.try_with(|origin| origin.get().cloned()).ok())??
 }
 
+/// For a thread that a run has started, while that run lasts. `access` also gets the starter's group, and may only look.
+pub(super) fn with_run_of_origin<R>(access: impl FnOnce(Run, usize) -> R) -> Option<R> {
+    let origin = own_origin()?;
+    let scheduler = origin.scheduler.upgrade()?;
+    let simulation = scheduler.simulation()?;
+    let is_current = simulation.on_its_clock(clock::simulated_run) == origin.run;
+    is_current.then(|| access(Run::of(simulation), origin.group))
+}
+
 /// For a caller that is in no run, and wants a network. Returns `true` if it comes from one, and must not have it.
 pub fn refuse_if_from_simulation() -> bool {
-    if let Some(scheduler) = own_origin().and_then(|origin| origin.scheduler.upgrade())
+    if let Some(origin) = own_origin()
+        && let Some(scheduler) = origin.scheduler.upgrade()
         && let Some(simulation) = scheduler.simulation()
     {
+        // A library's thread has none of the user's code on its own stack.
+        Run::of(simulation).world.note_place([places::calls_of_caller(), origin.calls.clone()].concat());
         simulation.refuse("the use of a network by an outside thread, which a goroutine has started");
     }
     // The second is a destructor of a goroutine's thread-local.
@@ -87,7 +103,8 @@ pub unsafe fn pthread_create(
         with_run(|run| {
             // On the thread backend, the director starts a thread for each goroutine.
             let scheduler = current::with_scheduler(|own| own.map(|own| Arc::downgrade(&own.share())))?;
-            let origin = Arc::new(Origin { scheduler, run: clock::simulated_run(), calls: places::calls_of_caller() });
+            let ((_, group), calls) = (run.simulation.running(), places::calls_of_caller());
+            let origin = Arc::new(Origin { scheduler, run: clock::simulated_run(), group, calls });
             let mut threads = run.library().threads.0.lock();
             threads.retain(|origin| origin.strong_count() > 0);
             threads.push(Arc::downgrade(&origin));

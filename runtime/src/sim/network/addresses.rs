@@ -65,6 +65,8 @@ impl Network {
                 return Err(Error::AddressNotAvailable);
             } else if address.port() == 0 {
                 address.set_port(self.free_port(host, kind, ip)?);
+            } else if ip.is_unspecified() && self.is_any_covered_by(host, kind, *address) {
+                return Err(Error::AddressInUse);
             }
         }
         if self.find(host, kind, &address).is_some() {
@@ -74,6 +76,14 @@ impl Network {
         self.sockets[id].binding = Some(address.clone());
         self.sockets[id].local = address;
         Ok(())
+    }
+
+    /// Whether a socket is bound to one of the addresses that `wildcard` stands for.
+    fn is_any_covered_by(&self, host: IpAddr, kind: Kind, wildcard: SocketAddr) -> bool {
+        let is_covered = |other: &SocketAddr| other.port() == wildcard.port() && other.is_ipv4() == wildcard.is_ipv4();
+        self.bindings.keys().any(|bound| {
+            (bound.0, bound.1) == (host, kind) && matches!(&bound.2, Address::Ip(other) if is_covered(other))
+        })
     }
 
     fn free_port(&mut self, host: IpAddr, kind: Kind, ip: IpAddr) -> Result<u16> {

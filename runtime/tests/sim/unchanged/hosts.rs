@@ -3,6 +3,7 @@
 use super::network::{echo_at, ping};
 use super::{A, B, MAIN};
 use crate::fixtures::{fails, passes, watched};
+use crate::support::panics::plan_panics_in;
 use crate::support::process::{mappings, resident_bytes};
 use crate::support::{Drops, HOUR, child, in_own_process, ms, panic_message, panic_quietly, scaled};
 use gmp::sim::{self, FailureKind};
@@ -162,8 +163,54 @@ fn hosts_leave_no_memory() {
 }
 
 #[test]
+fn goroutines_that_a_run_has_leaked_change_no_later_run() {
+    fn leak() {
+        sim::host(A, || {
+            for _ in 0..20 {
+                go!({
+                    let _no_kill = gmp::defer_kill();
+                    loop {
+                        gmp::sleep(HOUR);
+                    }
+                });
+            }
+        });
+        gmp::sleep(ms(1));
+    }
+    let report = |programs: &'static [fn()]| {
+        let (runs, explorer) = (AtomicU32::new(0), sim::Explorer::new().first_seed(2 - programs.len() as u64));
+        let program = move || programs[runs.fetch_add(1, SeqCst) as usize]();
+        watched(move || explorer.explore_owned(2, program)).unwrap_err().to_string()
+    };
+    assert_eq!(report(&[leak, gmp::park]), report(&[gmp::park]));
+}
+
+#[test]
+fn a_crash_stops_a_hosts_callbacks_and_sliced_tasks() {
+    passes(|| {
+        let (calls, (tasks, task)) = (Arc::new(AtomicU32::new(0)), chan::bounded(1));
+        let own = calls.clone();
+        let host = sim::host(A, move || {
+            let (by_timer, by_slice) = (own.clone(), own.clone());
+            gmp::time::after_func(HOUR, move || by_timer.fetch_add(1, SeqCst));
+            let slice = move || {
+                by_slice.fetch_add(1, SeqCst);
+                gmp::Step::Idle
+            };
+            tasks.send(gmp::Sliced::new(slice)).unwrap();
+        });
+        let task = task.recv().unwrap();
+        host.crash();
+        task.wake();
+        gmp::sleep(2 * HOUR);
+        assert_eq!((calls.load(SeqCst), Arc::strong_count(&calls)), (0, 2));
+    });
+}
+
+#[test]
 fn misuse_is_explained() {
     assert!(panic_message(|| sim::partition(A, B)).contains("only a goroutine of a simulation"));
-    let twice = fails(FailureKind::Panic, || _ = [A, A].map(echo_at));
+    plan_panics_in("unchanged/hosts.rs");
+    let twice = fails(FailureKind::Panic, || (0..2).for_each(|_| _ = sim::host(A, || ())));
     assert!(twice.to_string().contains("there is a host at 127.0.0.2 already"));
 }

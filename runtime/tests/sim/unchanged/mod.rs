@@ -1,5 +1,6 @@
 //! Programs that use std, and sockets, with no change for the simulation.
 
+mod c_locks;
 mod corpus;
 mod hosts;
 mod like_real;

@@ -5,7 +5,9 @@ use crate::fixtures::{fails, outcomes, passes};
 use crate::support::{HOUR, assert_contains, ms};
 use gmp::sim::{self, FailureKind};
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, Ipv6Addr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 pub fn echo_at(address: IpAddr) -> sim::Host {
@@ -115,6 +117,15 @@ fn a_reset_breaks_only_the_connections_between_its_hosts() {
 }
 
 #[test]
+fn a_wildcard_cannot_take_a_port_that_is_in_use() {
+    passes(|| {
+        let _own = TcpListener::bind((MAIN, 80)).unwrap();
+        assert_eq!(TcpListener::bind((Ipv4Addr::UNSPECIFIED, 80)).unwrap_err().kind(), ErrorKind::AddrInUse);
+        sim::host(A, || drop(TcpListener::bind((Ipv4Addr::UNSPECIFIED, 80)).unwrap()));
+    });
+}
+
+#[test]
 fn names_are_the_tests_own() {
     passes(|| {
         echo_at(Ipv6Addr::LOCALHOST.into());
@@ -124,6 +135,24 @@ fn names_are_the_tests_own() {
         assert!(gmp::net::TcpStream::connect("db.test:7").unwrap().peer_addr().unwrap().is_ipv6());
         assert_eq!(Vec::from_iter("localhost:7".to_socket_addrs().unwrap()), [(MAIN, 7).into()]);
     });
+}
+
+#[test]
+fn a_thread_that_a_run_has_started_gets_its_names_and_none_afterwards() {
+    let look_up = |name: &str| name.to_socket_addrs().map(Vec::from_iter).ok();
+    passes(move || {
+        sim::set_name("db.test", A);
+        assert_eq!(thread::spawn(move || look_up("db.test:7")).join().unwrap(), Some(vec![(A, 7).into()]));
+    });
+    let ((go_on, told), (answer, answers)) = (mpsc::channel::<()>(), mpsc::channel());
+    let ends = std::sync::Mutex::new(Some((told, answer)));
+    let leave_a_thread = || {
+        let (told, answer) = ends.lock().unwrap().take().unwrap();
+        thread::spawn(move || told.recv().map(|()| answer.send(look_up("localhost:7"))));
+    };
+    sim::explore(1, leave_a_thread).unwrap();
+    go_on.send(()).unwrap();
+    assert_eq!(answers.recv(), Ok(None));
 }
 
 #[test]

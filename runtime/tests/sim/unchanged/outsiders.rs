@@ -111,3 +111,25 @@ fn a_goroutine_may_wait_in_std_for_a_quick_thread_that_it_has_started() {
         });
     });
 }
+
+#[test]
+fn an_unlock_wakes_a_real_goroutine() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    watchdog(|| {
+        let (real, is_held) = (crate::support::runtime(1), std::sync::Arc::new(AtomicBool::new(false)));
+        let shared = is_held.clone();
+        let waiter = real.spawn(move || {
+            while !shared.load(SeqCst) {
+                gmp::yield_now();
+            }
+            drop(LOCK.lock());
+        });
+        let program = || {
+            let _held = LOCK.lock();
+            is_held.store(true, SeqCst);
+            while waiter.goroutine().state() != gmp::State::Waiting {}
+        };
+        sim::explore(1, program).unwrap();
+        waiter.join().unwrap();
+    });
+}

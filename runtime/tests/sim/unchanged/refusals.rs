@@ -3,7 +3,7 @@
 use super::MAIN;
 use crate::fixtures::is_refused;
 use std::io::{Read, Write};
-use std::net::{TcpListener, ToSocketAddrs};
+use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::thread;
@@ -32,10 +32,7 @@ fn an_async_runtime_with_sockets() {
 fn a_network_for_a_thread_that_the_run_has_started() {
     let on_thread = |work: fn() -> bool| move || assert!(!thread::spawn(work).join().unwrap());
     is_refused("an outside thread", on_thread(|| TcpListener::bind((MAIN, 0)).is_ok()));
-    is_refused(
-        "an outside thread",
-        on_thread(|| thread::spawn(|| "localhost:1".to_socket_addrs().is_ok()).join().unwrap()),
-    );
+    is_refused("an outside thread", on_thread(|| thread::spawn(|| UnixStream::pair().is_ok()).join().unwrap()));
 }
 
 #[test]

@@ -147,3 +147,19 @@ fn a_goroutine_that_sleeps_in_a_loop_after_main_is_a_leak() {
         FailureKind::Leak
     );
 }
+
+#[test]
+fn a_main_is_not_left_behind_with_a_guard_of_no_size() {
+    struct Guard;
+
+    impl Drop for Guard {
+        fn drop(&mut self) {}
+    }
+
+    let ended = child(|| {
+        let guard = Guard;
+        _ = sim::explore(1, move || (&guard, thread::park()).1);
+    })
+    .run();
+    assert_contains(&ended.assert_signal(libc::SIGABRT).stderr, "explore_owned");
+}

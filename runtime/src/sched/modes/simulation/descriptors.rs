@@ -18,7 +18,7 @@ pub trait Surroundings: Any + Send + Sync {
     fn note_refusal(&self);
 }
 
-/// Simulated descriptors count from here, which is more than the kernel allows a real one to be.
+/// Simulated descriptors count from here, far beyond the real ones: the kernel would need 8 GiB for its table.
 pub const FIRST_SIMULATED_FD: i32 = 1 << 30;
 
 thread_local!(static IS_IN_OWN_CALL: Cell<bool> = const { Cell::new(false) });

@@ -86,7 +86,8 @@ impl Director<'_> {
         let mut state = self.simulation.state.lock();
         state.history.clear();
         state.deadlines.clear();
-        state.groups.reset();
+        let old_groups = state.groups.reset();
+        drop((state, old_groups));
         self.set_time(clock::real_now())
     }
 

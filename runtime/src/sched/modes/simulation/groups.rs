@@ -8,21 +8,24 @@
 use super::{Candidate, Simulation, with_simulation};
 use crate::sched::goroutine::Task;
 use crate::sched::policy::Arrival;
-use crate::sched::shared::{Scheduler, TaskRef};
+use crate::sched::shared::TaskRef;
 use crate::sched::worker;
 use std::collections::BTreeSet;
 
 /// The group of the main goroutine, which is never stopped.
-pub const MAIN_GROUP: usize = 0;
+const MAIN_GROUP: usize = 0;
 
 /// In steps.
-const GRACE: u32 = 1000;
+pub const GRACE: u32 = 1000;
 /// What a call of the C library costs a thawed goroutine. One that goes on after a few has ignored their errors.
 const COST_OF_CALL: u32 = GRACE / 8;
 
 pub(super) struct Groups {
     /// By id. The first stands for the director.
     members: Vec<Member>,
+    /// This run's goroutines by id, with some that have ended. A search of all tasks in the process would take longer
+    /// with each one that earlier runs have abandoned.
+    tasks: Vec<TaskRef>,
     is_stopped: Vec<bool>,
     /// The goroutine that has the current step.
     running: usize,
@@ -47,6 +50,7 @@ impl Default for Groups {
     fn default() -> Self {
         Self {
             members: vec![Member { group: MAIN_GROUP, grace: GRACE }],
+            tasks: Vec::new(),
             is_stopped: vec![false],
             running: 0,
             opening: None,
@@ -64,8 +68,31 @@ fn address(task: &Task) -> usize {
 }
 
 impl Groups {
-    pub fn reset(&mut self) {
-        *self = Self { abandoned: std::mem::take(&mut self.abandoned), ..Self::default() };
+    /// Returns the old state, for the caller to drop once it holds no lock.
+    #[must_use]
+    pub fn reset(&mut self) -> Self {
+        let abandoned = std::mem::take(&mut self.abandoned);
+        std::mem::replace(self, Self { abandoned, ..Self::default() })
+    }
+
+    /// Returns some goroutines that have ended, for the caller to drop once it holds no lock.
+    #[must_use]
+    pub fn add_task(&mut self, task: TaskRef) -> Vec<TaskRef> {
+        let mut ended = Vec::new();
+        if self.tasks.len() == self.tasks.capacity() {
+            ended.extend(self.tasks.extract_if(.., |task| task.has_ended()));
+            self.tasks.reserve(self.tasks.len());
+        }
+        self.tasks.push(task);
+        ended
+    }
+
+    fn live(&self) -> impl Iterator<Item = &TaskRef> {
+        self.tasks.iter().filter(|task| !task.has_ended())
+    }
+
+    fn group_of(&self, task: &Task) -> usize {
+        self.members[task.id() as usize].group
     }
 
     /// Returns the new goroutine's id.
@@ -130,8 +157,10 @@ impl Simulation {
         (groups.running as u64, groups.members[groups.running].group)
     }
 
-    pub fn group_of(&self, goroutine: &Task) -> usize {
-        self.state.lock().groups.members[goroutine.id() as usize].group
+    /// Whether the main group has nothing left but sliced tasks that rest.
+    pub fn is_main_group_done(&self) -> bool {
+        let groups = &self.state.lock().groups;
+        groups.live().all(|task| groups.group_of(task) != MAIN_GROUP || task.is_resting())
     }
 
     pub fn is_stopped(&self, goroutine: &Task) -> bool {
@@ -143,18 +172,25 @@ impl Simulation {
         groups.is_member_stopped(groups.running as u64)
     }
 
-    pub fn stop_groups(&self, scheduler: &Scheduler, is_chosen: impl Fn(usize) -> bool) {
-        for (group, is_stopped) in self.state.lock().groups.is_stopped.iter_mut().enumerate().skip(1) {
-            *is_stopped |= is_chosen(group);
-        }
-        let mut members = self.live(scheduler);
-        members.retain(|task| self.group_of(task) != MAIN_GROUP && is_chosen(self.group_of(task)));
+    pub fn stop_groups(&self, is_chosen: impl Fn(usize) -> bool) {
+        let is_chosen = |group| group != MAIN_GROUP && is_chosen(group);
+        let members = {
+            let groups = &mut self.state.lock().groups;
+            for (group, is_stopped) in groups.is_stopped.iter_mut().enumerate() {
+                *is_stopped |= is_chosen(group);
+            }
+            Vec::from_iter(groups.live().filter(|task| is_chosen(groups.group_of(task))).cloned())
+        };
         Task::kill_each(&members);
     }
 
-    /// For a stopped goroutine in a function of the C library. It returns only when the run is over.
+    /// For a stopped goroutine in a function of the C library. It returns only when the run is over, unless the caller
+    /// is tied to its thread.
     #[cfg_attr(not(intercept), allow(dead_code))]
     pub fn freeze(&self) {
+        if worker::ties::is_tied() {
+            return;
+        }
         {
             let groups = &mut self.state.lock().groups;
             groups.is_freezing = !groups.is_run_over;
@@ -173,10 +209,11 @@ impl Simulation {
     }
 
     /// Gives up on the goroutines that are left.
-    pub fn abandon(&self, scheduler: &Scheduler) {
-        let left = self.live(scheduler);
+    pub fn abandon(&self) {
+        let left = self.live();
         let state = &mut *self.state.lock();
         state.ready.clear();
+        state.groups.tasks.retain(|task| task.has_ended());
         state.groups.abandoned.extend(left.iter().map(|task| address(task)));
     }
 
@@ -185,10 +222,8 @@ impl Simulation {
     }
 
     /// The goroutines of this run that have not ended.
-    pub fn live(&self, scheduler: &Scheduler) -> Vec<TaskRef> {
-        let mut live = scheduler.live();
-        live.retain(|task| !self.state.lock().groups.is_abandoned(task));
-        live
+    pub fn live(&self) -> Vec<TaskRef> {
+        self.state.lock().groups.live().cloned().collect()
     }
 }
 

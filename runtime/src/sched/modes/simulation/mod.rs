@@ -14,13 +14,13 @@ mod history;
 
 pub use descriptors::{FIRST_SIMULATED_FD, OwnCall, Surroundings, prepare_simulated_descriptor};
 pub use director::{Director, Taken};
-pub use groups::{MAIN_GROUP, is_stopped_in_simulation};
+pub use groups::{GRACE, is_stopped_in_simulation};
 pub use history::{Act, Step, note_lock_released, note_lock_taken};
 
 use crate::sched::goroutine::{Reason, Runnable, UNKNOWN_SITE, WaitInfo};
 use crate::sched::policy::Arrival;
 use crate::sched::shared::seams::{Crossing, Driver, YieldPoint};
-use crate::sched::shared::{Scheduler, current};
+use crate::sched::shared::{Scheduler, TaskRef, current};
 use crate::sched::worker;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -106,11 +106,15 @@ impl Simulation {
     pub fn refuse(&self, what: &str) -> io::Error {
         // What is left of a crashed host is no part of the run.
         if !(clock::follows(&self.now) && self.is_caller_stopped()) {
-            self.surroundings.note_refusal();
-            self.fail(Fault::Uncontrolled(what.into()));
+            self.fail_for(what);
         }
         forget_last_call();
         io::Error::new(io::ErrorKind::Unsupported, format!("a simulation cannot control {what}"))
+    }
+
+    fn fail_for(&self, uncontrolled: &str) {
+        self.surroundings.note_refusal();
+        self.fail(Fault::Uncontrolled(uncontrolled.into()));
     }
 
     /// The report of a failure, for while the goroutines are killed. A destructor that panics then aborts the process.
@@ -164,6 +168,10 @@ impl Simulation {
 
     /// For the running goroutine: lets any go first, and then notes what it does, if that is worth telling.
     fn pause(&self, act: Option<(Act, Option<&'static Location<'static>>)>) {
+        if worker::ties::is_tied() {
+            // A recursive mutex of C's would let in any other goroutine, since they all have the same thread.
+            return forget_last_call();
+        }
         let me = current::me();
         // These two note their waits without pausing, so at a later call the note is out of date.
         let act = act.filter(|(act, _)| !matches!(act, Act::Tries(Reason::Sleep | Reason::Scope)));
@@ -215,6 +223,11 @@ impl Driver for Simulation {
     fn new_id(&self) -> u64 {
         forget_last_call();
         self.state.lock().groups.add_member()
+    }
+
+    fn note_spawn(&self, task: &TaskRef) {
+        let ended = self.state.lock().groups.add_task(task.clone());
+        drop(ended);
     }
 
     unsafe fn start_fiber(&self) {
@@ -299,6 +312,10 @@ fn check_crossing(crossing: Crossing) {
         Crossing::Into(other) if other.simulation().is_some_and(|other| std::ptr::eq(other, simulation)) => {}
         Crossing::Into(_) => _ = simulation.refuse("a goroutine of another runtime"),
         Crossing::WakeThread => _ = simulation.refuse("an outside thread"),
+        // Even on a crashed host, since others could take the lock meanwhile.
+        Crossing::WaitWhileTied => {
+            simulation.fail_for("a wait under a changed signal mask, or a lock that records the thread")
+        }
         // Nobody could run meanwhile, nor move the clock. So the deadline comes at once.
         Crossing::BlockThread { deadline } => {
             simulation.refuse("a wait that blocks the thread, as one inside on_os_thread does");
