@@ -20,6 +20,7 @@ mod http_server;
 mod limits;
 mod routing;
 mod service;
+mod simulated;
 mod stopping;
 mod tls;
 mod tools;
