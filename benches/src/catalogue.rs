@@ -125,6 +125,7 @@ catalogue! {
     }
     Sim: "sim" in "control", [Gmp] {
         SimRuns: "sim_runs", Unused, Nanos, 50_000, "one explored run of three goroutines with a mutex and a channel";
+        SimHosts: "sim_hosts", Unused, Nanos, 2_000, "one explored run in which three hosts pass a hundred messages over `std::net`";
         SimHour: "sim_hour", Unused, Nanos, 300, "one `replay` of an hour's sleep, from call to return";
     }
     LateHigh: "late_high" in "control", [Gmp] {
