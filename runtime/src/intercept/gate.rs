@@ -77,9 +77,8 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Whether the caller holds a lock of C's, or has a [`KeepThread`].
-pub fn must_keep_thread() -> bool {
-    reasons() != 0
+pub fn holds_c_lock() -> bool {
+    reasons() % SIGNAL_HANDLER >= LOCK
 }
 
 /// Whether the caller may take the runtime's locks, as it must to wake a goroutine.

@@ -51,8 +51,9 @@ pub enum FailureKind {
     /// have long been waiting meanwhile, as those in a deadlock beside a ticker do.
     StepLimit,
     /// It has used something that a simulation cannot control, which the message names: a socket that was made outside
-    /// it, epoll, a child process, another runtime, a pinned goroutine, an outside thread, a wait inside `on_os_thread`,
-    /// `Handle::stop`, a call that keeps the thread blocked for two seconds, or a loop that runs for twenty without a step.
+    /// it, epoll, a child process, another runtime, a pinned goroutine, an outside thread, a wait inside `on_os_thread`
+    /// or under a C lock that records its thread, `Handle::stop`, a call that keeps the thread blocked for two seconds, or
+    /// a loop that runs for twenty without a step.
     Uncontrolled,
 }
 

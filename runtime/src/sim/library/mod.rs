@@ -126,7 +126,7 @@ impl<'a> Run<'a> {
 
     /// Lets any goroutine go first, unless the caller holds a lock of C's, which would block that one's thread.
     fn pause(self, what: &'static str) {
-        if parking::may_park() && !OwnCall::is_under_way() && !gate::must_keep_thread() {
+        if parking::may_park() && !OwnCall::is_under_way() && !gate::holds_c_lock() {
             switch_point(what, Some(UNKNOWN_SITE));
         }
     }
