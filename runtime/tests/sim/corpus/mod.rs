@@ -6,20 +6,20 @@ mod mixed;
 mod races;
 
 use crate::fixtures::watched;
-use crate::support::panics::plan_panics_in;
 use crate::support::scaled;
 use gmp::sim::{Explorer, FailureKind};
 
 const RUNS: u64 = 1000;
 
+/// Under `--nocapture` it prints how many runs the bug has taken to find, from each of four first seeds.
 pub fn check(program: fn(bool), kind: FailureKind) {
-    plan_panics_in("/corpus/");
     let explore = move |first, runs, fixed| {
         watched(move || Explorer::new().first_seed(first).explore_owned(runs, move || program(fixed)))
     };
     for first in [0, 1001, 77_777_777, u64::MAX - 2] {
         let failure = explore(first, RUNS, false).expect_err("the bug was not found");
         assert_eq!(failure.kind(), kind, "{failure}");
+        println!("found in run {}", failure.seed().wrapping_sub(first) + 1);
         let again = explore(failure.seed(), 1, false).expect_err("the replay has passed");
         assert_eq!(again.to_string(), failure.to_string());
     }
@@ -30,6 +30,7 @@ macro_rules! corpus {
     ($($module:ident::$program:ident: $kind:ident,)*) => {$(
         #[test]
         fn $program() {
+            $crate::support::panics::plan_panics_in(concat!("/corpus/", stringify!($module), ".rs"));
             $crate::corpus::check($module::$program, gmp::sim::FailureKind::$kind);
         }
     )*
