@@ -12,6 +12,7 @@ use trial::Fault::{Partition, Restart};
 const RUNS: u64 = 200;
 
 fn main() {
+    assert!(gmp::is_intercepting(), "`std::net` can be simulated only where gmp intercepts the C library");
     let with_bug = || trial::run(Flush::Periodically, &[Partition, Restart]);
     let failure = sim::explore(RUNS, with_bug).expect_err("the bug has not been found");
     println!("{failure}\n");

@@ -1,5 +1,6 @@
 //! The hosts of a simulated network, and what a test can do to them.
 
+use super::library;
 use super::network::log::Happening;
 use super::world::{State, World};
 use crate::sched::current;
@@ -43,7 +44,7 @@ use std::time::Duration;
 ///
 /// # Panics
 /// If there is a host at that address already. This and the other functions of the network panic unless the caller is a
-/// goroutine of a simulation.
+/// goroutine of a simulation, and gmp [intercepts](crate::is_intercepting) the C library.
 #[track_caller]
 pub fn host(address: IpAddr, program: impl Fn() + Send + Sync + 'static) -> Host {
     assert!(change(|state| state.network.add_host(address)), "there is a host at {address} already");
@@ -180,5 +181,10 @@ fn with_own<R>(access: impl FnOnce(&Simulation) -> R) -> R {
 
 #[track_caller]
 fn change<R>(change: impl FnOnce(&mut State) -> R) -> R {
+    if !library::is_simulated() {
+        // The caller must not go on, or its `std::net` would take the addresses of hosts to the real network.
+        let error = with_own(|simulation| simulation.refuse("a network while gmp does not intercept the C library"));
+        panic!("{error}");
+    }
     with_own(|simulation| World::of(simulation).change(simulation, change))
 }

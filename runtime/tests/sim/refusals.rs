@@ -16,6 +16,10 @@ fn sockets_while_nothing_is_intercepted() {
         is_refused("socket", || _ = TcpListener::bind("127.0.0.1:0"));
         is_refused("socket", || _ = panic_message(|| UdpSocket::bind("127.0.0.1:0").unwrap()));
         is_refused("socket", || _ = UnixStream::pair());
+        is_refused("a network", || {
+            panic_message(|| sim::host([127, 0, 0, 2].into(), || ()));
+            panic_message(|| sim::set_loss(0.0));
+        });
         is_refused("socket", || gmp::on_os_thread(|| _ = UnixStream::pair()));
     });
     refused.run_with(&[("GMP_INTERCEPT", "off")]).assert_success();

@@ -31,7 +31,7 @@ macro_rules! corpus {
         #[test]
         fn $program() {
             $crate::support::panics::plan_panics_in(concat!("/corpus/", stringify!($module), ".rs"));
-            $crate::corpus::check($module::$program, gmp::sim::FailureKind::$kind);
+            check($module::$program, gmp::sim::FailureKind::$kind);
         }
     )*
     };

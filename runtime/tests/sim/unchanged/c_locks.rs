@@ -26,6 +26,7 @@ fn recursive() -> Recursive {
 
 #[test]
 fn no_other_goroutine_gets_in_at_the_holders_steps() {
+    needs_interception!();
     passes(|| {
         let (lock, is_inside) = (recursive(), AtomicBool::new(false));
         let work = || {
@@ -41,6 +42,7 @@ fn no_other_goroutine_gets_in_at_the_holders_steps() {
 
 #[test]
 fn a_wait_of_the_holder_is_refused() {
+    needs_interception!();
     let what = format!("a lock that records the thread, at tests/sim/unchanged/c_locks.rs:{}", line!() + 1);
     is_refused(&what, || recursive().hold(|| std::thread::sleep(ms(1))));
     is_refused("a lock that records the thread", || recursive().hold(|| gmp::sleep(ms(1))));

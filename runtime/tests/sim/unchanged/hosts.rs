@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 #[test]
 fn a_crash_resets_and_refuses_until_the_restart() {
+    needs_interception!();
     passes(|| {
         let server = echo_at(A);
         let stream = TcpStream::connect((A, 7)).unwrap();
@@ -31,6 +32,7 @@ fn a_crash_resets_and_refuses_until_the_restart() {
 
 #[test]
 fn a_crashed_host_does_nothing_more_wherever_it_was() {
+    needs_interception!();
     let waits: [fn(); 6] = [
         || gmp::sleep(ms(1)),
         || std::thread::sleep(ms(1)),
@@ -64,6 +66,7 @@ fn a_crashed_host_does_nothing_more_wherever_it_was() {
 
 #[test]
 fn a_crash_releases_gmps_locks_and_what_is_buffered_is_lost() {
+    needs_interception!();
     passes(|| {
         let (disk, listener) = (Arc::new(Mutex::new(0)), TcpListener::bind((MAIN, 9)).unwrap());
         let own = disk.clone();
@@ -85,6 +88,7 @@ fn a_crash_releases_gmps_locks_and_what_is_buffered_is_lost() {
 
 #[test]
 fn a_host_may_crash_itself() {
+    needs_interception!();
     passes(|| {
         let ((handles, handle), (lives, life)) = (chan::bounded::<sim::Host>(1), chan::unbounded());
         let host = sim::host(A, move || {
@@ -100,6 +104,7 @@ fn a_host_may_crash_itself() {
 
 #[test]
 fn each_host_has_its_own_loopback_and_not_anothers_address() {
+    needs_interception!();
     passes(|| {
         let (tx, rx) = chan::unbounded();
         for address in [A, B] {
@@ -117,6 +122,7 @@ fn each_host_has_its_own_loopback_and_not_anothers_address() {
 
 #[test]
 fn a_panic_on_a_live_host_fails_the_run_and_a_leak_beside_hosts_is_found() {
+    needs_interception!();
     fails(FailureKind::Panic, || {
         sim::host(A, panic_quietly);
     });
@@ -128,6 +134,7 @@ fn a_panic_on_a_live_host_fails_the_run_and_a_leak_beside_hosts_is_found() {
 
 #[test]
 fn a_run_waits_for_mains_goroutines_and_then_clears_its_hosts_away_in_silence() {
+    needs_interception!();
     let ended = child(|| {
         let drops = Drops::default();
         let own = drops.clone();
@@ -146,6 +153,7 @@ fn a_run_waits_for_mains_goroutines_and_then_clears_its_hosts_away_in_silence() 
 
 #[test]
 fn hosts_leave_no_memory() {
+    needs_interception!();
     in_own_process(|| {
         let round = || {
             let program = || {
@@ -164,6 +172,7 @@ fn hosts_leave_no_memory() {
 
 #[test]
 fn goroutines_that_a_run_has_leaked_change_no_later_run() {
+    needs_interception!();
     fn leak() {
         sim::host(A, || {
             for _ in 0..20 {
@@ -187,6 +196,7 @@ fn goroutines_that_a_run_has_leaked_change_no_later_run() {
 
 #[test]
 fn a_crash_stops_a_hosts_callbacks_and_sliced_tasks() {
+    needs_interception!();
     passes(|| {
         let (calls, (tasks, task)) = (Arc::new(AtomicU32::new(0)), chan::bounded(1));
         let own = calls.clone();
@@ -209,6 +219,7 @@ fn a_crash_stops_a_hosts_callbacks_and_sliced_tasks() {
 
 #[test]
 fn misuse_is_explained() {
+    needs_interception!();
     assert!(panic_message(|| sim::partition(A, B)).contains("only a goroutine of a simulation"));
     plan_panics_in("unchanged/hosts.rs");
     let twice = fails(FailureKind::Panic, || (0..2).for_each(|_| _ = sim::host(A, || ())));

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::net::Shutdown;
 
 fn holds_in_both(program: fn()) {
+    needs_interception!();
     watchdog(move || gmp::run(program));
     passes(program);
 }
@@ -158,6 +159,7 @@ sockets!(of_gmp, gmp::net, gmp::net::unix);
 
 #[test]
 fn pipes_fill_up_end_and_break() {
+    needs_interception!();
     holds_in_both(|| {
         let ((mut first, mut feed), (second, mut relay)) = (io::pipe().unwrap(), io::pipe().unwrap());
         go!(move || feed.write_all(&vec![7; 200_000]).unwrap());

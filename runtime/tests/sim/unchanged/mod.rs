@@ -1,5 +1,14 @@
 //! Programs that use std, and sockets, with no change for the simulation.
 
+/// Ends a test where std is real, so that it opens no real socket and sleeps for no real hour.
+macro_rules! needs_interception {
+    () => {
+        if !gmp::is_intercepting() {
+            return eprintln!("skipped: std is not simulated");
+        }
+    };
+}
+
 mod c_locks;
 mod corpus;
 mod hosts;

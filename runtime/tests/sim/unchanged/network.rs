@@ -26,6 +26,7 @@ pub fn ping(mut stream: &TcpStream) -> io::Result<()> {
 
 #[test]
 fn reads_and_writes_come_in_pieces() {
+    needs_interception!();
     let wholes = outcomes(|| {
         let (mut near, mut far) = std::os::unix::net::UnixStream::pair().unwrap();
         let written = near.write(&[0; 100]).unwrap();
@@ -48,6 +49,7 @@ fn numbers_that_arrive() -> Vec<u8> {
 
 #[test]
 fn datagrams_are_lost_and_reordered_unless_the_test_says_otherwise() {
+    needs_interception!();
     let arrivals = outcomes(numbers_that_arrive);
     assert!(arrivals.contains(&vec![1, 2]) && arrivals.contains(&vec![2, 1]), "{arrivals:?}");
     assert!(arrivals.iter().any(|numbers| numbers.len() < 2), "{arrivals:?}");
@@ -60,6 +62,7 @@ fn datagrams_are_lost_and_reordered_unless_the_test_says_otherwise() {
 
 #[test]
 fn traffic_takes_its_latency() {
+    needs_interception!();
     passes(|| {
         sim::set_latency(ms(40)..=ms(50));
         echo_at(A);
@@ -71,6 +74,7 @@ fn traffic_takes_its_latency() {
 
 #[test]
 fn a_partition_holds_a_stream_up_and_loses_datagrams() {
+    needs_interception!();
     passes(|| {
         let _hosts = (echo_at(A), echo_at(B));
         let mut stream = TcpStream::connect((A, 7)).unwrap();
@@ -93,6 +97,7 @@ fn a_partition_holds_a_stream_up_and_loses_datagrams() {
 
 #[test]
 fn a_long_partition_times_connections_out() {
+    needs_interception!();
     passes(|| {
         echo_at(A);
         let (stream, start) = (TcpStream::connect((A, 7)).unwrap(), Instant::now());
@@ -106,6 +111,7 @@ fn a_long_partition_times_connections_out() {
 
 #[test]
 fn a_reset_breaks_only_the_connections_between_its_hosts() {
+    needs_interception!();
     passes(|| {
         let _hosts = (echo_at(A), echo_at(B));
         let [to_a, to_b] = [A, B].map(|host| TcpStream::connect((host, 7)).unwrap());
@@ -118,6 +124,7 @@ fn a_reset_breaks_only_the_connections_between_its_hosts() {
 
 #[test]
 fn a_wildcard_cannot_take_a_port_that_is_in_use() {
+    needs_interception!();
     passes(|| {
         let _own = TcpListener::bind((MAIN, 80)).unwrap();
         assert_eq!(TcpListener::bind((Ipv4Addr::UNSPECIFIED, 80)).unwrap_err().kind(), ErrorKind::AddrInUse);
@@ -127,6 +134,7 @@ fn a_wildcard_cannot_take_a_port_that_is_in_use() {
 
 #[test]
 fn names_are_the_tests_own() {
+    needs_interception!();
     passes(|| {
         echo_at(Ipv6Addr::LOCALHOST.into());
         assert!("db.test:7".to_socket_addrs().is_err());
@@ -139,6 +147,7 @@ fn names_are_the_tests_own() {
 
 #[test]
 fn a_thread_that_a_run_has_started_gets_its_names_and_none_afterwards() {
+    needs_interception!();
     let look_up = |name: &str| name.to_socket_addrs().map(Vec::from_iter).ok();
     passes(move || {
         sim::set_name("db.test", A);
@@ -157,6 +166,7 @@ fn a_thread_that_a_run_has_started_gets_its_names_and_none_afterwards() {
 
 #[test]
 fn no_real_listener_is_reached_and_no_file_is_made() {
+    needs_interception!();
     let real = TcpListener::bind((MAIN, 0)).unwrap();
     let (address, path) =
         (real.local_addr().unwrap(), std::env::temp_dir().join(format!("gmp-{}", std::process::id())));
@@ -172,6 +182,7 @@ fn no_real_listener_is_reached_and_no_file_is_made() {
 
 #[test]
 fn a_socket_of_an_earlier_run_has_been_reset() {
+    needs_interception!();
     static KEPT: std::sync::Mutex<Option<TcpStream>> = std::sync::Mutex::new(None);
     passes(|| {
         echo_at(A);
@@ -185,11 +196,13 @@ fn a_socket_of_an_earlier_run_has_been_reset() {
 
 #[test]
 fn a_select_on_a_silent_socket_is_a_deadlock() {
+    needs_interception!();
     fails(FailureKind::Deadlock, || _ = gmp::net::UdpSocket::bind((MAIN, 0)).unwrap().readable().recv());
 }
 
 #[test]
 fn a_report_and_a_trace_have_the_last_events() {
+    needs_interception!();
     let failure = fails(FailureKind::Deadlock, || {
         echo_at(A);
         sim::partition(A, B);

@@ -49,6 +49,7 @@ fn orders_while_held<G>(take: impl Fn() -> G + Sync + Send) -> Vec<u32> {
 
 #[test]
 fn a_static_lock_that_is_held_outside_changes_no_run() {
+    needs_interception!();
     static LOCK: Mutex<()> = Mutex::new(());
     watchdog(|| {
         let expected = orders(|| ());
@@ -59,6 +60,7 @@ fn a_static_lock_that_is_held_outside_changes_no_run() {
 
 #[test]
 fn nor_does_one_that_goroutines_have_contended_for_before() {
+    needs_interception!();
     static LOCK: Mutex<()> = Mutex::new(());
     watchdog(|| {
         orders(|| drop((LOCK.lock(), gmp::checkpoint())));
@@ -68,6 +70,7 @@ fn nor_does_one_that_goroutines_have_contended_for_before() {
 
 #[test]
 fn nor_does_a_thread_that_keeps_taking_one() {
+    needs_interception!();
     static LOCK: Mutex<()> = Mutex::new(());
     watchdog(|| {
         let is_over = AtomicBool::new(false);
@@ -88,6 +91,7 @@ fn nor_does_a_thread_that_keeps_taking_one() {
 
 #[test]
 fn a_lazy_lock_that_takes_long_to_fill_fails_no_run() {
+    needs_interception!();
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     static SLOW: LazyLock<()> = LazyLock::new(|| {
         HAS_BEGUN.store(true, SeqCst);
@@ -103,6 +107,7 @@ fn a_lazy_lock_that_takes_long_to_fill_fails_no_run() {
 
 #[test]
 fn a_goroutine_may_wait_in_std_for_a_quick_thread_that_it_has_started() {
+    needs_interception!();
     passes(|| {
         let (tx, rx) = mpsc::channel();
         thread::scope(|threads| {
@@ -114,6 +119,7 @@ fn a_goroutine_may_wait_in_std_for_a_quick_thread_that_it_has_started() {
 
 #[test]
 fn an_unlock_wakes_a_real_goroutine() {
+    needs_interception!();
     static LOCK: Mutex<()> = Mutex::new(());
     watchdog(|| {
         let (real, is_held) = (crate::support::runtime(1), std::sync::Arc::new(AtomicBool::new(false)));

@@ -35,6 +35,7 @@ fn observations(first_seed: u64, runs: u64) -> Vec<Vec<String>> {
 
 #[test]
 fn each_seed_has_its_own_and_keeps_them_whatever_ran_before() {
+    needs_interception!();
     let together = watched(|| observations(0, 20));
     for part in 0..4 {
         assert_eq!(BTreeSet::from_iter(together.iter().map(|seen| &seen[part])).len(), 20, "{together:#?}");
@@ -45,6 +46,7 @@ fn each_seed_has_its_own_and_keeps_them_whatever_ran_before() {
 
 #[test]
 fn they_are_the_same_in_another_process_and_on_the_thread_backend() {
+    needs_interception!();
     let other = child(|| println!("{:?}", observations(0, 10)));
     let expected = watched(|| format!("{:?}", observations(0, 10)));
     for ended in [other.run(), other.run_with(&[("GMP_BACKEND", "threads")])] {
@@ -54,6 +56,7 @@ fn they_are_the_same_in_another_process_and_on_the_thread_backend() {
 
 #[test]
 fn nothing_simulated_gets_out() {
+    needs_interception!();
     let draw = || std::thread::spawn(rand::random::<u128>).join().unwrap();
     let before = SystemTime::now();
     watched(|| observations(0, 1));

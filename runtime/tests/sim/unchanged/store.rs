@@ -19,6 +19,7 @@ fn survives(flush: Flush, faults: &'static [Fault]) {
 
 #[test]
 fn the_lost_write_is_found_and_replayed() {
+    needs_interception!();
     plan_panics_in("trial.rs");
     let program = || trial::run(Flush::Periodically, &[Partition, Restart]);
     let failure = fails(FailureKind::Panic, program);
@@ -30,11 +31,13 @@ fn the_lost_write_is_found_and_replayed() {
 
 #[test]
 fn neither_fault_alone_shows_it() {
+    needs_interception!();
     survives(Flush::Periodically, &[Partition]);
     survives(Flush::Periodically, &[Restart]);
 }
 
 #[test]
 fn the_mended_store_survives_both() {
+    needs_interception!();
     survives(Flush::BeforeReplying, &[Partition, Restart]);
 }

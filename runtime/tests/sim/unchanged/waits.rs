@@ -11,6 +11,7 @@ use std::time::{Instant, SystemTime};
 
 #[test]
 fn locks_may_be_held_across_a_switch_and_are_taken_in_every_order() {
+    needs_interception!();
     let orders = outcomes(|| {
         let (order, table, once) = (Mutex::new(String::new()), RwLock::new(0), OnceLock::new());
         let work = |name| {
@@ -29,6 +30,7 @@ fn locks_may_be_held_across_a_switch_and_are_taken_in_every_order() {
 
 #[test]
 fn channels_barriers_and_park_hand_over() {
+    needs_interception!();
     passes(|| {
         let ((tx, rx), barrier, is_set) = (mpsc::sync_channel(0), Barrier::new(2), AtomicBool::new(false));
         scope(|s| {
@@ -49,6 +51,7 @@ fn channels_barriers_and_park_hand_over() {
 
 #[test]
 fn every_clock_and_timeout_follows_virtual_time() {
+    needs_interception!();
     passes(|| {
         let (start, date, (_tx, rx), lock) = (Instant::now(), SystemTime::now(), mpsc::channel::<()>(), Mutex::new(()));
         assert_eq!(start, gmp::time::now());
@@ -63,6 +66,7 @@ fn every_clock_and_timeout_follows_virtual_time() {
 
 #[test]
 fn a_spin_on_the_clock_ends() {
+    needs_interception!();
     watched(|| {
         let spin = || {
             let start = Instant::now();
@@ -74,6 +78,7 @@ fn a_spin_on_the_clock_ends() {
 
 #[test]
 fn one_notification_wakes_either_waiter_and_not_both() {
+    needs_interception!();
     let firsts = outcomes(|| {
         let (woken, changed) = (Mutex::new(Vec::new()), Condvar::new());
         let wait = |name| changed.wait(woken.lock().unwrap()).unwrap().push(name);
@@ -108,6 +113,7 @@ fn lock_in_both_orders() {
 
 #[test]
 fn a_deadlock_that_main_is_in_is_returned_with_its_place_and_replays() {
+    needs_interception!();
     let failure = fails(FailureKind::Deadlock, lock_in_both_orders);
     if gmp::run(|| gmp::Handle::current().backend()) == Backend::Fibers {
         assert_contains(&failure, &format!("waits.rs:{LINE_OF_LOCK}"));
@@ -117,6 +123,7 @@ fn a_deadlock_that_main_is_in_is_returned_with_its_place_and_replays() {
 
 #[test]
 fn a_main_that_is_left_behind_keeps_what_it_owns() {
+    needs_interception!();
     let owned = Arc::new(());
     let own = owned.clone();
     let program = move || drop((own.clone(), lock_in_both_orders()));
@@ -126,6 +133,7 @@ fn a_main_that_is_left_behind_keeps_what_it_owns() {
 
 #[test]
 fn a_main_that_may_borrow_is_not_left_behind() {
+    needs_interception!();
     let ended = child(|| {
         let (lock, never) = (Mutex::new(()), Condvar::new());
         _ = sim::explore(1, || drop(never.wait(lock.lock().unwrap())));
@@ -137,6 +145,7 @@ fn a_main_that_may_borrow_is_not_left_behind() {
 
 #[test]
 fn a_goroutine_that_sleeps_in_a_loop_after_main_is_a_leak() {
+    needs_interception!();
     let program = || {
         go!(loop {
             thread::sleep(HOUR);
@@ -150,6 +159,7 @@ fn a_goroutine_that_sleeps_in_a_loop_after_main_is_a_leak() {
 
 #[test]
 fn a_main_is_not_left_behind_with_a_guard_of_no_size() {
+    needs_interception!();
     struct Guard;
 
     impl Drop for Guard {

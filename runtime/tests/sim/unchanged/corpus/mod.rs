@@ -6,6 +6,11 @@ mod retries;
 mod streams;
 mod timers;
 
+fn check(program: fn(bool), kind: gmp::sim::FailureKind) {
+    needs_interception!();
+    crate::corpus::check(program, kind);
+}
+
 crate::corpus::corpus! {
     timers::callback_runs_after_its_stop: Panic,
     timers::expiry_removes_a_renewed_entry: Panic,
