@@ -8,8 +8,10 @@ use std::future::pending;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+type Wait = fn(&Context) -> Result<(), Cause>;
+
 /// Waits that only the context can end.
-const WAITS: &[fn(&Context) -> Result<(), Cause>] = &[
+const WAITS: &[Wait] = &[
     |context| context.sleep(std::time::Duration::MAX),
     |context| context.block_on(pending()),
     |context| context.acquire(&Semaphore::new(0)).map(drop),

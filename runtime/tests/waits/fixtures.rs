@@ -71,7 +71,7 @@ pub fn in_each_mix(test: fn(&Mix)) {
 /// Fails unless `program` passes under every schedule that a simulation tries.
 #[track_caller]
 pub fn simulate(program: impl Fn() + Send + Sync + 'static) {
-    watchdog(|| _ = gmp::sim::explore(scaled(200, 40) as u64, program).unwrap());
+    watchdog(|| gmp::sim::explore(scaled(200, 40) as u64, program).unwrap());
 }
 
 /// Whether a sealed runtime reports `program` as a deadlock.
