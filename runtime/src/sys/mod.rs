@@ -22,7 +22,7 @@ pub mod os_thread;
 pub mod parker;
 pub mod parking;
 pub mod poller;
-mod random;
+pub mod random;
 pub mod slabs;
 pub mod spin_lock;
 pub mod sync;

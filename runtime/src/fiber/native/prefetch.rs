@@ -9,7 +9,7 @@ pub use super::arch::stack_pointer;
 use super::super::{Fiber, Kind};
 use crate::sys::cache::{LINE, prefetch};
 use crate::sys::sync::CachePadded;
-use crate::sys::{clock, parking};
+use crate::sys::{clock, parking, random};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// Fewer fibers than this stay in the cache by themselves.
@@ -22,12 +22,12 @@ static FIBERS: AtomicUsize = AtomicUsize::new(0);
 
 /// Read at every wake-up, and seldom written.
 static PLAN: CachePadded<Plan> =
-    CachePadded::new(Plan { is_worthwhile: AtomicBool::new(false), offsets: [const { AtomicUsize::new(0) }; 7] });
+    CachePadded::new(Plan { is_worthwhile: AtomicBool::new(false), offsets: [const { AtomicUsize::new(0) }; 8] });
 
 struct Plan {
     is_worthwhile: AtomicBool,
     /// From a header to the words that a switch touches in its control block. The first is at the thread pointer.
-    offsets: [AtomicUsize; 7],
+    offsets: [AtomicUsize; 8],
 }
 
 /// The caller is `fiber`, and `local` is the scheduler's thread-local.
@@ -35,7 +35,7 @@ pub fn learn_offsets(fiber: &Fiber, local: *const ()) {
     if let Kind::Native(native) = &fiber.kind
         && PLAN.offsets[0].load(Relaxed) == 0
     {
-        let locals = [local.addr(), parking::address(), clock::address()];
+        let locals = [local.addr(), parking::address(), clock::address(), random::address()];
         let words = native.control_block.switched_words().into_iter().chain(locals);
         for (offset, word) in PLAN.offsets.iter().zip(words) {
             offset.store(word.wrapping_sub(std::ptr::from_ref(fiber).addr()), Relaxed);
