@@ -26,6 +26,8 @@ mod walk;
 
 #[cfg(feature = "tracing")]
 pub use native::destroy_thread_locals_first_used_in;
+#[cfg(all(fibers, target_env = "musl"))]
+pub use native::holds_file_lock;
 pub use native::prefetch;
 pub use native::stale_pages::trim_some as trim_stale_pages;
 pub use overflow::Describe;
@@ -44,7 +46,8 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::*};
 /// How goroutines get their stacks and thread-locals in this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
-    /// Stacks that are switched in user space: Linux with glibc 2.34 or later, on x86-64 and aarch64.
+    /// Stacks that are switched in user space: Linux with glibc 2.34 or later, on x86-64 and aarch64, or with
+    /// musl on x86-64.
     Fibers,
     /// An OS thread stands in for each started goroutine. It works everywhere, and is slow.
     Threads,

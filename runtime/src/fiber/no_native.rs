@@ -89,7 +89,9 @@ pub fn own_stack() -> Option<std::ops::Range<usize>> {
 }
 
 pub fn prepare(_: bool) -> std::io::Result<()> {
-    Err(std::io::Error::other("fibers need Linux with glibc, on x86-64 or aarch64"))
+    Err(std::io::Error::other(
+        "fibers need Linux on x86-64 with glibc 2.34 or static musl, or on aarch64 with a shared glibc 2.34",
+    ))
 }
 
 pub fn create(_: StackSize, _: Entry, _: usize) -> std::io::Result<Vec<NonNull<super::Fiber>>> {

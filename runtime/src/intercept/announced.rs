@@ -34,6 +34,20 @@ announced! {
     fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int;
 }
 
+/// musl has these without the suffix.
+#[cfg(target_env = "musl")]
+mod unsuffixed {
+    use super::*;
+
+    announced! {
+        fn open(path: *const c_char, flags: c_int, mode: mode_t) -> c_int;
+        fn pread(fd: c_int, buffer: *mut c_void, length: size_t, offset: off64_t) -> ssize_t;
+        fn pwrite(fd: c_int, buffer: *const c_void, length: size_t, offset: off64_t) -> ssize_t;
+        fn sendfile(to: c_int, from: c_int, offset: *mut off64_t, length: size_t) -> ssize_t,
+            simulated as splice(from, to);
+    }
+}
+
 #[inline]
 fn announce<T>(call: impl FnOnce() -> T) -> T {
     if !gate::may_park() {

@@ -16,7 +16,7 @@ use crate::net::readiness::{Direction, Readiness};
 use crate::sched::{Listener, Scheduler, Wakeup};
 use crate::sys::kernel;
 use crate::sys::poller::Event;
-use libc::{c_int, c_ulong, c_void, socklen_t};
+use libc::{Ioctl, c_int, c_void, socklen_t};
 use rustix::fs::FileType;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -62,7 +62,7 @@ symbols! {
         if command == libc::F_SETFL { changing(call) } else { call() }
     }
 
-    hidden fn ioctl(fd: c_int, request: c_ulong, argument: usize) -> c_int {
+    hidden fn ioctl(fd: c_int, request: Ioctl, argument: usize) -> c_int {
         divert!(ioctl(fd, request, argument));
         let call = || next::ioctl(fd, request, argument);
         if request == libc::FIONBIO { changing(call) } else { call() }

@@ -28,6 +28,10 @@ fn goroutine_caller(keeps_thread: impl FnOnce(&Task) -> bool) -> Caller {
     if !interception::is_on() || reasons() != 0 || current::goroutine().is_none_or(|me| keeps_thread(&me)) {
         return Caller::Thread;
     }
+    // Elsewhere, every way to make a child ends the goroutine in it.
+    if cfg!(static_libc) && crate::sys::fork::is_child() {
+        return Caller::Thread;
+    }
     current::with_scheduler(|own| match own {
         Some(own) if own.driver.is_some() => Caller::Simulated,
         Some(_) => Caller::Goroutine,

@@ -50,7 +50,8 @@ symbols! {
             let mut timeout = timeout.map(to_timeval);
             next::select(count, read, write, urgent, timeout.as_mut().map_or(null_mut(), std::ptr::from_mut))
         });
-        if let Some(timeout) = timeout.as_mut() {
+        // musl leaves it as it was.
+        if let Some(timeout) = timeout.as_mut().filter(|_| cfg!(target_env = "gnu")) {
             *timeout = to_timeval(deadline - clock::now());
         }
         status

@@ -5,8 +5,8 @@
 
 use super::symbols::symbols;
 use crate::sys::time::Time;
+use libc::{Ioctl, c_char, c_int, c_long, c_uint, c_void, clockid_t, nfds_t, size_t, socklen_t, ssize_t};
 use libc::{addrinfo, iovec, msghdr, pollfd, posix_spawnattr_t, sockaddr, timespec};
-use libc::{c_char, c_int, c_long, c_uint, c_ulong, c_void, clockid_t, nfds_t, size_t, socklen_t, ssize_t};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 
@@ -78,7 +78,7 @@ pub struct Table {
     pub poll: unsafe fn(*mut pollfd, nfds_t, Deadline) -> Option<c_int>,
 
     pub fcntl: fn(c_int, c_int, usize) -> Option<c_int>,
-    pub ioctl: unsafe fn(c_int, c_ulong, usize) -> Option<c_int>,
+    pub ioctl: unsafe fn(c_int, Ioctl, usize) -> Option<c_int>,
     pub getsockname: unsafe fn(c_int, *mut sockaddr, *mut socklen_t) -> Option<c_int>,
     pub getpeername: unsafe fn(c_int, *mut sockaddr, *mut socklen_t) -> Option<c_int>,
     pub getsockopt: unsafe fn(c_int, c_int, c_int, *mut c_void, *mut socklen_t) -> Option<c_int>,

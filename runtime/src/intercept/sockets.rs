@@ -75,14 +75,16 @@ symbols! {
         divert!(sendmsg(fd, message, flags));
         let whole = (flags & SEND_AS_IT_IS == 0 && gate::may_park()).then(|| message.as_ref()).flatten();
         let Some(whole) = whole else { return next::sendmsg(fd, message, flags) };
-        let buffers = Buffers::from_raw(whole.msg_iov, whole.msg_iovlen);
+        let buffers = Buffers::from_raw(whole.msg_iov, whole.msg_iovlen as _);
         transmit(fd, buffers.map_or(0, Buffers::total), flags, Target::of(whole.msg_name), |done, flags| {
             let Some(rest) = buffers.filter(|_| done > 0).map(|buffers| buffers.rest(done, usize::MAX)) else {
                 return next::sendmsg(fd, message, flags);
             };
             // The control data has gone with the first bytes.
-            let (msg_iov, msg_iovlen) = (rest.as_ptr().cast_mut(), rest.len());
-            next::sendmsg(fd, &msghdr { msg_iov, msg_iovlen, msg_control: null_mut(), msg_controllen: 0, ..*whole }, flags)
+            let mut part = *whole;
+            (part.msg_iov, part.msg_iovlen) = (rest.as_ptr().cast_mut(), rest.len() as _);
+            (part.msg_control, part.msg_controllen) = (null_mut(), 0);
+            next::sendmsg(fd, &part, flags)
         })
     }
 
@@ -136,7 +138,8 @@ impl Room {
             Self::Bytes(length) => length == 0,
             // SAFETY: the caller's promise.
             Self::Message(header) => unsafe {
-                Buffers::from_raw((*header).msg_iov, (*header).msg_iovlen).is_none_or(|buffers| buffers.total() == 0)
+                Buffers::from_raw((*header).msg_iov, (*header).msg_iovlen as _)
+                    .is_none_or(|buffers| buffers.total() == 0)
             },
         }
     }

@@ -10,6 +10,8 @@ static IS_CHILD: AtomicBool = AtomicBool::new(false);
 /// From now on a child knows that it is one.
 pub fn watch() -> io::Result<()> {
     IS_WATCHED.store(true, Relaxed);
+    #[cfg(all(intercept, static_libc))]
+    witness::place()?;
     in_each_child(note_child)
 }
 
@@ -31,7 +33,35 @@ pub fn in_each_child(handler: extern "C" fn()) -> io::Result<()> {
 
 #[inline]
 pub fn is_child() -> bool {
+    #[cfg(all(intercept, static_libc))]
+    if witness::is_wiped() {
+        return true;
+    }
     IS_CHILD.load(Relaxed)
+}
+
+/// `_Fork` runs no handlers, and can have no hook in a static binary. But the kernel can zero a page in each child.
+#[cfg(all(intercept, static_libc))]
+mod witness {
+    use memmap2::MmapMut;
+    use std::sync::OnceLock;
+
+    static PAGE: OnceLock<MmapMut> = OnceLock::new();
+
+    pub fn place() -> std::io::Result<()> {
+        let mut page = MmapMut::map_anon(1)?;
+        page[0] = 1;
+        // SAFETY: the page is ours, and zero is as good a byte as any. A kernel that has no such advice has no fibers.
+        unsafe { libc::madvise(page.as_mut_ptr().cast(), 1, libc::MADV_WIPEONFORK) };
+        _ = PAGE.set(page);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_wiped() -> bool {
+        // SAFETY: the page stays mapped.
+        PAGE.get().is_some_and(|page| unsafe { page.as_ptr().read_volatile() } == 0)
+    }
 }
 
 /// Fails in a child, which cannot do `what`.

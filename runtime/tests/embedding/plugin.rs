@@ -7,6 +7,7 @@ use crate::support::programs::{Scratch, example};
 use std::process::Command;
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_c_host_loads_the_runtime_and_calls_it_from_several_threads() {
     let scratch = Scratch::new();
     let host = scratch.path().join("host");

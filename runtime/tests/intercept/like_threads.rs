@@ -365,15 +365,19 @@ fn a_descriptor_that_is_sent_with_a_large_message_arrives_once() {
     fn exchange(bytes: &mut [u8], rights: &mut Rights, call: impl FnOnce(&mut libc::msghdr) -> isize) -> (usize, bool) {
         let mut piece = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
         // SAFETY: zeros are an empty header.
-        let mut header = libc::msghdr { msg_iov: &mut piece, msg_iovlen: 1, ..unsafe { mem::zeroed() } };
-        (header.msg_control, header.msg_controllen) = (std::ptr::from_mut(rights).cast(), size_of::<Rights>());
+        let mut header: libc::msghdr = unsafe { mem::zeroed() };
+        (header.msg_iov, header.msg_iovlen) = (&mut piece, 1);
+        (header.msg_control, header.msg_controllen) = (std::ptr::from_mut(rights).cast(), size_of::<Rights>() as _);
         (call(&mut header).try_into().unwrap(), header.msg_controllen > 0)
     }
     on_both(|| {
         let (near, far) = UnixStream::pair().unwrap();
         let rights = |descriptor| {
-            let cmsg_len = size_of::<libc::cmsghdr>() + size_of::<c_int>();
-            Rights(libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS }, descriptor)
+            // SAFETY: any bytes are a header. musl's has padding, which a program need not clear.
+            let mut header: libc::cmsghdr = unsafe { mem::transmute([u8::MAX; size_of::<libc::cmsghdr>()]) };
+            header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<c_int>()) as _;
+            (header.cmsg_level, header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+            Rights(header, descriptor)
         };
         let (mut received, mut descriptors) = (0, Vec::new());
         let receive = || {

@@ -25,11 +25,13 @@ fn assert_all_are_libcs(library: *mut libc::c_void) {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_program_exports_none_of_them() {
     assert_all_are_libcs(libc::RTLD_DEFAULT);
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_shared_library_exports_none_of_them() {
     let path = CString::new(example("libplugin.so").as_os_str().as_bytes()).unwrap();
     // SAFETY: the library is the project's own example.
@@ -77,6 +79,7 @@ fn calls_of(name: &str) -> i32 {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_preloaded_library_still_sees_the_calls() {
     fn check_input_and_output() {
         let (scratch, names) = (Scratch::new(), ["connect", "accept4", "send", "recv", "read", "write"]);
@@ -100,4 +103,28 @@ fn a_preloaded_library_still_sees_the_calls() {
     });
     let scratch = Scratch::new();
     child.run_with(&[("LD_PRELOAD", scratch.c_library("counter", COUNTER))]).assert_success();
+}
+
+/// In a static binary gmp makes some of these calls itself.
+#[test]
+fn a_thread_that_blocks_in_one_can_be_cancelled() {
+    type Start = unsafe extern "C-unwind" fn(*mut libc::c_void) -> i32;
+    unsafe extern "C" {
+        fn pthread_create(id: *mut libc::pthread_t, how: usize, start: Start, argument: *mut libc::c_void) -> i32;
+    }
+    unsafe extern "C-unwind" {
+        fn ppoll(list: *mut libc::c_void, count: usize, timeout: usize, mask: usize) -> i32;
+    }
+    unsafe extern "C-unwind" fn wait_for_ever(nothing: *mut libc::c_void) -> i32 {
+        // SAFETY: the list is empty.
+        unsafe { ppoll(nothing, 0, 0, 0) }
+    }
+    // SAFETY: the thread is joined once, and has nothing to drop.
+    watchdog(|| unsafe {
+        let (mut thread, mut result) = (mem::zeroed(), std::ptr::null_mut());
+        assert_eq!(pthread_create(&mut thread, 0, wait_for_ever, result), 0);
+        thread::sleep(ms(10));
+        assert_eq!([libc::pthread_cancel(thread), libc::pthread_join(thread, &mut result)], [0; 2]);
+        assert_eq!(result.addr(), usize::MAX);
+    });
 }

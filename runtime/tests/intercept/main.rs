@@ -3,7 +3,7 @@
 //! It holds under every setting of `GMP_INTERCEPT` and `GMP_BACKEND`. A check that needs parking says when it is
 //! skipped.
 
-#![cfg(all(target_os = "linux", target_env = "gnu"))]
+#![cfg(fibers)]
 
 #[allow(dead_code, unused_imports, reason = "the main suite uses the rest")]
 #[path = "../suite/support/mod.rs"]

@@ -371,7 +371,9 @@ fn pieces(start: *mut u8, length: usize) -> [libc::iovec; 4] {
 
 fn message(pieces: &mut [libc::iovec]) -> libc::msghdr {
     // SAFETY: zeros are a header with no name and no control data.
-    libc::msghdr { msg_iov: pieces.as_mut_ptr(), msg_iovlen: pieces.len(), ..unsafe { mem::zeroed() } }
+    let mut message: libc::msghdr = unsafe { mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (pieces.as_mut_ptr(), pieces.len() as _);
+    message
 }
 
 fn read(near: RawFd, form: Form, length: usize, flags: c_int) -> (Returned, String) {
@@ -456,7 +458,8 @@ fn select(near: RawFd, idle: RawFd, events: c_short, timeout: Option<Duration>) 
         let returned = returned(|| libc::select(near.max(idle) + 1, &mut reads, &mut writes, null_mut(), limit));
         let ready = [libc::FD_ISSET(idle, &reads), libc::FD_ISSET(near, &reads), libc::FD_ISSET(near, &writes)];
         let is_used_up = time.is_some_and(|left| left.tv_sec == 0 && left.tv_usec == 0);
-        assert!(returned != ok(0) || is_used_up, "the time that is left has not been written back");
+        let is_written_back = cfg!(target_env = "gnu") || timeout.is_some_and(|time| time.is_zero());
+        assert!(returned != ok(0) || is_used_up == is_written_back, "the time that is left is not as libc leaves it");
         (returned, format!("{ready:?}"))
     }
 }

@@ -62,6 +62,7 @@ fn a_signal_handler_that_waits_keeps_its_thread() {
 }
 
 #[test]
+#[cfg_attr(target_env = "musl", ignore = "a static musl takes no lock there")]
 fn a_loaders_callback_that_waits_keeps_its_thread() {
     unsafe extern "C" fn visit(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
         if waits_keep_the_thread() { 1 } else { 2 }

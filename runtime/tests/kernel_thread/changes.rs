@@ -30,7 +30,12 @@ fn a_goroutine_that_changes_its_thread_keeps_it_and_ends_it() {
         || unsafe { libc::sched_setaffinity(0, SIZE, &affinity()).into() },
         || unsafe { libc::pthread_setaffinity_np(libc::pthread_self(), SIZE, &affinity()).into() },
         || unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, SIZE, &affinity()) },
+        #[cfg(target_env = "gnu")]
         || unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &zeroed()).into() },
+        #[cfg(target_env = "musl")]
+        || unsafe {
+            -c_long::from(libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_BATCH, &zeroed()).min(1))
+        },
         || unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize).into() },
         || unsafe { libc::unshare(libc::CLONE_FS).into() },
         || unsafe { libc::syscall(libc::SYS_unshare, libc::CLONE_FS) },

@@ -45,6 +45,7 @@ fn nothing_parks_in_a_child_that_has_run_no_handlers_of_fork() {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_thread_that_a_goroutine_starts_has_restartable_sequences() {
     /// Whether the kernel keeps the processor's number in the caller's area. On x86-64 that is relative to `pthread_self`.
     fn is_registered() -> Option<bool> {
@@ -57,4 +58,21 @@ fn a_thread_that_a_goroutine_starts_has_restartable_sequences() {
     }
     let on_threads = is_registered();
     run(move || assert_eq!(std::thread::spawn(is_registered).join().unwrap(), on_threads));
+}
+
+/// musl's `posix_spawn` changes the signal mask through the hook, both in the parent and in the child.
+#[test]
+fn starting_a_program_leaves_the_thread_as_it_was() {
+    let blocked = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        status.lines().find(|line| line.starts_with("SigBlk")).unwrap().to_owned()
+    };
+    run(move || {
+        let before = blocked();
+        for _ in 0..10 {
+            assert!(std::process::Command::new("true").status().unwrap().success());
+            assert_eq!(blocked(), before);
+            migrate();
+        }
+    });
 }

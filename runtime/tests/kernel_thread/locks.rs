@@ -53,7 +53,8 @@ fn a_goroutine_stays_on_its_thread_only_while_a_lock_records_that() {
         let rwlock = rwlock();
         for lock in [libc::pthread_rwlock_wrlock, libc::pthread_rwlock_trywrlock] {
             assert_eq!(lock(rwlock), 0);
-            assert!(!moves());
+            // musl's records no thread.
+            assert!(cfg!(target_env = "musl") || !moves());
             assert_eq!(libc::pthread_rwlock_unlock(rwlock), 0);
             migrate();
         }
@@ -117,15 +118,37 @@ fn nothing_of_stds_parks_under_any_lock() {
             assert!(sleep_parks());
         }
         let rwlock = rwlock();
-        for lock in [libc::pthread_rwlock_rdlock, libc::pthread_rwlock_tryrdlock, libc::pthread_rwlock_wrlock] {
+        // On musl, gmp does not see a rwlock that is only tried.
+        let tried = cfg!(target_env = "gnu").then_some(libc::pthread_rwlock_tryrdlock as _);
+        for lock in [libc::pthread_rwlock_rdlock, libc::pthread_rwlock_wrlock].into_iter().chain(tried) {
             assert_eq!(lock(rwlock), 0);
             assert!(!sleep_parks());
             assert_eq!(libc::pthread_rwlock_unlock(rwlock), 0);
+            assert!(sleep_parks());
         }
+        // musl takes a rwlock of its own for this.
+        assert_eq!(libc::pthread_key_create(&mut 0, None), 0);
+        assert!(sleep_parks());
         let mut spin = zeroed();
         assert_eq!([libc::pthread_spin_init(&mut spin, 0), libc::pthread_spin_lock(&mut spin)], [0; 2]);
         assert!(!sleep_parks());
         assert_eq!(libc::pthread_spin_unlock(&mut spin), 0);
+    });
+}
+
+#[test]
+fn a_wait_on_a_condition_variable_leaves_no_count_behind() {
+    const PAST: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
+    let wait = || unsafe {
+        let (mutex, mut condition) = (mutex(RECURSIVE), libc::PTHREAD_COND_INITIALIZER);
+        assert_eq!(libc::pthread_mutex_lock(mutex), 0);
+        assert_eq!(libc::pthread_cond_timedwait(&mut condition, mutex, &PAST), libc::ETIMEDOUT);
+        assert_eq!(libc::pthread_mutex_unlock(mutex), 0);
+    };
+    run_beside_counter(wait);
+    run(move || {
+        wait();
+        migrate();
     });
 }
 
@@ -169,6 +192,7 @@ fn call_library(function: &std::ffi::CStr, callback: extern "C" fn()) {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_shared_librarys_locks_and_the_loaders_keep_the_thread_too() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     extern "C" fn callback() {
@@ -186,6 +210,7 @@ fn a_shared_librarys_locks_and_the_loaders_keep_the_thread_too() {
 }
 
 #[test]
+#[cfg_attr(target_env = "musl", ignore = "a static musl takes no lock there")]
 fn nothing_of_stds_parks_in_a_callback_of_the_loader() {
     unsafe extern "C" fn visit(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
         if sleep_parks() { 1 } else { 2 }

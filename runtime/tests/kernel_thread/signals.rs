@@ -64,6 +64,7 @@ fn a_handler_still_blocks_after_a_nested_one_has_returned() {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_handler_that_a_shared_library_has_saved_stays_the_same() {
     type Signal = extern "C" fn(c_int, sighandler_t) -> sighandler_t;
     in_own_process(|| {

@@ -106,7 +106,7 @@ fn a_wait_fails_while_the_poller_can_get_no_descriptors_and_works_afterwards() {
         let mut read = || runtime.run(|| near.read(&mut [0]));
         let mut failures = 0;
         while let Some(error) = read().err().filter(|error| error.kind() != io::ErrorKind::WouldBlock) {
-            assert_contains(error, "Too many open files");
+            assert_contains(error, &io::Error::from_raw_os_error(libc::EMFILE).to_string());
             failures += 1;
             hoard.pop().unwrap();
         }

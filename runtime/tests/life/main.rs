@@ -1,6 +1,6 @@
 //! A process's life: its exit, signals, low limits, and what it gives back. Each test has a process to itself.
 
-#![cfg(all(target_os = "linux", target_env = "gnu"))]
+#![cfg(fibers)]
 
 #[allow(dead_code, unused_imports, reason = "the main suite uses the rest")]
 #[path = "../suite/support/mod.rs"]

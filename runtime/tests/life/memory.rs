@@ -10,16 +10,22 @@ use std::io::Read;
 fn assert_falls_back<T>(burst: impl FnOnce() -> T + Send) {
     in_own_process(|| {
         // What `malloc_trim` finds in a thread's fast bins goes to the top of that thread's heap, which it does not trim.
+        #[cfg(target_env = "gnu")]
         // SAFETY: the call takes no pointer.
-        unsafe { libc::mallopt(libc::M_MXFAST, 0) };
+        unsafe {
+            libc::mallopt(libc::M_MXFAST, 0)
+        };
         let runtime = runtime(2);
         let before = runtime.run(resident_bytes);
         let growth = runtime.run(|| (burst(), resident_bytes()).1) - before;
         assert!(growth > 2 << 20, "the burst is too small to tell: {growth}");
         eventually(|| {
             // What has been freed is malloc's to keep, unless it is asked.
+            #[cfg(target_env = "gnu")]
             // SAFETY: the call takes no pointer.
-            unsafe { libc::malloc_trim(0) };
+            unsafe {
+                libc::malloc_trim(0)
+            };
             resident_bytes() < before + growth / 4
         });
     });

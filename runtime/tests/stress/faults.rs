@@ -1,7 +1,6 @@
-//! What the system does to a round. This program's definitions of C functions take the place of glibc's.
+//! What the system does to a round. This program's definitions of C functions take the place of the C library's.
 
-use libc::{c_int, c_void, off_t, pthread_attr_t, pthread_t, size_t};
-use std::sync::LazyLock;
+use libc::{c_int, c_void, off_t, size_t};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, mem, thread};
@@ -39,26 +38,15 @@ fn out_of_memory() -> libc::c_long {
     -1
 }
 
-type Start = extern "C" fn(*mut c_void) -> *mut c_void;
-type Create = unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, Start, *mut c_void) -> c_int;
-
 #[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_create(
-    id: *mut pthread_t,
-    how: *const pthread_attr_t,
-    f: Start,
-    to: *mut c_void,
-) -> c_int {
-    static REAL: LazyLock<Create> = LazyLock::new(|| {
-        // SAFETY: glibc has the function, with this type.
-        unsafe { mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr())) }
-    });
+unsafe extern "C" fn pthread_create(a: *mut c_void, b: *mut c_void, c: *mut c_void, d: *mut c_void) -> c_int {
     // SAFETY: the caller's arguments.
-    if is_refused() { libc::EAGAIN } else { unsafe { REAL(id, how, f, to) } }
+    if is_refused() { libc::EAGAIN } else { unsafe { crate::support::process::create_thread(a, b, c, d) } }
 }
 
 /// Only stacks are refused. Without memory for anything else, Rust programs abort.
-#[unsafe(no_mangle)]
+#[cfg_attr(target_env = "gnu", unsafe(no_mangle))]
+#[cfg_attr(target_env = "musl", unsafe(export_name = "mmap"))]
 unsafe extern "C" fn mmap64(
     at: *mut c_void,
     size: size_t,

@@ -10,7 +10,7 @@
 //! A seed decides a round's settings and what each goroutine does, but not how the kernel interleaves them. The
 //! rounds run in child processes, so that a crash too is reported with its seed.
 
-#![cfg(all(target_os = "linux", target_env = "gnu"))]
+#![cfg(fibers)]
 
 #[allow(dead_code, unused_imports, reason = "the main suite uses the rest")]
 #[path = "../suite/support/mod.rs"]

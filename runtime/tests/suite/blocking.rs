@@ -5,7 +5,7 @@ use crate::support::*;
 use gmp::{Runtime, State, go};
 use libc::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Barrier, LazyLock, Mutex, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
 
 /// Set only in a child process.
@@ -14,13 +14,8 @@ static THREADS_FAIL: AtomicBool = AtomicBool::new(false);
 /// Stands before the C library's, which cannot be made to fail for root.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(a: *mut c_void, b: *mut c_void, c: *mut c_void, d: *mut c_void) -> c_int {
-    type Create = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void, *mut c_void) -> c_int;
-    // SAFETY: the next definition is the C library's, which takes four pointers.
-    static REAL: LazyLock<Create> = LazyLock::new(|| unsafe {
-        std::mem::transmute::<*mut c_void, Create>(libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()))
-    });
     // SAFETY: the arguments are the caller's.
-    if THREADS_FAIL.load(SeqCst) { libc::EAGAIN } else { unsafe { REAL(a, b, c, d) } }
+    if THREADS_FAIL.load(SeqCst) { libc::EAGAIN } else { unsafe { process::create_thread(a, b, c, d) } }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What the runtime finds out about glibc at start-up is right whatever else the process is doing.
 
-#![cfg(target_env = "gnu")]
+#![cfg(not(static_libc))]
 
 use crate::support::programs::Scratch;
 use crate::support::*;

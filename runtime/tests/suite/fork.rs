@@ -66,6 +66,7 @@ fn from_each_caller(test: impl Fn(&Runtime, Fork) + Sync) {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn the_child_can_allocate_load_a_library_exec_and_exit() {
     in_own_process(|| {
         let scratch = Scratch::new();

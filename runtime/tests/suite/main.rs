@@ -8,9 +8,9 @@
 mod support;
 
 mod blocking;
+mod c_library;
 mod discovery;
 mod fork;
-mod glibc;
 mod go_macro;
 mod goroutines;
 mod growth;
@@ -21,6 +21,7 @@ mod locals;
 mod locals_elsewhere;
 mod neighbours;
 mod os_thread;
+#[cfg(not(static_libc))]
 mod plugins;
 mod resources;
 mod reuse;

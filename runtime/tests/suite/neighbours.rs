@@ -1,6 +1,6 @@
 //! Other software in the process: profilers, crash reporters, engines that trap, and C that runs code from its stack.
 
-#![cfg(target_env = "gnu")]
+#![cfg(fibers)]
 
 use crate::support::programs::Scratch;
 use crate::support::*;
@@ -28,6 +28,7 @@ unsafe fn handle(signal: c_int, handler: *const (), flags: c_int) {
 /// The processor traps after each instruction, and the handler walks the stack as a profiler's does.
 #[cfg(target_arch = "x86_64")]
 #[test]
+#[cfg_attr(target_env = "musl", ignore = "musl has no unwind table for a signal's frame")]
 fn the_stack_can_be_walked_from_every_instruction_of_a_switch() {
     static WHOLE: AtomicUsize = AtomicUsize::new(0);
     static BROKEN: AtomicUsize = AtomicUsize::new(0);
@@ -213,6 +214,7 @@ fn a_crash_reporter_that_asked_for_one_signal_gets_one() {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn c_can_run_code_from_a_stack_once_a_library_has_asked_for_that() {
     fn is_executable(address: usize) -> bool {
         let maps = fs::read_to_string("/proc/self/maps").unwrap();

@@ -69,7 +69,7 @@ fn a_coroutine_whose_stack_is_a_local_array_can_wait_while_stacks_are_trimmed() 
     });
 }
 
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(fibers)]
 #[test]
 fn a_rounding_mode_that_c_has_left_set_does_not_reach_the_next_goroutine() {
     unsafe extern "C" {

@@ -101,7 +101,7 @@ fn gmp_backend_chooses_the_backend_quietly() {
 
 /// Otherwise a self-test that failed would turn every test of fibers into one of threads.
 #[test]
-#[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(fibers)]
 fn fibers_are_used_unless_threads_are_asked_for() {
     assert_eq!(has_fibers(), std::env::var_os("GMP_BACKEND").is_none_or(|name| name != "threads"));
 }

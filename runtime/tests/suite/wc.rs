@@ -102,6 +102,7 @@ fn it_counts_a_hundred_thousand_files_with_64_descriptors() {
 
 /// The stall is long enough for the runtime to go past `max_threads`.
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn it_keeps_within_64_descriptors_when_reads_are_slow_or_stall() {
     const SLOW_READS: &str = r#"
         #include <sys/stat.h>

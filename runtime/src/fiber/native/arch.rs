@@ -1,6 +1,7 @@
 //! The instructions that differ between x86-64 and aarch64.
 
 use super::super::Fiber;
+use crate::sys::library::weak_symbol;
 use context::{Context, Transfer};
 use std::arch::asm;
 
@@ -30,26 +31,8 @@ fn is_under_valgrind() -> bool {
 /// The sanitizers that track threads define this function. `dlsym` may miss it where they are linked statically, so
 /// the linker is asked, by a weak reference.
 fn has_sanitizer() -> bool {
-    let address: usize;
-    // SAFETY: each only reads the symbol's entry in the global offset table.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            ".weak __interceptor_pthread_create",
-            "mov {}, [rip + __interceptor_pthread_create@GOTPCREL]",
-            out(reg) address,
-            options(nostack, preserves_flags),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            ".weak __interceptor_pthread_create",
-            "adrp {0}, :got:__interceptor_pthread_create",
-            "ldr {0}, [{0}, :got_lo12:__interceptor_pthread_create]",
-            out(reg) address,
-            options(nostack, preserves_flags),
-        );
-    }
-    address != 0
+    // SAFETY: the address is not used.
+    unsafe { weak_symbol!("__interceptor_pthread_create": fn()) }.is_some()
 }
 
 fn has_shadow_stack() -> bool {
@@ -81,6 +64,7 @@ pub fn thread_pointer() -> *mut u8 {
 
 /// # Safety
 /// `pointer` is a control block's. The calling function uses no thread-local, and restores the pointer.
+#[cfg(target_env = "gnu")]
 #[inline(always)]
 pub unsafe fn set_thread_pointer(pointer: *mut u8) {
     // SAFETY: the caller's promise, and `check` has passed.
@@ -282,4 +266,20 @@ pub unsafe fn switch(thread_pointer: *mut u8, context: *mut (), from: &Fiber) ->
         );
     }
     (other_context, other_fiber)
+}
+
+/// Takes the place of the `context` crate's bottom frame, which has no unwind table. LLVM's unwinder, which Rust links
+/// with musl, would search all the tables for one, and then leave that frame out.
+#[cfg(target_env = "musl")]
+#[unsafe(naked)]
+pub extern "C" fn call_start(_: Transfer) -> ! {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        "pop rax",
+        "call {start}",
+        "ud2",
+        ".cfi_endproc",
+        start = sym super::start,
+    )
 }

@@ -15,6 +15,8 @@ pub mod stale_pages;
 pub use arch::FloatModes;
 #[cfg(feature = "tracing")]
 pub use c_library::destroy_thread_locals_first_used_in;
+#[cfg(target_env = "musl")]
+pub use c_library::holds_file_lock;
 pub use c_library::own_stack;
 
 use super::{Carrier, Entry, Kind, StackSize, overflow, segment};
@@ -74,7 +76,7 @@ fn build(stack: Stack, stack_size: StackSize, entry: Entry) -> io::Result<NonNul
     unsafe {
         let (control_block, rest) = ControlBlock::build(stack.bottom(), stack.top())?;
         let header = rest.map_addr(|address| address & !(LINE - 1)).sub(HEADER).cast::<super::Fiber>();
-        let context = Context::new(&context::stack::Stack::new(header.cast(), stack.bottom().cast()), start);
+        let context = Context::new(&context::stack::Stack::new(header.cast(), stack.bottom().cast()), BOTTOM_FRAME);
         let fiber = Fiber::new(control_block, 0, Host::NONE, Some((stack, entry)));
         header.write(super::Fiber::with(Kind::Native(fiber), stack_size));
         (*header).resume_point.set(transmute::<Context, NonNull<()>>(context));
@@ -212,7 +214,12 @@ unsafe fn release(context: *mut (), left: *const super::Fiber) {
     }
 }
 
-/// The bottom frame of every fiber.
+#[cfg(target_env = "gnu")]
+const BOTTOM_FRAME: extern "C" fn(Transfer) -> ! = start;
+#[cfg(target_env = "musl")]
+const BOTTOM_FRAME: extern "C" fn(Transfer) -> ! = arch::call_start;
+
+/// The first function of every fiber.
 extern "C" fn start(transfer: Transfer) -> ! {
     // SAFETY: only `switch` resumes a fiber. It passes the fiber that it leaves, and it has brought this one over,
     // since no thread's serial is 0. A fiber is told to end by a home, which waits for it to switch back.

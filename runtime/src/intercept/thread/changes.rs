@@ -134,7 +134,7 @@ fn setting_of_pthread(thread: pthread_t) -> Option<Change> {
 
 /// On Linux, `PRIO_PROCESS` means one thread.
 fn priority_change(kind: c_uint, who: pid_t) -> Option<Change> {
-    if kind == libc::PRIO_PROCESS { setting_of(who) } else { None }
+    if i64::from(kind) == i64::from(libc::PRIO_PROCESS) { setting_of(who) } else { None }
 }
 
 /// The highest value only asks.

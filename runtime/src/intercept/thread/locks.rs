@@ -105,6 +105,10 @@ fn lock(records_thread: impl FnOnce() -> bool, call: impl FnOnce() -> c_int) -> 
     if current::goroutine().is_none() {
         return as_thread(call);
     }
+    #[cfg(target_env = "musl")]
+    if super::musl::is_taking_mutex_back() {
+        return call();
+    }
     let status = call();
     if status == 0 || status == libc::EOWNERDEAD {
         gate::count_lock();
@@ -162,8 +166,8 @@ fn find_mutex_functions() -> bool {
 /// It is an initialised mutex.
 #[inline(always)]
 unsafe fn mutex_records_thread(mutex: *mut pthread_mutex_t) -> bool {
-    /// The place of `__kind` is fixed, since programs have glibc's static initialisers compiled in.
-    const KIND: usize = 16;
+    /// The place of `__kind` is fixed, since programs have glibc's static initialisers compiled in. musl's kind is first.
+    const KIND: usize = if cfg!(target_env = "musl") { 0 } else { 16 };
     const TYPE_AND_PROTOCOLS: c_int = 0x7f;
     const ADAPTIVE: c_int = 3;
     // SAFETY: the field lies in the mutex, and glibc changes it only atomically.
@@ -171,7 +175,7 @@ unsafe fn mutex_records_thread(mutex: *mut pthread_mutex_t) -> bool {
     !matches!(kind & TYPE_AND_PROTOCOLS, libc::PTHREAD_MUTEX_NORMAL | ADAPTIVE)
 }
 
-/// For the lock's holder: whether it holds it for writing, which records the thread.
+/// For the lock's holder: whether it holds it for writing, which records the thread. musl's never does.
 ///
 /// # Safety
 /// It is an initialised lock.
@@ -180,5 +184,5 @@ unsafe fn has_writer(rwlock: *mut pthread_rwlock_t) -> bool {
     /// `__cur_writer`, in glibc's public header.
     const WRITER: usize = 24;
     // SAFETY: the field lies in the lock, and glibc changes it only atomically.
-    unsafe { AtomicI32::from_ptr(rwlock.byte_add(WRITER).cast()) }.load(Relaxed) != 0
+    cfg!(target_env = "gnu") && unsafe { AtomicI32::from_ptr(rwlock.byte_add(WRITER).cast()) }.load(Relaxed) != 0
 }

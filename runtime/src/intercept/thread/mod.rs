@@ -6,6 +6,8 @@ mod children;
 mod cpu_clock;
 mod loader;
 mod locks;
+#[cfg(target_env = "musl")]
+mod musl;
 mod signal_handlers;
 mod signal_mask;
 

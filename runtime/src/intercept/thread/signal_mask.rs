@@ -4,6 +4,7 @@
 use super::is_goroutines_code;
 use crate::intercept::symbols::symbols;
 use crate::sched::{current, ties};
+use crate::sys::os_thread::OsThread;
 use libc::{c_int, sigset_t};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
@@ -25,6 +26,7 @@ symbols! {
 struct Original {
     generation: u64,
     mask: u64,
+    thread: OsThread,
 }
 
 thread_local! {
@@ -39,7 +41,11 @@ pub fn change<R>(call: impl FnOnce() -> R) -> R {
     }
     let generation = current::generation();
     let known = ORIGINAL.get().filter(|original| original.generation == generation);
-    let original = known.unwrap_or_else(|| Original { generation, mask: mask() });
+    // The child of a `vfork` has the goroutine's thread-locals, and a mask of its own. musl's `posix_spawn` sets that here.
+    if known.is_some_and(|original| original.thread != OsThread::current()) {
+        return call();
+    }
+    let original = known.unwrap_or_else(|| Original { generation, mask: mask(), thread: OsThread::current() });
     let result = call();
     let differs = mask() != original.mask;
     ORIGINAL.set(differs.then_some(original));

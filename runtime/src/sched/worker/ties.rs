@@ -80,6 +80,8 @@ pub fn lock_thread_if_tied() {
             }
         });
     }
+    #[cfg(all(fibers, target_env = "musl"))]
+    follow_file_locks();
     if is_tied() {
         lock_once();
     }
@@ -88,6 +90,18 @@ pub fn lock_thread_if_tied() {
 #[inline(always)]
 pub fn is_tied() -> bool {
     current::with_ties(Cell::get) != 0
+}
+
+/// musl's `flockfile` records the thread, and can have no hook. All the caller's such locks make one tie.
+#[cfg(all(fibers, target_env = "musl"))]
+#[inline(always)]
+fn follow_file_locks() {
+    thread_local!(static IS_TIED: Cell<bool> = const { Cell::new(false) });
+    let holds = crate::fiber::holds_file_lock();
+    if holds != IS_TIED.get() {
+        IS_TIED.set(holds);
+        if holds { tie() } else { untie() }
+    }
 }
 
 /// What a goroutine has done to its thread.

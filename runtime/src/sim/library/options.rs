@@ -3,9 +3,7 @@
 use super::sockets::on_socket;
 use crate::sched::modes::simulation::FIRST_SIMULATED_FD;
 use crate::sim::network::{Family, Kind, Socket};
-use libc::{
-    IPPROTO_IP, IPPROTO_IPV6, SO_RCVTIMEO, SO_SNDTIMEO, SOL_SOCKET, c_int, c_ulong, c_void, socklen_t, timeval,
-};
+use libc::{IPPROTO_IP, IPPROTO_IPV6, Ioctl, SO_RCVTIMEO, SO_SNDTIMEO, SOL_SOCKET, c_int, c_void, socklen_t, timeval};
 use std::time::Duration;
 
 pub fn fcntl(fd: c_int, command: c_int, argument: usize) -> Option<c_int> {
@@ -28,7 +26,7 @@ pub fn fcntl(fd: c_int, command: c_int, argument: usize) -> Option<c_int> {
     })
 }
 
-pub unsafe fn ioctl(fd: c_int, request: c_ulong, argument: usize) -> Option<c_int> {
+pub unsafe fn ioctl(fd: c_int, request: Ioctl, argument: usize) -> Option<c_int> {
     on_socket(fd, |run, id| {
         let value = std::ptr::with_exposed_provenance_mut::<c_int>(argument);
         match request {

@@ -13,9 +13,8 @@ use crate::sched::Outcome;
 use crate::sim::run::Timers;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
-use crate::sys::{clock, kernel};
+use crate::sys::{clock, kernel, library};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -57,18 +56,6 @@ fn note_outside(address: usize) {
     if let Some(record) = RECORDS.lock().get_mut(&address) {
         record.has_been_outside = true;
     }
-}
-
-/// Whether the address is in the binary that gmp is linked into, which stays loaded.
-fn is_static(address: *const c_void) -> bool {
-    let base_of = |address| {
-        // SAFETY: all zeros are a valid `Dl_info`, and the call only compares the address.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            (libc::dladdr(address, &mut info) != 0).then_some(info.dli_fbase)
-        }
-    };
-    base_of(address).is_some_and(|base| Some(base) == base_of((&raw const RECORDS).cast()))
 }
 
 impl Outsiders {
@@ -118,7 +105,7 @@ impl Run<'_> {
         }
         // No lock of std's has a timeout.
         if deadline == Time::NEVER
-            && is_static(word.as_ptr().cast())
+            && library::contains(word.as_ptr().cast())
             && outsiders.block_until(outsiders.patience_with_static(address), has_changed)
         {
             note_outside(address);

@@ -26,7 +26,9 @@ fn is_simulated_or_refused(fd: c_int) -> bool {
 
 fn message(list: *const iovec, count: usize) -> msghdr {
     // SAFETY: all zeros are a message with nothing in it.
-    msghdr { msg_iov: list.cast_mut(), msg_iovlen: count, ..unsafe { std::mem::zeroed() } }
+    let mut message: msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (list.cast_mut(), count as _);
+    message
 }
 
 /// # Safety
@@ -36,7 +38,7 @@ unsafe fn buffers(message: &msghdr) -> &[iovec] {
     if message.msg_iovlen == 0 {
         &[]
     } else {
-        unsafe { std::slice::from_raw_parts(message.msg_iov, message.msg_iovlen) }
+        unsafe { std::slice::from_raw_parts(message.msg_iov, message.msg_iovlen as _) }
     }
 }
 
@@ -62,7 +64,8 @@ pub unsafe fn recvfrom(
     // SAFETY: the caller's promise.
     unsafe {
         let msg_namelen = if address.is_null() { 0 } else { *address_length };
-        let mut whole = msghdr { msg_name: address.cast(), msg_namelen, ..message(&buffer, 1) };
+        let mut whole = message(&buffer, 1);
+        (whole.msg_name, whole.msg_namelen) = (address.cast(), msg_namelen);
         let received = recvmsg(fd, &mut whole, flags)?;
         if !address.is_null() {
             address_length.write(whole.msg_namelen);
@@ -80,8 +83,10 @@ pub unsafe fn sendto(
     msg_namelen: socklen_t,
 ) -> Option<ssize_t> {
     let buffer = iovec { iov_base: buffer.cast_mut(), iov_len: length };
+    let mut whole = message(&buffer, 1);
+    (whole.msg_name, whole.msg_namelen) = (address.cast_mut().cast(), msg_namelen);
     // SAFETY: the caller's promise.
-    unsafe { sendmsg(fd, &msghdr { msg_name: address.cast_mut().cast(), msg_namelen, ..message(&buffer, 1) }, flags) }
+    unsafe { sendmsg(fd, &whole, flags) }
 }
 
 pub unsafe fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> Option<ssize_t> {

@@ -133,6 +133,7 @@ fn a_wildcard_cannot_take_a_port_that_is_in_use() {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary's lookups are not simulated")]
 fn names_are_the_tests_own() {
     needs_interception!();
     passes(|| {
@@ -146,6 +147,7 @@ fn names_are_the_tests_own() {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary's lookups are not simulated")]
 fn a_thread_that_a_run_has_started_gets_its_names_and_none_afterwards() {
     needs_interception!();
     let look_up = |name: &str| name.to_socket_addrs().map(Vec::from_iter).ok();

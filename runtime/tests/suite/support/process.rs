@@ -1,7 +1,7 @@
 //! Child processes, for what aborts, reads the environment or measures the whole process; and those measures.
 
 use super::{HANG, assert_contains};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, c_int, c_void};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
@@ -143,4 +143,29 @@ pub fn limit_address_space(room: Option<usize>) {
     limit.rlim_cur = room.map_or(limit.rlim_max, |room| (status("VmSize") + room) as _);
     // SAFETY: as above.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+}
+
+/// The C library's `pthread_create`, for a test that defines its own.
+///
+/// # Safety
+/// As for that function.
+pub unsafe fn create_thread(id: *mut c_void, how: *mut c_void, start: *mut c_void, argument: *mut c_void) -> c_int {
+    type Create = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void, *mut c_void) -> c_int;
+    #[cfg(static_libc)]
+    let real: Create = {
+        unsafe extern "C" {
+            fn __pthread_create(_: *mut c_void, _: *mut c_void, _: *mut c_void, _: *mut c_void) -> c_int;
+        }
+        __pthread_create
+    };
+    #[cfg(not(static_libc))]
+    let real = {
+        // SAFETY: the next definition is the C library's, which takes four pointers.
+        static REAL: std::sync::LazyLock<Create> = std::sync::LazyLock::new(|| unsafe {
+            std::mem::transmute::<*mut c_void, Create>(libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()))
+        });
+        *REAL
+    };
+    // SAFETY: the caller's promise.
+    unsafe { real(id, how, start, argument) }
 }

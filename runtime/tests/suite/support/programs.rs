@@ -58,6 +58,7 @@ impl Scratch {
     }
 
     /// Builds a shared library from such source.
+    #[cfg(not(static_libc))]
     pub fn rust_library(&self, source: &str) -> PathBuf {
         self.rustc("2024", source, "--crate-type=cdylib").assert_success();
         self.0.join("libprogram.so")
@@ -66,6 +67,7 @@ impl Scratch {
     fn rustc(&self, edition: &str, source: &str, emit: &str) -> Ended {
         let mut compiler = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
         compiler.arg(self.write("program.rs", source)).args([emit, "--edition", edition]);
+        compiler.args(cfg!(static_libc).then_some("-Ctarget-feature=+crt-static"));
         compiler.arg("--out-dir").arg(&self.0);
         compiler.arg("--extern").arg(format!("gmp={}", built().join("libgmp.rlib").display()));
         if let Some(target) = env::var_os(TARGET) {
@@ -87,7 +89,9 @@ fn c_compiler() -> OsString {
 
 /// Under an emulator, a program's path is that of a script which starts it, so that a shell can run it too.
 pub fn example(name: &str) -> PathBuf {
-    let path = built().join("examples").join(name);
+    // One of the examples is a shared library, which a static target cannot build.
+    let folder = if cfg!(static_libc) { &build(&["--offline", "--example", name]) } else { built() };
+    let path = folder.join("examples").join(name);
     let Some(runner) = runner().filter(|_| path.extension().is_none()) else { return path };
     // A shell writes it: a file that is open for writing while another test forks cannot be executed.
     let script = path.with_extension("sh");
@@ -99,7 +103,9 @@ pub fn example(name: &str) -> PathBuf {
 
 /// Where the library and the examples are. `cargo test` does not build examples when it is given a filter.
 fn built() -> &'static Path {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| build(&["--offline", "--lib", "--examples"]));
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        build(if cfg!(static_libc) { &["--offline", "--lib"] } else { &["--offline", "--lib", "--examples"] })
+    });
     &FOLDER
 }
 
@@ -113,7 +119,8 @@ pub fn build(arguments: &[&str]) -> PathBuf {
     cargo.arg("build").args(arguments).args(["--profile", profile, "--target-dir"]).arg(target);
     // Cargo set these for this test. ring's build script watches them, and would run again each time.
     for (name, _) in env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             cargo.env_remove(name);
         }
     }

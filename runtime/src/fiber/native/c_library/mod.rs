@@ -9,11 +9,18 @@
 //! | `begin_thread`, `end_thread` | what the library does on a thread before and after its start routine |
 //! | `destroy_thread_locals_first_used_in` | runs some thread-locals' destructors early |
 
+#[cfg(target_env = "gnu")]
 mod glibc;
+#[cfg(target_env = "musl")]
+mod musl;
 mod new_thread;
+#[cfg(target_env = "gnu")]
 mod words;
 
+#[cfg(target_env = "gnu")]
 pub use glibc::*;
+#[cfg(target_env = "musl")]
+pub use musl::*;
 
 use super::arch;
 use std::mem::MaybeUninit;

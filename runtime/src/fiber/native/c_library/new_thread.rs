@@ -20,13 +20,23 @@ pub struct ThreadMaker {
 }
 
 impl ThreadMaker {
+    /// Both C libraries have these second names, which only a static binary can reach.
+    #[cfg(static_libc)]
+    pub fn linked() -> Self {
+        unsafe extern "C" {
+            fn __pthread_create(_: *mut pthread_t, _: *const pthread_attr_t, _: StartRoutine, _: *mut c_void) -> c_int;
+            fn __pthread_join(_: pthread_t, _: *mut *mut c_void) -> c_int;
+        }
+        Self { create: __pthread_create, join: __pthread_join }
+    }
+
     pub fn run(self, action: impl FnMut() + Send) -> io::Result<()> {
         self.run_beside(action, || ())
     }
 
     /// Runs `action` on a new thread and `meanwhile` on this one, and waits for both. Neither may unwind.
     pub fn run_beside<T>(self, mut action: impl FnMut() + Send, meanwhile: impl FnOnce() -> T) -> io::Result<T> {
-        let (mut thread, is_done) = (0, AtomicBool::new(false));
+        let (mut thread, is_done) = (0 as pthread_t, AtomicBool::new(false));
         let mut action: Action = &mut || {
             action();
             is_done.store(true, Relaxed);

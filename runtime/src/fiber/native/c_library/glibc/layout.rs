@@ -9,13 +9,12 @@
 use super::super::new_thread::{self, ThreadMaker};
 use super::super::words::{Field, WORD, Words, covers};
 use super::super::{arch, own_stack};
+use super::symbols::{self, symbol};
 use super::thread_list::{Link, ThreadList};
 use crate::sys::sync::Backoff;
 use libc::{c_int, c_void};
-use std::ffi::CStr;
-use std::mem::{MaybeUninit, transmute_copy};
 use std::ops::Range;
-use std::ptr::null_mut;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::{fmt, io};
 
@@ -82,9 +81,9 @@ impl Layout {
         type Register = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, *const c_void) -> c_int;
         extern "C" fn do_nothing(_: *mut c_void) {}
         // SAFETY: that is the function's type.
-        let register: Register = unsafe { symbol(c"__cxa_thread_atexit_impl") }.ok()?;
+        let register: Register = unsafe { symbol!("__cxa_thread_atexit_impl") }.ok()?;
         // SAFETY: the last argument is any address in the library that has the destructor.
-        let add_one = || unsafe { register(do_nothing, null_mut(), do_nothing as *const c_void) };
+        let add_one = || unsafe { register(do_nothing, std::ptr::null_mut(), do_nothing as *const c_void) };
         // SAFETY: the call has no precondition.
         let errno = Field::<i32>::here(unsafe { libc::__errno_location() }.addr());
         let block = libc_block().ok()?;
@@ -100,19 +99,33 @@ impl Layout {
     }
 }
 
-type Found<T> = io::Result<T>;
+/// The offset of a field of the given size, from its description for debuggers. It needs an unsafe block.
+macro_rules! description {
+    ($name:literal, $bytes:expr) => {
+        // Every such symbol is three `uint32_t`s.
+        symbol!($name).map(std::ptr::NonNull::<[u32; 3]>::as_ptr).and_then(|description| {
+            let [bits, count, offset] = *description;
+            check(bits as usize * count as usize == $bytes * 8, $name).map(|()| offset as usize)
+        })
+    };
+}
 
-fn unknown(why: impl fmt::Display) -> io::Error {
+#[cfg(not(static_libc))]
+pub(super) use description;
+
+pub type Found<T> = io::Result<T>;
+
+pub fn unknown(why: impl fmt::Display) -> io::Error {
     io::Error::other(format!("this C library is not a known glibc: {why}"))
 }
 
-fn check(holds: bool, what: &str) -> Found<()> {
+pub fn check(holds: bool, what: &str) -> Found<()> {
     if holds { Ok(()) } else { Err(unknown(format_args!("{what} is not as expected"))) }
 }
 
 pub fn discover() -> Found<Layout> {
     // SAFETY: it is a `uint32_t` wherever it exists.
-    let described_size = unsafe { *symbol::<*const u32>(c"_thread_db_sizeof_pthread")? } as usize;
+    let described_size = unsafe { NonNull::<u32>::read(symbol!("_thread_db_sizeof_pthread")?) } as usize;
     // SAFETY: the call has no precondition.
     let pthread = Field::<usize>::here(unsafe { libc::pthread_self() } as usize);
     // The structure starts at the thread pointer on x86-64, and ends there on aarch64.
@@ -135,14 +148,13 @@ pub fn discover() -> Found<Layout> {
     Ok(layout)
 }
 
-/// What the loader can tell. The fields that [`Layout`] also has mean the same.
+/// What the symbols can tell. The fields that [`Layout`] also has mean the same.
 struct Symbols {
-    malloc: Malloc,
+    malloc: Option<Malloc>,
     maker: ThreadMaker,
     static_size: usize,
     alignment: usize,
     tid: Field<i32>,
-    resolver: Field<usize>,
     start: Field<[*mut u8; 2]>,
     link: Field<Link>,
     cancel_handling: Field<i32>,
@@ -161,37 +173,30 @@ unsafe impl Sync for Symbols {}
 impl Symbols {
     fn find(pthread: Words) -> Found<Self> {
         let (mut static_size, mut alignment) = (0, 0);
-        // SAFETY: libc is loaded already and for good. Each symbol is given the type that glibc declares for it, and
-        // is used accordingly.
+        // SAFETY: each symbol is given the type that glibc declares for it, and is used accordingly.
         unsafe {
-            let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            check(!libc.is_null(), "its name")?;
-            let size = |name| symbol::<*const u32>(name).map(|size| *size as usize);
-            check(size(c"_thread_db_sizeof_pthread_key_struct")? == size_of::<Key>(), "a key")?;
+            let size = |size: NonNull<u32>| size.read() as usize;
+            check(size(symbol!("_thread_db_sizeof_pthread_key_struct")?) == size_of::<Key>(), "a key")?;
             let block_size = size_of::<[KeyValue; KEYS_PER_BLOCK]>();
-            check(size(c"_thread_db_sizeof_pthread_key_data_level2")? == block_size, "a block of keys")?;
-            let static_info: extern "C" fn(&mut usize, &mut usize) = symbol(c"_dl_get_tls_static_info")?;
+            check(size(symbol!("_thread_db_sizeof_pthread_key_data_level2")?) == block_size, "a block of keys")?;
+            let static_info: extern "C" fn(&mut usize, &mut usize) = symbol!("_dl_get_tls_static_info")?;
             static_info(&mut static_size, &mut alignment);
             Ok(Self {
-                malloc: Malloc { allocate: symbol_in(libc, c"malloc")?, free: symbol_in(libc, c"free")? },
-                maker: ThreadMaker {
-                    create: symbol_in(libc, c"pthread_create")?,
-                    join: symbol_in(libc, c"pthread_join")?,
-                },
+                malloc: symbols::malloc()?,
+                maker: symbols::thread_maker()?,
                 static_size,
                 alignment,
-                tid: pthread.described(c"_thread_db_pthread_tid", 4)?,
-                resolver: Field::here(symbol(c"__resp")?),
-                start: pthread.described(c"_thread_db_pthread_start_routine", WORD)?,
-                link: pthread.described(c"_thread_db_pthread_list", 2 * WORD)?,
-                cancel_handling: pthread.described(c"_thread_db_pthread_cancelhandling", 4)?,
-                rseq: symbol::<*const isize>(c"__rseq_offset").ok().map(|offset| Field::at(*offset)),
-                key_blocks: pthread.described(c"_thread_db_pthread_specific", KEY_BLOCKS * WORD)?,
-                threads: thread_list()?,
-                keys: symbol(c"__pthread_keys")?,
-                allocate_tls: symbol(c"_dl_allocate_tls")?,
-                deallocate_tls: symbol(c"_dl_deallocate_tls")?,
-                call_tls_destructors: symbol(c"__call_tls_dtors")?,
+                tid: pthread.described(description!("_thread_db_pthread_tid", 4)?)?,
+                start: pthread.described(description!("_thread_db_pthread_start_routine", WORD)?)?,
+                link: pthread.described(description!("_thread_db_pthread_list", 2 * WORD)?)?,
+                cancel_handling: pthread.described(description!("_thread_db_pthread_cancelhandling", 4)?)?,
+                rseq: symbol!("__rseq_offset").ok().map(|offset: NonNull<isize>| Field::at(offset.read())),
+                key_blocks: pthread.described(description!("_thread_db_pthread_specific", KEY_BLOCKS * WORD)?)?,
+                threads: symbols::thread_list()?,
+                keys: symbol!("__pthread_keys").map(NonNull::as_ptr)?,
+                allocate_tls: symbol!("_dl_allocate_tls")?,
+                deallocate_tls: symbol!("_dl_deallocate_tls")?,
+                call_tls_destructors: symbol!("__call_tls_dtors")?,
             })
         }
     }
@@ -206,15 +211,14 @@ fn examine(
     malloc: &[Field<usize>],
 ) -> Found<Layout> {
     let own = arch::thread_pointer();
-    let Symbols { static_size, alignment, tid, resolver, start, link, cancel_handling, rseq, key_blocks, keys, .. } =
-        *symbols;
+    let Symbols { static_size, alignment, tid, start, link, cancel_handling, rseq, key_blocks, keys, .. } = *symbols;
     // The static size includes `struct pthread` on x86-64, and leaves it out on aarch64.
     let size = pthread.count * WORD;
     let (below, above) =
         if cfg!(target_arch = "x86_64") { (static_size.saturating_sub(size), size) } else { (size, static_size) };
     let whole = -(below as isize)..above as isize;
     check(alignment.is_power_of_two() && covers(&whole, &libc_block.extent()), "the static thread-local area")?;
-    check(covers(&libc_block.extent(), &resolver.extent()), "the resolver's state")?;
+    let resolver = find_resolver(libc_block).ok_or_else(|| unknown("the resolver's state is not recorded"))?;
     check(rseq.is_none_or(|rseq| covers(&whole, &rseq.extent())), "the rseq area")?;
 
     // SAFETY: `described` has checked that the fields lie in this thread's block.
@@ -289,8 +293,19 @@ fn examine(
     })
 }
 
+/// The word that points to the resolver's state.
+fn find_resolver(libc_block: Words) -> Option<Field<usize>> {
+    unsafe extern "C" {
+        safe fn __res_state() -> *mut c_void;
+    }
+    (0..libc_block.count)
+        .find(|&index| libc_block.read(index) == __res_state().addr())
+        .map(|index| libc_block.word(index))
+}
+
 /// The words that a thread's first allocations change.
-fn malloc_words(malloc: Malloc, libc_block: Words, fresh: &[usize]) -> Found<Vec<Field<usize>>> {
+fn malloc_words(malloc: Option<Malloc>, libc_block: Words, fresh: &[usize]) -> Found<Vec<Field<usize>>> {
+    let Some(malloc) = malloc else { return Ok(Vec::new()) };
     for _ in 0..2 {
         // SAFETY: what is freed was just allocated.
         unsafe { (malloc.free)((malloc.allocate)(32)) };
@@ -307,9 +322,9 @@ fn malloc_words(malloc: Malloc, libc_block: Words, fresh: &[usize]) -> Found<Vec
 /// glibc's own, whichever has replaced it. Another one's first call may change other words of libc's block, such as
 /// the list of destructors, and those must not pass from fiber to fiber.
 #[derive(Clone, Copy)]
-struct Malloc {
-    allocate: unsafe extern "C" fn(usize) -> *mut c_void,
-    free: unsafe extern "C" fn(*mut c_void),
+pub struct Malloc {
+    pub allocate: unsafe extern "C" fn(usize) -> *mut c_void,
+    pub free: unsafe extern "C" fn(*mut c_void),
 }
 
 /// Each is the word that holds the address which the function returns.
@@ -347,23 +362,6 @@ fn check_keys(pthread: Words, blocks: Field<[*mut KeyValue; KEY_BLOCKS]>, keys: 
     }
 }
 
-fn thread_list() -> Found<ThreadList> {
-    let used = description(c"_thread_db_rtld_global__dl_stack_used", size_of::<Link>())?;
-    let user = description(c"_thread_db_rtld_global__dl_stack_user", size_of::<Link>())?;
-    let (mut info, mut entry) = (MaybeUninit::uninit(), null_mut::<c_void>());
-    // SAFETY: `dladdr1` fills `entry` with the address of the symbol's entry in the loader's table, which gives the
-    // size that is checked before anything in it is touched.
-    unsafe {
-        let loader = symbol::<*mut u8>(c"_rtld_global")?;
-        let is_known = libc::dladdr1(loader.cast(), info.as_mut_ptr(), &mut entry, RTLD_DL_SYMENT) != 0;
-        let size = if is_known && !entry.is_null() { (*entry.cast::<libc::Elf64_Sym>()).st_size } else { 0 };
-        check(user == used + size_of::<Link>() && user + ThreadList::EXTENT <= size as usize, "the list of threads")?;
-        ThreadList::at(loader.add(user).cast()).ok_or_else(|| unknown("the list of threads has no lock"))
-    }
-}
-
-const RTLD_DL_SYMENT: c_int = 1;
-
 fn prove_lock(threads: ThreadList, maker: ThreadMaker) -> Found<bool> {
     let (is_held, got_through) = (AtomicBool::new(false), AtomicBool::new(false));
     let mut is_proven = false;
@@ -382,37 +380,13 @@ fn prove_lock(threads: ThreadList, maker: ThreadMaker) -> Found<bool> {
 
 impl Words {
     /// A field that starts with the described one.
-    fn described<T>(self, name: &CStr, bytes: usize) -> Found<Field<T>> {
-        let field = Field::<T>::at(self.start + description(name, bytes)? as isize);
-        check(covers(&self.extent(), &field.extent()), &name.to_string_lossy()).map(|()| field)
+    fn described<T>(self, offset: usize) -> Found<Field<T>> {
+        let field = Field::<T>::at(self.start + offset as isize);
+        check(covers(&self.extent(), &field.extent()), "the place of a described field").map(|()| field)
     }
 }
 
-/// # Safety
-/// `T` is a pointer, or an address, of the symbol's type.
-unsafe fn symbol<T: Copy>(name: &CStr) -> Found<T> {
-    // SAFETY: the caller's promise.
-    unsafe { symbol_in(libc::RTLD_DEFAULT, name) }
-}
-
-/// # Safety
-/// The same, and `library` is a handle.
-unsafe fn symbol_in<T: Copy>(library: *mut c_void, name: &CStr) -> Found<T> {
-    // SAFETY: the name is a C string, and the caller's promise.
-    unsafe {
-        let address = libc::dlsym(library, name.as_ptr());
-        if address.is_null() { Err(unknown(format_args!("it has no {name:?}"))) } else { Ok(transmute_copy(&address)) }
-    }
-}
-
-/// The offset of a field of the given size, from its description for debuggers.
-fn description(name: &CStr, bytes: usize) -> Found<usize> {
-    // SAFETY: every such symbol is three `uint32_t`s.
-    let [bits, count, offset] = unsafe { *symbol::<*const [u32; 3]>(name)? };
-    check(bits as usize * count as usize == bytes * 8, &name.to_string_lossy()).map(|()| offset as usize)
-}
-
-/// libc's own thread-locals: the block that holds errno.
+/// libc's own thread-locals: the block that holds errno. In a static binary it has the program's too.
 fn libc_block() -> Found<Words> {
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, block: *mut c_void) -> c_int {
         // SAFETY: the loader describes one object, and `block` is the range below.

@@ -18,6 +18,9 @@
 mod destructors;
 mod layout;
 mod setxid;
+#[cfg_attr(static_libc, path = "linked.rs")]
+#[cfg_attr(not(static_libc), path = "loaded.rs")]
+mod symbols;
 mod thread_list;
 
 #[cfg(feature = "tracing")]

@@ -1,8 +1,6 @@
 //! The loader's list of threads whose stacks glibc did not allocate, `_dl_stack_user`, and its lock.
-//!
-//! The lock's place is published nowhere. It follows the list by 48 bytes in 2.34 to 2.43, and
-//! [`ThreadList::prove_lock`] confirms that at start-up.
 
+use super::layout::{Found, check};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::*, fence};
 
 #[repr(C)]
@@ -14,6 +12,8 @@ pub struct Link {
 #[derive(Clone, Copy)]
 pub struct ThreadList {
     head: *mut Link,
+    /// The head of the list of stacks that glibc keeps for reuse.
+    cache: *mut Link,
     lock: &'static AtomicI32,
 }
 
@@ -27,18 +27,15 @@ const FREE: i32 = 0;
 const HELD: i32 = 1;
 const CONTENDED: i32 = 2;
 
-const LOCK_OFFSET: usize = 48;
-
 impl ThreadList {
-    /// How much of the loader's memory, from the head on, is used.
-    pub const EXTENT: usize = LOCK_OFFSET + size_of::<i32>();
-
+    /// [`ThreadList::prove_lock`] must confirm the lock before anything else is called.
+    ///
     /// # Safety
-    /// `head` is `_dl_stack_user`, and `EXTENT` bytes from there are the loader's.
-    pub unsafe fn at(head: *mut Link) -> Option<Self> {
+    /// `head` is `_dl_stack_user`, and the others are in the loader's memory.
+    pub unsafe fn new(head: *mut Link, cache: *mut Link, lock: *mut i32) -> Found<Self> {
         // SAFETY: the caller's promise.
-        let lock = unsafe { AtomicI32::from_ptr(head.byte_add(LOCK_OFFSET).cast()) };
-        (FREE..=CONTENDED).contains(&lock.load(Relaxed)).then_some(Self { head, lock })
+        let lock = unsafe { AtomicI32::from_ptr(lock) };
+        check((FREE..=CONTENDED).contains(&lock.load(Relaxed)), "the list's lock").map(|()| Self { head, cache, lock })
     }
 
     /// Holds the lock while another thread makes a thread, for which glibc needs it. That thread must be seen to
@@ -79,14 +76,14 @@ impl ThreadList {
         });
     }
 
-    /// Takes a thread out of the cache of stacks, if it is there. That list's head follows this one's.
+    /// Takes a thread out of the cache of stacks, if it is there.
     ///
     /// # Safety
     /// No other thread exists.
     pub unsafe fn keep_from_reuse(self, link: *mut Link) {
-        // SAFETY: the head lies within `EXTENT`, where the lock's place confirms it, and the list is circular.
+        // SAFETY: the lock's place confirms the head's, and the list is circular.
         unsafe {
-            let cache = self.head.add(1);
+            let cache = self.cache;
             let cached = std::iter::successors(Some((*cache).next), |&link| Some((*link).next));
             if cached.take_while(|&cached| cached != cache).any(|cached| cached == link) {
                 self.remove(link);

@@ -1,7 +1,5 @@
 //! To the C library, a goroutine is a thread.
 
-#![cfg(target_env = "gnu")]
-
 use crate::support::process::resident_bytes;
 use crate::support::programs::Scratch;
 use crate::support::*;
@@ -23,6 +21,7 @@ fn together<T: Send + 'static>(count: usize, body: impl Fn(usize, &dyn Fn()) -> 
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_library_loaded_later_has_its_thread_locals_in_every_goroutine() {
     in_own_process(|| {
         let scratch = Scratch::new();
@@ -59,6 +58,7 @@ fn a_library_loaded_later_has_its_thread_locals_in_every_goroutine() {
 }
 
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn libraries_come_and_go_while_fibers_are_made() {
     in_own_process(|| {
         let scratch = Scratch::new();
@@ -216,11 +216,63 @@ fn pthread_keys_are_private_and_their_destructors_run() {
 }
 
 #[test]
+fn a_deleted_keys_value_is_not_found_under_a_later_key() {
+    in_own_process(|| {
+        runtime(2).run(|| {
+            // More rounds than musl has keys, so that each number is used again.
+            let rounds = 300;
+            let (ask, asked) = gmp::chan::bounded(0);
+            let (answer, answers) = gmp::chan::bounded(0);
+            // SAFETY: the key exists until the answer has been sent, and the value is never dereferenced.
+            let user = go!(move || unsafe {
+                for key in asked.iter().take(rounds) {
+                    let found = libc::pthread_getspecific(key).addr();
+                    libc::pthread_setspecific(key, without_provenance_mut(1));
+                    answer.send(found).unwrap();
+                }
+            });
+            for _ in 0..rounds {
+                let mut key = 0;
+                // SAFETY: the pointer is to a key.
+                assert_eq!(unsafe { libc::pthread_key_create(&mut key, None) }, 0);
+                ask.send(key).unwrap();
+                assert_eq!(answers.recv().unwrap(), 0);
+                // SAFETY: the key is no longer in use.
+                unsafe { libc::pthread_key_delete(key) };
+            }
+            user.join().unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_locked_file_stays_its_goroutines_across_a_wait() {
+    unsafe extern "C" {
+        fn ftrylockfile(file: *mut libc::FILE) -> c_int;
+        fn funlockfile(file: *mut libc::FILE);
+    }
+    // SAFETY: the file is open until its users have been joined, and each unlocks only what it has locked.
+    run_on_each_procs(|| unsafe {
+        let address = libc::fmemopen(null_mut(), 16, c"w".as_ptr()).expose_provenance();
+        let file = move || std::ptr::with_exposed_provenance_mut(address);
+        assert_eq!(ftrylockfile(file()), 0);
+        for _ in 0..10 {
+            assert!(together(4, move |_, meet| (meet(), ftrylockfile(file())).1).iter().all(|&status| status != 0));
+            assert_eq!(ftrylockfile(file()), 0);
+            funlockfile(file());
+        }
+        funlockfile(file());
+        assert_eq!(go!(move || (ftrylockfile(file()), funlockfile(file())).0).join().unwrap(), 0);
+        libc::fclose(file());
+    });
+}
+
+#[test]
 fn errno_and_the_locale_stay_with_their_goroutine() {
     run_on_each_procs(|| {
         // SAFETY: errno is the caller's own, and each locale is freed once it is no longer in use.
         together(20, |index, meet| unsafe {
-            let own = libc::newlocale(libc::LC_ALL_MASK, c"C.UTF-8".as_ptr(), null_mut());
+            let own = libc::newlocale(libc::LC_CTYPE_MASK, c"C.UTF-8".as_ptr(), null_mut());
             let earlier = libc::uselocale(own);
             let errno = libc::__errno_location();
             meet();
@@ -264,6 +316,7 @@ fn calls_about_the_calling_thread_reach_the_one_that_runs_the_goroutine() {
 
 /// glibc registers a new thread for restartable sequences only if its creator is, and a fiber must not seem to be.
 #[test]
+#[cfg_attr(static_libc, ignore = "a static binary loads no library")]
 fn a_thread_that_is_started_on_the_os_thread_has_restartable_sequences() {
     fn is_registered() -> bool {
         // SAFETY: where glibc has the symbol, it is the offset of the area from the thread pointer, and the second
@@ -300,8 +353,12 @@ fn fibers_that_use_the_c_library_leak_nothing() {
                 })
             });
         };
+        #[cfg(target_env = "gnu")]
         // SAFETY: the call takes no argument.
         let allocated = || unsafe { libc::mallinfo() }.uordblks as usize;
+        // musl does not tell. It unmaps what it does not need, and 10,000 fibers of 32 bytes each would show.
+        #[cfg(target_env = "musl")]
+        let allocated = || resident_bytes() / 2;
         let threads = process::threads();
         let settled = || (eventually(|| process::threads() == threads), allocated(), resident_bytes());
         // Enough to fill the list of guards, where those move.
