@@ -17,7 +17,7 @@ mod context {
 }
 #[allow(dead_code)]
 mod fiber;
-#[allow(dead_code)]
+#[allow(dead_code, unexpected_cfgs)]
 mod net;
 #[allow(dead_code, unused_imports)]
 #[path = "../../runtime/src/sched/mod.rs"]

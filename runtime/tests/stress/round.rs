@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use std::{fs, panic, process, thread};
 
 const NAME: &str = "stressed";
+const MANY_THREADS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Ending {
@@ -50,13 +51,17 @@ impl Plan {
         !(self.uses_caller && self.binds)
     }
 
+    pub fn has_few_threads(&self) -> bool {
+        self.max_threads < MANY_THREADS
+    }
+
     fn new(random: &mut Rng) -> Self {
         let limit = Duration::from_micros(random.u64(..3000));
         let endings =
             [Ending::Finish, Ending::Finish, Ending::Drain, Ending::Shutdown(limit), Ending::Stop, Ending::Drop];
         Self {
             procs: random.choice([1, 2, 2, 3, 4, 8, 64]).unwrap(),
-            max_threads: if random.u8(..8) == 0 { random.usize(1..6) } else { 10_000 },
+            max_threads: if random.u8(..8) == 0 { random.usize(1..6) } else { MANY_THREADS },
             uses_caller: random.u8(..3) == 0 && has_fibers(),
             is_sealed: random.bool(),
             lingers: random.u8(..200) == 0,

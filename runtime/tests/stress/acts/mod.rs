@@ -13,7 +13,7 @@ mod timers;
 
 use crate::actor::Actor;
 
-const ALL: &[fn(&mut Actor)] = &[
+const OWN: &[fn(&mut Actor)] = &[
     channels::many_to_many,
     channels::many_to_many,
     channels::ping_pong,
@@ -30,10 +30,6 @@ const ALL: &[fn(&mut Actor)] = &[
     locks::rw_lock_and_semaphore,
     sockets::datagrams,
     sockets::echo,
-    standard::bytes,
-    standard::channel,
-    standard::condvar,
-    standard::locks,
     threads::blocking,
     threads::locked,
     timers::callbacks,
@@ -41,8 +37,13 @@ const ALL: &[fn(&mut Actor)] = &[
     timers::sleeps,
 ];
 
+/// Unless std's waits park, each goroutine in these needs a thread of its own.
+const STANDARD: &[fn(&mut Actor)] = &[standard::bytes, standard::channel, standard::condvar, standard::locks];
+
 pub fn any(actor: &mut Actor) {
-    ALL[actor.random.usize(..ALL.len())](actor);
+    let standard = if standard::parks() || !actor.round.plan.has_few_threads() { STANDARD } else { &[] };
+    let index = actor.random.usize(..OWN.len() + standard.len());
+    OWN.iter().chain(standard).nth(index).unwrap()(actor);
 }
 
 /// What a plain thread does, at any stage of the runtime's life.

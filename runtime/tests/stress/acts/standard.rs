@@ -12,10 +12,14 @@ use std::sync::{Arc, Condvar, LockResult, Mutex, PoisonError, RwLock};
 use std::thread;
 use std::time::Instant;
 
+pub fn parks() -> bool {
+    has_fibers() && gmp::is_intercepting()
+}
+
 /// Goroutines that are pinned together can wait for each other only if those waits park.
 #[track_caller]
 fn spawn(actor: &mut Actor, act: impl FnOnce(&mut Actor) + Send + 'static) -> Job<()> {
-    if has_fibers() && gmp::is_intercepting() { actor.spawn(act) } else { actor.spawn_unpinned(act) }
+    if parks() { actor.spawn(act) } else { actor.spawn_unpinned(act) }
 }
 
 #[track_caller]
