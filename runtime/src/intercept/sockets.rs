@@ -73,7 +73,7 @@ symbols! {
 
     hidden fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> ssize_t {
         divert!(sendmsg(fd, message, flags));
-        let whole = (flags & SEND_AS_IT_IS == 0 && gate::may_park()).then(|| message.as_ref()).flatten();
+        let whole = if flags & SEND_AS_IT_IS == 0 && gate::may_park() { message.as_ref() } else { None };
         let Some(whole) = whole else { return next::sendmsg(fd, message, flags) };
         let buffers = Buffers::from_raw(whole.msg_iov, whole.msg_iovlen as _);
         transmit(fd, buffers.map_or(0, Buffers::total), flags, Target::of(whole.msg_name), |done, flags| {

@@ -249,7 +249,7 @@ pub fn stdout(crowd: &mut Crowd) {
     writer.write_all(&vec![b'\n'; capacity]).unwrap();
     io::stdout().flush().unwrap();
     redirect(io::stdout(), writer, || {
-        crowd.gather(&Arc::new(()), |(), _| writeln!(io::stdout(), "line").unwrap());
+        crowd.gather(&Arc::new(()), |(), _| io::stdout().write_all(b"line\n").unwrap());
         let mut printed = vec![0; capacity + 5 * crowd.size];
         reader.read_exact(&mut printed).unwrap();
         assert_eq!(printed[capacity..], *"line\n".repeat(crowd.size).as_bytes());

@@ -264,8 +264,8 @@ impl Task {
     pub fn lock_wait(&self) -> Option<LockWait> {
         // SAFETY: nobody can end the wait, and until then the goroutine keeps its fiber. A fiber that has run a goroutine
         // has its own `WaitInfo` attached.
-        self.wait_state
-            .hold(|| unsafe { self.fiber()?.as_ref().attachment().cast::<WaitInfo>().as_ref()?.lock_wait() })?
+        let look = || unsafe { self.fiber()?.as_ref().attachment().cast::<WaitInfo>().as_ref()?.lock_wait() };
+        self.wait_state.hold(look)?
     }
 
     /// A goroutine's state, and its wait if it is in one.
