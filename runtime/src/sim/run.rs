@@ -131,7 +131,8 @@ impl Job {
             if !self.step(director, horizon, pick) {
                 let timers = if next_timer(director) == Time::NEVER { Timers::None } else { Timers::Some };
                 if !world.library.notice_outside_wakes(timers) {
-                    if !pass_time(director) && !(director.unfinished() == 0 && end_idle_tasks(director)) {
+                    let goes_on = pass_time(director) || director.unfinished() == 0 && end_idle_tasks(director);
+                    if !goes_on {
                         break;
                     }
                     horizon = simulation.now() + self.settings.slack;

@@ -34,10 +34,10 @@ fn message(list: *const iovec, count: usize) -> msghdr {
 /// # Safety
 /// The message's list of buffers is valid.
 unsafe fn buffers(message: &msghdr) -> &[iovec] {
-    // SAFETY: the caller's promise.
     if message.msg_iovlen == 0 {
         &[]
     } else {
+        // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts(message.msg_iov, message.msg_iovlen as _) }
     }
 }

@@ -114,9 +114,11 @@ fn events_of(network: &Network, id: Option<Id>) -> i16 {
 pub unsafe fn poll(list: *mut pollfd, count: nfds_t, deadline: Deadline) -> Option<c_int> {
     let poll = |run: Run| {
         let deadline = deadline()?;
-        // SAFETY: the caller's promise.
-        let queries =
-            if count == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(list, count as usize) } };
+        let queries = match count {
+            0 => &mut [],
+            // SAFETY: the caller's promise.
+            _ => unsafe { std::slice::from_raw_parts_mut(list, count as usize) },
+        };
         Some(answer(|| {
             if queries.iter().any(|query| (0..FIRST_SIMULATED_FD).contains(&query.fd)) {
                 return Err(run.refuse("a socket or pipe that was made outside it"));

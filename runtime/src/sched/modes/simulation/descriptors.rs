@@ -66,6 +66,7 @@ impl OwnCall {
         Ok(checked.map(|()| Self { was_in_one: IS_IN_OWN_CALL.replace(true) }))
     }
 
+    #[cfg_attr(not(intercept), allow(dead_code))]
     pub fn is_under_way() -> bool {
         IS_IN_OWN_CALL.get()
     }
