@@ -141,6 +141,8 @@ struct OneMachineEach {
 }
 
 impl Driver for OneMachineEach {
+    fn note_spawn(&self, _: &TaskRef) {}
+
     fn enqueue(&self, task: Runnable) {
         let scheduler = Scheduler::of(&task);
         if let Some(machine) = scheduler.last_machine_of(&task) {
