@@ -56,7 +56,7 @@ fn spawn_then(size: u64, rest: fn()) {
 /// The spawner would be preempted and the goroutines run, so they go to a runtime whose one thread is occupied.
 fn unstarted(size: u64) -> Option<f64> {
     let runtime = Runtime::builder().procs(1).max_threads(1).build().unwrap();
-    runtime.spawn(std::thread::park);
+    runtime.spawn(|| gmp::blocking(std::thread::park));
     let meter = Meter::start(Workload::UnstartedBytes);
     (0..size).for_each(|n| drop(runtime.spawn(move || n)));
     let figure = meter.per_operation(size);
