@@ -70,7 +70,6 @@ pub mod tracing;
 mod scope;
 mod sliced;
 
-#[cfg(unix)]
 pub mod net;
 #[cfg(unix)]
 pub mod process;

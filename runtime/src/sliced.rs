@@ -229,7 +229,6 @@ impl Sliced {
 }
 
 /// The sliced task that `waker` wakes, if it was made from one. Waking that runs no user code.
-#[cfg(unix)]
 pub fn task_behind(waker: &Waker) -> Option<&Task> {
     // SAFETY: such a waker's data is a task, which its handle keeps alive.
     std::ptr::eq(waker.vtable(), &WAKER).then(|| unsafe { &*waker.data().cast() })

@@ -7,6 +7,8 @@ pub mod biased_lock;
 #[path = "../../../runtime/src/sys/cache.rs"]
 pub mod cache;
 pub mod clock;
+#[path = "../../../runtime/src/sys/descriptor/mod.rs"]
+pub mod descriptor;
 #[path = "../../../runtime/src/sys/fault.rs"]
 mod fault;
 mod injector;

@@ -31,7 +31,6 @@ mod end;
 mod error;
 mod future;
 mod pending;
-#[cfg_attr(not(unix), allow(dead_code))]
 pub(crate) mod probe;
 mod receiver;
 mod schedule;

@@ -83,9 +83,12 @@ fn choose(describe: Describe) -> io::Result<Backend> {
     if asked.is_some() {
         return Err(invalid(format!("GMP_BACKEND is \"fibers\", which cannot work here: {why}")));
     }
-    sys::report(format_args!(
-        "each goroutine will use an OS thread, which is slow: {why} (GMP_BACKEND=threads hides this)"
-    ));
+    // Other systems have only this backend, so their users could do nothing about it.
+    if cfg!(target_os = "linux") {
+        sys::report(format_args!(
+            "each goroutine will use an OS thread, which is slow: {why} (GMP_BACKEND=threads hides this)"
+        ));
+    }
     Ok(Backend::Threads)
 }
 

@@ -7,7 +7,7 @@
 //! So on one of its segments we go by its note. And ours lie below every stack that it can have noted, so that there
 //! it finds nothing left and moves to one of its own, where it would otherwise overflow.
 
-use super::{StackSize, native, overflow};
+use super::{StackSize, native};
 use std::cell::Cell;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
@@ -161,7 +161,7 @@ impl Segment {
         let outer_bounds = BOUNDS.get();
         let stackers_bottom = stackers_bottom().unwrap_or(outer_bounds.stackers_bottom);
         BOUNDS.set(Bounds { stackers_bottom, ..Bounds::new(bottom.addr(), self.size.bytes()) });
-        let result = overflow::watching(guard.addr()..bottom.addr(), self.size, || {
+        let result = super::overflow::watching(guard.addr()..bottom.addr(), self.size, || {
             // SAFETY: the memory is page-aligned, guarded and borrowed exclusively, and the callback does not unwind.
             unsafe { psm::on_stack(bottom, self.size.bytes(), || panic::catch_unwind(AssertUnwindSafe(f))) }
         });

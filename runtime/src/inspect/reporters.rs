@@ -3,7 +3,7 @@
 //! The first two each have a thread of their own, so they work while every P is stuck, and a full stderr holds up
 //! nothing else. Those serve all runtimes, and last as long as the process.
 
-use super::{Dump, Metrics, States, Trace};
+use super::{Metrics, States, Trace};
 use crate::sched::{Scheduler, count_bystander};
 use crate::sys::sync::Mutex;
 use crate::sys::{self, env, no_thread};
@@ -86,7 +86,7 @@ fn dump_on_sigquit(scheduler: &Arc<Scheduler>) -> io::Result<()> {
         Ok(move || {
             for _ in signals.forever() {
                 for scheduler in REPORTER.unfinished() {
-                    sys::report(format_args!("SIGQUIT: {}", Dump::with_stacks(&scheduler)));
+                    sys::report(format_args!("SIGQUIT: {}", super::Dump::with_stacks(&scheduler)));
                 }
             }
         })

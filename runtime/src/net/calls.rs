@@ -1,20 +1,20 @@
 //! Socket calls that do not block, whatever the descriptor's mode.
 //!
 //! The kernel shares that mode among all clones of a socket, and a clone that is converted to std's type sets it to
-//! blocking. So each call asks for itself not to wait.
+//! blocking. So each call asks for itself not to wait. Windows has no way to ask that, and `Watched` makes up for it.
 
+use crate::sys::descriptor::{AsFd, AsRawFd, MSG_DONTWAIT, MSG_PEEK};
 use crate::sys::interception;
 use socket2::{MaybeUninitSlice, SockAddr, SockRef};
 use std::ffi::c_int;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd};
 
 /// As in std, a write to a closed peer is an error and raises no `SIGPIPE`. Apple's sockets have an option for that.
-#[cfg(not(target_vendor = "apple"))]
-const SEND: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
-#[cfg(target_vendor = "apple")]
-const SEND: c_int = libc::MSG_DONTWAIT;
+#[cfg(not(any(target_vendor = "apple", windows)))]
+const SEND: c_int = MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+#[cfg(any(target_vendor = "apple", windows))]
+const SEND: c_int = MSG_DONTWAIT;
 
 /// The kernel refuses a call with more buffers (`IOV_MAX`). As in std, the rest are left for the next call.
 const MOST_BUFFERS: usize = 1024;
@@ -29,8 +29,8 @@ pub enum Receive {
 impl Receive {
     fn flags(self) -> c_int {
         match self {
-            Self::Take => libc::MSG_DONTWAIT,
-            Self::Peek => libc::MSG_DONTWAIT | libc::MSG_PEEK,
+            Self::Take => MSG_DONTWAIT,
+            Self::Peek => MSG_DONTWAIT | MSG_PEEK,
         }
     }
 }
@@ -77,14 +77,6 @@ pub fn send_vectored(socket: &impl AsFd, buffers: &[IoSlice]) -> io::Result<usiz
 /// No flag keeps a `connect` from blocking, so the socket must be a new one that is non-blocking.
 pub fn connect(socket: &impl AsFd, address: &SockAddr) -> io::Result<()> {
     interception::with_nonblocking(socket.as_fd().as_raw_fd(), || SockRef::from(socket).connect(address))
-}
-
-/// Which of `events` the descriptor has now. An error or a hang-up is reported without being asked for.
-pub fn poll_now(fd: &impl AsFd, events: i16) -> i16 {
-    let mut query = libc::pollfd { fd: fd.as_fd().as_raw_fd(), events, revents: 0 };
-    // SAFETY: the pointer is to one `pollfd`.
-    unsafe { libc::poll(&mut query, 1, 0) };
-    query.revents
 }
 
 /// # Safety

@@ -71,11 +71,58 @@ macro_rules! readiness {
     };
 }
 
+/// The conversions to and from a descriptor, given the system's module of `std::os` and its names for them.
+macro_rules! descriptor {
+    (
+        $name:ident, $std:ty, $($module:ident)::+: $Owned:ident, $Borrowed:ident, $Raw:ident,
+        $As:ident::$as:ident, $AsRaw:ident::$as_raw:ident, $FromRaw:ident::$from_raw:ident, $IntoRaw:ident::$into_raw:ident
+    ) => {
+        use std::os::$($module)::+::{$As, $AsRaw, $Borrowed, $FromRaw, $IntoRaw, $Owned, $Raw};
+
+        impl From<$Owned> for $name {
+            fn from(fd: $Owned) -> Self {
+                <$std>::from(fd).into()
+            }
+        }
+
+        impl From<$name> for $Owned {
+            fn from(socket: $name) -> Self {
+                <$std>::from(socket).into()
+            }
+        }
+
+        impl $FromRaw for $name {
+            unsafe fn $from_raw(fd: $Raw) -> Self {
+                // SAFETY: the caller promises that the descriptor is open, and is its to give away.
+                unsafe { $Owned::$from_raw(fd) }.into()
+            }
+        }
+
+        impl $IntoRaw for $name {
+            fn $into_raw(self) -> $Raw {
+                $Owned::from(self).$into_raw()
+            }
+        }
+
+        impl $As for $name {
+            fn $as(&self) -> $Borrowed<'_> {
+                self.io.note_exposed();
+                self.io.get().$as()
+            }
+        }
+
+        impl $AsRaw for $name {
+            fn $as_raw(&self) -> $Raw {
+                self.$as().$as_raw()
+            }
+        }
+    };
+}
+
 /// What all sockets have.
 macro_rules! socket {
     ($name:ident, $std:ty, $address:ty) => {
         const _: () = {
-            use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
             use std::{fmt, io};
             use $crate::net::watched::Watched;
 
@@ -107,42 +154,15 @@ macro_rules! socket {
                 }
             }
 
-            impl From<OwnedFd> for $name {
-                fn from(fd: OwnedFd) -> Self {
-                    <$std>::from(fd).into()
-                }
+            #[cfg(unix)]
+            $crate::net::macros::descriptor! {
+                $name, $std, fd: OwnedFd, BorrowedFd, RawFd,
+                AsFd::as_fd, AsRawFd::as_raw_fd, FromRawFd::from_raw_fd, IntoRawFd::into_raw_fd
             }
-
-            impl From<$name> for OwnedFd {
-                fn from(socket: $name) -> Self {
-                    <$std>::from(socket).into()
-                }
-            }
-
-            impl FromRawFd for $name {
-                unsafe fn from_raw_fd(fd: RawFd) -> Self {
-                    // SAFETY: the caller promises that the descriptor is open, and is its to give away.
-                    unsafe { OwnedFd::from_raw_fd(fd) }.into()
-                }
-            }
-
-            impl IntoRawFd for $name {
-                fn into_raw_fd(self) -> RawFd {
-                    OwnedFd::from(self).into_raw_fd()
-                }
-            }
-
-            impl AsFd for $name {
-                fn as_fd(&self) -> BorrowedFd<'_> {
-                    self.io.note_exposed();
-                    self.io.get().as_fd()
-                }
-            }
-
-            impl AsRawFd for $name {
-                fn as_raw_fd(&self) -> RawFd {
-                    self.as_fd().as_raw_fd()
-                }
+            #[cfg(windows)]
+            $crate::net::macros::descriptor! {
+                $name, $std, windows::io: OwnedSocket, BorrowedSocket, RawSocket,
+                AsSocket::as_socket, AsRawSocket::as_raw_socket, FromRawSocket::from_raw_socket, IntoRawSocket::into_raw_socket
             }
 
             impl fmt::Debug for $name {
@@ -232,4 +252,4 @@ macro_rules! incoming {
     };
 }
 
-pub(super) use {forward, forward_waiting, incoming, mode, readiness, socket, stream, timeouts};
+pub(super) use {descriptor, forward, forward_waiting, incoming, mode, readiness, socket, stream, timeouts};

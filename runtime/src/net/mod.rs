@@ -22,16 +22,19 @@
 //!
 //! A socket belongs to no runtime, and works from plain threads too. A wait ends at the socket's timeout, by a
 //! [kill](crate::Goroutine::kill), or with a [context](with_context). [`Pollable`] does the same for other descriptors.
+//! Windows has TCP and UDP only.
 //!
 //! # Waiting for several things
 //!
 //! Every socket and [`Pollable`] has `readable()` and `writable()`, which are arms of [`select!`](crate::select).
 //!
 //! ```
-//! use gmp::{chan, net::UnixStream, select};
+//! use gmp::net::{TcpListener, TcpStream};
+//! use gmp::{chan, select};
 //! use std::io::{Read, Write};
 //!
-//! let (mut stream, mut peer) = UnixStream::pair()?;
+//! let listener = TcpListener::bind("127.0.0.1:0")?;
+//! let (mut peer, (mut stream, _)) = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
 //! let (_tx, outbox) = chan::unbounded::<Vec<u8>>();
 //! peer.write_all(b"hello")?;
 //! select! {
@@ -67,12 +70,15 @@ mod macros;
 mod open;
 mod watched;
 
+#[cfg(unix)]
 mod pollable;
 mod tcp;
 mod udp;
+#[cfg(unix)]
 pub mod unix;
 
 pub use cancel::with_context;
+#[cfg(unix)]
 pub use pollable::Pollable;
 #[doc(no_inline)]
 pub use std::net::{
@@ -80,4 +86,5 @@ pub use std::net::{
 };
 pub use tcp::{Incoming, TcpListener, TcpStream};
 pub use udp::UdpSocket;
+#[cfg(unix)]
 pub use unix::{UnixDatagram, UnixListener, UnixStream};

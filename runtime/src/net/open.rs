@@ -3,9 +3,9 @@
 use super::cancel;
 use super::source::Source;
 use super::watched::Watched;
+use crate::sys::descriptor::AsFd;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use std::io;
-use std::os::fd::AsFd;
 
 pub fn stream(domain: Domain) -> io::Result<Socket> {
     cancel::check()?;
@@ -15,8 +15,9 @@ pub fn stream(domain: Domain) -> io::Result<Socket> {
 
 pub fn listener(address: &SockAddr) -> io::Result<Socket> {
     let socket = stream(address.domain())?;
-    if !address.is_unix() {
-        // As std does, so that a server can restart while its old connections linger.
+    if cfg!(unix) && !address.is_unix() {
+        // As std does, so that a server can restart while its old connections linger. On Windows it can anyway, and
+        // the option would let it take a port that is in use.
         socket.set_reuse_address(true)?;
     }
     socket.bind(address)?;

@@ -12,12 +12,12 @@ use super::cancel;
 use super::readiness::{Baton, Mark, Readiness};
 use crate::chan::{self, Receiver};
 use crate::sched::{self, Outcome, Poller, Reason, Scheduler, current};
+use crate::sys::descriptor::{self, AsRawFd, BorrowedFd, POLLIN, POLLOUT};
 use crate::sys::sync::Mutex;
 use crate::sys::{clock, time::Time};
 use crate::task;
 use crate::wait::{self, Timeout};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
@@ -208,6 +208,7 @@ impl Source {
         }
         let poller = scheduler.poller()?;
         let address = Arc::as_ptr(poller).addr();
+        descriptor::ask_for_next_event(fd.as_raw_fd());
         if self.latest.load(Acquire) == address {
             return Ok(());
         }
@@ -250,12 +251,21 @@ pub fn refuse_if_killed() -> io::Result<()> {
     Ok(())
 }
 
+/// Waits until a call in this direction would not block, and returns whether that is so.
+fn poll(fd: BorrowedFd, direction: Direction, milliseconds: i32) -> io::Result<bool> {
+    descriptor::poll(fd, if direction == Direction::Read { POLLIN } else { POLLOUT }, milliseconds)
+        .map(|found| found != 0)
+}
+
+pub fn is_ready(fd: BorrowedFd, direction: Direction) -> bool {
+    poll(fd, direction, 0).unwrap_or(false)
+}
+
 /// It may return early.
 fn block_thread(fd: BorrowedFd, direction: Direction, deadline: Time) -> io::Result<()> {
-    let events = if direction == Direction::Read { libc::POLLIN } else { libc::POLLOUT };
-    let milliseconds = (deadline - clock::now()).as_nanos().div_ceil(1_000_000).try_into().unwrap_or(libc::c_int::MAX);
-    // SAFETY: the pointer is to one `pollfd`.
-    let status = unsafe { libc::poll(&mut libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 }, 1, milliseconds) };
-    let error = io::Error::last_os_error();
-    if status >= 0 || error.kind() == ErrorKind::Interrupted { Ok(()) } else { Err(error) }
+    let milliseconds = (deadline - clock::now()).as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX);
+    match poll(fd, direction, milliseconds) {
+        Err(error) if error.kind() != ErrorKind::Interrupted => Err(error),
+        _ => Ok(()),
+    }
 }

@@ -157,6 +157,7 @@ impl TcpStream {
 }
 
 /// Starts to connect, or asks how that has gone. Being woken proves nothing, and `connect` tells in one call.
+#[cfg(unix)]
 fn advance_handshake(socket: &std::net::TcpStream, address: &SockAddr) -> io::Result<()> {
     let Err(error) = calls::connect(socket, address) else { return Ok(()) };
     match error.raw_os_error() {
@@ -164,5 +165,17 @@ fn advance_handshake(socket: &std::net::TcpStream, address: &SockAddr) -> io::Re
         Some(libc::EINPROGRESS | libc::EALREADY) => Err(ErrorKind::WouldBlock.into()),
         // The BSDs only say that the socket is spent, and keep the cause here.
         _ => Err(socket.take_error()?.unwrap_or(error)),
+    }
+}
+
+/// Here a `connect` after a failure would start again, so the failure is looked for first.
+#[cfg(windows)]
+fn advance_handshake(socket: &std::net::TcpStream, address: &SockAddr) -> io::Result<()> {
+    use crate::sys::descriptor::{WSAEALREADY, WSAEISCONN};
+    let Some(error) = socket.take_error()?.or_else(|| calls::connect(socket, address).err()) else { return Ok(()) };
+    match error.raw_os_error() {
+        Some(WSAEISCONN) => Ok(()),
+        Some(WSAEALREADY) => Err(ErrorKind::WouldBlock.into()),
+        _ => Err(error),
     }
 }

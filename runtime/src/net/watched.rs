@@ -5,14 +5,14 @@
 //! costs no system call, and cross over only in a conversion.
 
 use super::calls;
-use super::source::{Direction, Source};
+use super::source::{self, Direction, Source};
 use crate::chan::Receiver;
+use crate::sys::descriptor::{self, AsFd, AsRawFd};
 use crate::sys::interception;
 use crate::sys::sync::Mutex;
 use crate::wait::Timeout;
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -40,6 +40,8 @@ struct Settings {
     is_private_tcp: AtomicBool,
     /// Held from a look at a blocking listener until the `accept` that follows.
     accepting: Mutex<()>,
+    /// A clone has become std's, and may have made the socket blocking. Only Windows needs to know.
+    is_shared_with_std: AtomicBool,
 }
 
 impl<T: AsFd> Watched<T> {
@@ -60,6 +62,7 @@ impl<T: AsFd> Watched<T> {
         Self::unblock(make()?)
     }
 
+    #[cfg(unix)]
     pub fn open_pair(make: impl FnOnce() -> io::Result<(T, T)>) -> io::Result<(Self, Self)> {
         Source::prepare()?;
         let (first, second) = make()?;
@@ -82,6 +85,7 @@ impl<T: AsFd> Watched<T> {
     pub fn release(mut self) -> T {
         let inner = self.take().expect("it is given away once");
         self.note_exposed();
+        self.settings.is_shared_with_std.store(true, Relaxed);
         let socket = SockRef::from(&inner);
         // Less than the kernel's unit would mean no timeout.
         let timeout = |direction| self.timeout(direction).map(|timeout| timeout.max(Duration::from_micros(1)));
@@ -128,14 +132,18 @@ impl<T: AsFd> Watched<T> {
     #[track_caller]
     pub fn accept<R>(&self, accept: impl Fn(&T) -> io::Result<R>) -> io::Result<R> {
         self.read(|listener| {
-            if self.is_private_tcp() || SockRef::from(listener).nonblocking()? {
+            #[cfg(unix)]
+            let is_nonblocking = self.is_private_tcp() || SockRef::from(listener).nonblocking()?;
+            #[cfg(windows)]
+            let is_nonblocking = !self.settings.is_shared_with_std.load(Relaxed);
+            if is_nonblocking {
                 return interception::with_nonblocking(listener.as_fd().as_raw_fd(), || accept(listener));
             }
             let _alone = self.settings.accepting.lock();
-            if calls::poll_now(listener, libc::POLLIN) == 0 {
-                Err(ErrorKind::WouldBlock.into())
-            } else {
+            if source::is_ready(listener.as_fd(), Direction::Read) {
                 accept(listener)
+            } else {
+                Err(ErrorKind::WouldBlock.into())
             }
         })
     }
@@ -175,7 +183,19 @@ impl<T: AsFd> Watched<T> {
         mut attempt: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
         let inner = self.get();
-        self.source.perform(inner.as_fd(), direction, limit, || attempt(inner))
+        self.source
+            .perform(inner.as_fd(), direction, limit, || self.check_ready(direction).and_then(|()| attempt(inner)))
+    }
+
+    /// Fails where an attempt would block the thread.
+    #[inline]
+    fn check_ready(&self, direction: Direction) -> io::Result<()> {
+        let may_block = cfg!(windows) && self.settings.is_shared_with_std.load(Relaxed);
+        if may_block && !source::is_ready(self.get().as_fd(), direction) {
+            Err(ErrorKind::WouldBlock.into())
+        } else {
+            Ok(())
+        }
     }
 
     #[track_caller]
@@ -193,13 +213,16 @@ impl<T: AsFd> Watched<T> {
     /// A channel that has a message whenever a call in this direction would not wait.
     pub fn ready(&self, direction: Direction) -> Receiver<()> {
         let fd = self.get().as_fd();
-        let (number, events) =
-            (fd.as_raw_fd(), if direction == Direction::Read { libc::POLLIN } else { libc::POLLOUT });
+        let number = fd.as_raw_fd();
         self.source.channel(fd, direction, move || {
             // SAFETY: the source forgets this closure before the descriptor is closed or given away.
-            let fd = unsafe { BorrowedFd::borrow_raw(number) };
+            let fd = unsafe { descriptor::borrow(number) };
             let Ok(_simulated) = crate::sched::OwnCall::begin(number) else { return true };
-            calls::poll_now(&fd, events) != 0
+            let is_ready = source::is_ready(fd, direction);
+            if !is_ready {
+                descriptor::ask_for_next_event(number);
+            }
+            is_ready
         })
     }
 
@@ -212,7 +235,9 @@ impl<T: AsFd> Watched<T> {
         mut attempt: impl FnMut(&T) -> io::Result<R>,
     ) -> std::task::Poll<io::Result<R>> {
         let inner = self.get();
-        self.source.poll(inner.as_fd(), direction, context.waker(), || attempt(inner))
+        self.source.poll(inner.as_fd(), direction, context.waker(), || {
+            self.check_ready(direction).and_then(|()| attempt(inner))
+        })
     }
 
     /// Receives from a stream socket, for a future.
@@ -223,7 +248,8 @@ impl<T: AsFd> Watched<T> {
         buffer: &mut [std::mem::MaybeUninit<u8>],
     ) -> std::task::Poll<io::Result<usize>> {
         let (inner, wanted) = (self.get(), buffer.len());
-        let attempt = || calls::recv_uninit(inner, buffer, calls::Receive::Take);
+        let attempt =
+            || self.check_ready(Direction::Read).and_then(|()| calls::recv_uninit(inner, buffer, calls::Receive::Take));
         if self.is_private_tcp() {
             self.source.poll_stream(inner.as_fd(), context.waker(), wanted, attempt)
         } else {

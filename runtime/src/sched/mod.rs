@@ -37,7 +37,9 @@ pub use goroutine::{
 };
 pub use idle::MOST_PROCS;
 pub use modes::caller::CallerGuard;
-pub use modes::deadlock::{DEADLOCK_HEADING, EXPECTS_SIGNAL, Verdict, count_bystander};
+#[cfg(unix)]
+pub use modes::deadlock::EXPECTS_SIGNAL;
+pub use modes::deadlock::{DEADLOCK_HEADING, Verdict, count_bystander};
 pub use modes::deferred::{Deferred, StartGuard};
 pub use modes::simulation::{
     Act, Candidate, Director, Fault, OwnCall, Step, Taken, fail_simulation, is_stopped_in_simulation, note_deadline,
@@ -49,6 +51,8 @@ pub use queue::priority::Priority;
 pub use shared::{
     DEFAULT_STACK_LIMIT, Hooks, Listener, NoKillGuard, Poller, Scheduler, Settings, TaskRef, catch_and_report, current,
 };
+#[cfg(intercept)]
+pub use worker::ties;
 pub use worker::{
-    JoinWaker, ON_WATCHED_END, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, ties, unlock_thread,
+    JoinWaker, ON_WATCHED_END, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, unlock_thread,
 };

@@ -21,6 +21,7 @@ pub extern "C" fn note_child() {
 }
 
 /// Has `handler` called in each child, on its one thread, before `fork` returns there.
+#[cfg_attr(not(unix), allow(unused_variables, reason = "nothing forks there"))]
 pub fn in_each_child(handler: extern "C" fn()) -> io::Result<()> {
     #[cfg(unix)]
     // SAFETY: the handler is a safe function.

@@ -17,15 +17,13 @@ static HAS_SIGNAL_HANDLER: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static CALLS_IN_PROBE: Cell<u32> = const { Cell::new(0) });
 
-#[cfg(unix)]
-thread_local!(static NONBLOCKING: Cell<std::os::fd::RawFd> = const { Cell::new(-1) });
+thread_local!(static NONBLOCKING: Cell<i32> = const { Cell::new(-1) });
 
 /// Calls `f`, for a caller that has made `fd` non-blocking and does its own waiting. The hooks pass calls on that
 /// descriptor straight on, and so save the system calls by which they would learn its kind and mode.
-#[cfg(unix)]
 #[inline]
-pub fn with_nonblocking<R>(fd: std::os::fd::RawFd, f: impl FnOnce() -> R) -> R {
-    struct Restore(std::os::fd::RawFd);
+pub fn with_nonblocking<R>(fd: i32, f: impl FnOnce() -> R) -> R {
+    struct Restore(i32);
     impl Drop for Restore {
         #[inline]
         fn drop(&mut self) {
@@ -38,7 +36,7 @@ pub fn with_nonblocking<R>(fd: std::os::fd::RawFd, f: impl FnOnce() -> R) -> R {
 
 #[cfg(intercept)]
 #[inline(always)]
-pub fn is_known_nonblocking(fd: std::os::fd::RawFd) -> bool {
+pub fn is_known_nonblocking(fd: i32) -> bool {
     NONBLOCKING.get() == fd
 }
 

@@ -11,6 +11,7 @@ pub mod cache;
 #[cfg(gmp_chaos)]
 mod chaos;
 pub mod clock;
+pub mod descriptor;
 pub mod env;
 mod fault;
 pub mod fork;

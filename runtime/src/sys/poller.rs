@@ -69,6 +69,13 @@ impl Selector {
     }
 }
 
+#[cfg(windows)]
+impl Drop for Selector {
+    fn drop(&mut self) {
+        super::descriptor::forget_all(&self.registry);
+    }
+}
+
 impl Inbox {
     /// Waits for events until `deadline` at most. It may return early with none.
     pub fn wait(&mut self, deadline: Time) -> impl Iterator<Item = (usize, Event)> {

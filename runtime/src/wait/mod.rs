@@ -25,7 +25,9 @@ mod signal;
 mod timeout;
 
 pub use block_on::{block_on, block_on_with};
-pub use kill::{Killed, catch_up_with_shutdown, is_kill_due, slow_if_stubborn, unwind, unwind_if_killed};
+#[cfg(intercept)]
+pub use kill::slow_if_stubborn;
+pub use kill::{Killed, catch_up_with_shutdown, is_kill_due, unwind, unwind_if_killed};
 pub use proxy::ProxyWaiter;
 pub use timeout::Timeout;
 

@@ -1,6 +1,7 @@
 //! `block_on`, awaiting a goroutine, and channels as futures. It holds under every setting of `GMP_BACKEND`.
 
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", windows))]
+#![cfg_attr(windows, allow(dead_code, unused_imports, reason = "only the tests for Linux use some"))]
 
 #[allow(dead_code, unused_imports, reason = "the main suite uses the rest")]
 #[path = "../suite/support/mod.rs"]

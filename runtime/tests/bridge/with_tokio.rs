@@ -27,6 +27,7 @@ fn tasks_and_goroutines_work_for_each_other() {
     });
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn the_example_gets_every_reply() {
     let ended = process::run(&mut Command::new(programs::example("tokio_bridge")));

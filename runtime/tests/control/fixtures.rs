@@ -9,8 +9,16 @@ use std::time::Duration;
 
 /// The kernel's id, which no thread-local can disguise.
 pub fn os_thread() -> i64 {
+    #[cfg(target_os = "linux")]
     // SAFETY: the call has no arguments.
-    unsafe { libc::syscall(libc::SYS_gettid) }
+    return unsafe { libc::syscall(libc::SYS_gettid) };
+    #[cfg(windows)]
+    {
+        unsafe extern "system" {
+            safe fn GetCurrentThreadId() -> u32;
+        }
+        GetCurrentThreadId().into()
+    }
 }
 
 pub fn os_thread_name() -> String {

@@ -37,6 +37,7 @@ fn by_default_it_is_printed_and_the_program_goes_on() {
     assert_eq!(ended.assert_success().stderr.matches("no luck").count(), 1);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn abort_ends_the_process_only_for_a_panic_that_nobody_joins() {
     let ended = child(|| {
@@ -98,6 +99,7 @@ fn going_on() -> OnDrop {
     on_drop(|| std::process::exit(0))
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn abort_comes_before_anything_that_waits_for_the_goroutine_can_go_on() {
@@ -134,6 +136,7 @@ fn abort_comes_before_anything_that_waits_for_the_goroutine_can_go_on() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn abort_stops_one_who_drops_the_handle_of_a_goroutine_that_is_unwinding() {

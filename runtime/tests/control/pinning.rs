@@ -221,6 +221,7 @@ fn pinned_goroutines_count_against_max_goroutines() {
     );
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn pinning_after_a_shutdown_is_an_error_and_leaves_no_thread() {
     if can_pin() {

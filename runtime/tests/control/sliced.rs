@@ -163,6 +163,7 @@ fn a_panic_ends_it_and_is_printed_with_its_name() {
     assert_contains(&ended.stderr, "client 9");
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn an_idle_one_takes_128_bytes_though_it_has_run() {
     in_own_process(|| {

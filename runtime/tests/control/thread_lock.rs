@@ -187,11 +187,14 @@ fn on_a_plain_thread_it_does_nothing() {
     });
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 struct Recursive(UnsafeCell<libc::pthread_mutex_t>);
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 // SAFETY: a mutex is made to be shared.
 unsafe impl Sync for Recursive {}
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 impl Recursive {
     fn call(&self, operation: unsafe extern "C" fn(*mut libc::pthread_mutex_t) -> i32) -> i32 {
         // SAFETY: the mutex is initialised, does not move while in use, and answers a wrong owner with an error.
@@ -199,8 +202,8 @@ impl Recursive {
     }
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
-#[cfg(target_env = "gnu")]
 fn a_recursive_pthread_mutex_can_be_held_across_waits() {
     use libc::{pthread_mutex_lock as lock, pthread_mutex_trylock as try_lock, pthread_mutex_unlock as unlock};
     run_on_each_procs(|| {

@@ -5,6 +5,7 @@ use crate::support::*;
 use gmp::{Handle, Runtime, chan, go};
 use std::collections::BTreeSet;
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_goroutine_knows_its_runtime_and_runs_on_a_thread_named_after_it() {
     with_settings(
@@ -21,6 +22,7 @@ fn a_goroutine_knows_its_runtime_and_runs_on_a_thread_named_after_it() {
     );
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn each_thread_calls_both_hooks_with_its_number() {
     for procs in PROCS {
@@ -43,6 +45,7 @@ fn each_thread_calls_both_hooks_with_its_number() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_hook_can_set_the_affinity_that_goroutines_get() {
     fn keep_to_present_cpu(_: usize) {
@@ -74,6 +77,7 @@ fn a_thread_goes_on_after_its_hook_panics() {
 }
 
 /// The waker may be inside a wait of its own, where no user code may run.
+#[cfg(target_os = "linux")]
 #[test]
 fn hooks_are_not_dropped_by_one_who_wakes_the_last_goroutine() {
     /// On one processor, a thread of this class loses it to any that it wakes.

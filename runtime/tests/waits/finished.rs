@@ -76,6 +76,7 @@ fn waiting_for_a_goroutine_that_is_stuck_is_a_deadlock() {
     watchdog(|| assert!(is_deadlock(|| _ = go!(gmp::park()).finished().recv())));
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn an_error_has_a_source_if_the_goroutine_could_not_start() {
     in_own_process(|| {

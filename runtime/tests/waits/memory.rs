@@ -109,6 +109,7 @@ fn a_million_timeouts_on_a_silent_channel_leave_nothing() {
     });
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_million_stopped_timers_leave_nothing_and_drop_their_captures_at_once() {
     in_own_process(|| {

@@ -120,6 +120,7 @@ fn one_who_is_woken_runs_while_its_waker_computes() {
     });
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn ping_pong_on_many_ps_does_not_wake_a_thread_for_each_message() {
     in_own_process(|| {

@@ -111,7 +111,8 @@ impl UnixDatagram {
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 fn is_shut_for_reading(socket: &Std) -> bool {
-    calls::poll_now(socket, libc::POLLRDHUP) & libc::POLLRDHUP != 0
+    crate::sys::descriptor::poll(std::os::fd::AsFd::as_fd(socket), libc::POLLRDHUP, 0)
+        .is_ok_and(|found| found & libc::POLLRDHUP != 0)
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]

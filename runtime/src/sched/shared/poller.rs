@@ -12,11 +12,10 @@
 
 use crate::sched::goroutine::Wakeup;
 use crate::sys::clock;
+use crate::sys::descriptor::SourceFd;
 use crate::sys::poller::{self, Event, Inbox, Selector};
 use crate::sys::sync::{Arc, AtomicU64, AtomicUsize, CachePadded, Mutex, MutexGuard, Ordering::Relaxed};
 use crate::sys::time::Time;
-#[cfg(unix)]
-use mio::unix::SourceFd;
 use std::collections::HashMap;
 use std::{io, vec};
 
@@ -104,7 +103,6 @@ impl Poller {
     }
 
     /// Returns the token to pass to `forget`. The caller then sees to it that someone polls.
-    #[cfg(unix)]
     pub fn watch(&self, fd: Fd, listener: Arc<dyn Listener>) -> io::Result<usize> {
         let mut table = self.table.lock();
         table.last_token += 1;
@@ -126,7 +124,6 @@ impl Poller {
     }
 
     /// Once this returns, the listener hears nothing more.
-    #[cfg(unix)]
     pub fn forget(&self, fd: Fd, token: usize) {
         self.selector.remove(&mut SourceFd(&fd));
         if self.unlist(fd, token).is_some() {
@@ -135,7 +132,6 @@ impl Poller {
     }
 
     /// Returns the descriptor's sharer.
-    #[cfg(unix)]
     fn unlist(&self, fd: Fd, token: usize) -> Option<&'static dyn Listener> {
         let mut table = self.table.lock();
         let listener = table.watched.remove(&token);

@@ -2,7 +2,6 @@
 
 use super::{HANG, assert_contains};
 use std::ffi::{OsStr, c_int, c_void};
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::{env, fs, thread};
@@ -68,8 +67,10 @@ impl Ended {
         self
     }
 
+    #[cfg(unix)]
     #[track_caller]
     pub fn assert_signal(&self, signal: i32) -> &Self {
+        use std::os::unix::process::ExitStatusExt;
         assert_eq!(self.status.signal(), Some(signal), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
         self
     }
@@ -94,8 +95,13 @@ pub fn run(command: &mut Command) -> Ended {
     let (id, (sender, receiver)) = (process.id(), mpsc::channel());
     thread::spawn(move || sender.send(process.wait_with_output().unwrap()));
     let output = receiver.recv_timeout(HANG).unwrap_or_else(|_| {
+        #[cfg(unix)]
         // SAFETY: the call takes no pointer.
-        unsafe { libc::kill(id as i32, libc::SIGKILL) };
+        unsafe {
+            libc::kill(id as i32, libc::SIGKILL)
+        };
+        #[cfg(windows)]
+        drop(Command::new("taskkill").args(["/f", "/pid", &id.to_string()]).output());
         panic!("{command:?} hangs: {:?}", receiver.recv());
     });
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -103,26 +109,31 @@ pub fn run(command: &mut Command) -> Ended {
 }
 
 /// A number from `/proc/self/status`, in bytes if it is a size.
+#[cfg(target_os = "linux")]
 pub fn status(field: &str) -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap().trim();
     value.strip_suffix(" kB").map_or_else(|| value.parse().unwrap(), |size| size.parse::<usize>().unwrap() << 10)
 }
 
+#[cfg(target_os = "linux")]
 pub fn threads() -> usize {
     status("Threads")
 }
 
 /// Without the pages of files, which the kernel loads and drops as it likes.
+#[cfg(target_os = "linux")]
 pub fn resident_bytes() -> usize {
     status("RssAnon")
 }
 
+#[cfg(target_os = "linux")]
 pub fn mappings() -> usize {
     fs::read_to_string("/proc/self/maps").unwrap().lines().count()
 }
 
 /// How often the process's other threads have gone to sleep, and so how often they have been woken.
+#[cfg(target_os = "linux")]
 pub fn sleeps_of_other_threads() -> i64 {
     let sleeps = |who| {
         // SAFETY: all zeros are a valid `rusage`, which the call fills.
@@ -136,6 +147,7 @@ pub fn sleeps_of_other_threads() -> i64 {
 }
 
 /// Lets the address space grow by `room` bytes at most, or with `None` as far as it may.
+#[cfg(target_os = "linux")]
 pub fn limit_address_space(room: Option<usize>) {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the pointer is to an `rlimit`.
@@ -149,6 +161,7 @@ pub fn limit_address_space(room: Option<usize>) {
 ///
 /// # Safety
 /// As for that function.
+#[cfg(target_os = "linux")]
 pub unsafe fn create_thread(id: *mut c_void, how: *mut c_void, start: *mut c_void, argument: *mut c_void) -> c_int {
     type Create = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void, *mut c_void) -> c_int;
     #[cfg(static_libc)]
