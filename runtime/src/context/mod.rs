@@ -127,6 +127,11 @@ impl Context {
     #[track_caller]
     pub fn cause(&self) -> Option<Cause> {
         crate::wait::announce("looks at a context");
+        self.cause_unannounced()
+    }
+
+    #[inline]
+    pub(crate) fn cause_unannounced(&self) -> Option<Cause> {
         self.branch.as_ref()?.cause().cloned()
     }
 

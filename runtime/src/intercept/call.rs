@@ -7,10 +7,10 @@ use super::gate;
 use super::polling::poll_now;
 use crate::net::readiness::{Baton, Direction};
 use crate::net::unix::backoff::Pauses;
-use crate::sched::{self, Reason, current};
+use crate::sched::{Reason, Scheduler};
 use crate::sys::clock;
 use crate::sys::time::Time;
-use crate::wait;
+use crate::{task, wait};
 use libc::{EAGAIN, c_int};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -147,7 +147,8 @@ impl Call {
         let cut_error = self.cut.error();
         // Nothing fails on the strength of a hint.
         if plan.is_from_hint && (cut_error.is_some() || now >= plan.deadline()) {
-            plan = Plan { mode: self.with_scheduler(Descriptor::check_hint), is_from_hint: false, ..plan };
+            plan =
+                Plan { mode: self.ask(Descriptor::check_hint).unwrap_or(Mode::Unknown), is_from_hint: false, ..plan };
         }
         self.plan = Some(plan);
         match (plan.mode, cut_error) {
@@ -161,15 +162,16 @@ impl Call {
 
     #[inline]
     fn first_plan(&self, start: Time) -> Plan {
-        match self.with_scheduler(|descriptor, direction, own| descriptor.hint(direction, own)) {
+        match self.ask(Descriptor::hint).flatten() {
             Some(mode) => Plan { start, mode, is_from_hint: true },
-            None => Plan { start, mode: self.with_scheduler(Descriptor::check), is_from_hint: false },
+            None => Plan { start, mode: self.ask(Descriptor::check).unwrap_or(Mode::Unknown), is_from_hint: false },
         }
     }
 
+    /// A plain thread borrows the default runtime's poller. Returns `None` if that runtime cannot start.
     #[inline]
-    fn with_scheduler<R>(&self, ask: impl FnOnce(&'static Descriptor, Direction, &sched::Scheduler) -> R) -> R {
-        current::with_scheduler(|own| ask(self.descriptor, self.direction, own.expect("the caller may park")))
+    fn ask<R>(&self, question: impl FnOnce(&'static Descriptor, Direction, &Scheduler) -> R) -> Option<R> {
+        task::try_with_scheduler(|scheduler| Ok(question(self.descriptor, self.direction, scheduler))).ok()
     }
 
     /// Fails with `error`, unless the call turns out to be one that must go on.

@@ -1,8 +1,9 @@
 //! When a hook may park its caller. Where it may not, the call goes to the C library and blocks, which is always right.
 
+use crate::net::cancel;
 use crate::sched::goroutine::{Task, TaskFlags};
 use crate::sched::{current, worker};
-use crate::sys::{interception, parking};
+use crate::sys::{fork, interception, parking};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,17 +40,30 @@ fn goroutine_caller(keeps_thread: impl FnOnce(&Task) -> bool) -> Caller {
     })
 }
 
-/// For a hook that sleeps, yields or uses a descriptor.
+/// For a hook that sleeps, yields or makes another call that nothing can cut off.
 #[inline(always)]
 pub fn may_park() -> bool {
     interception::note_call();
     caller(|me| me.is_blocking.load(Relaxed)) == Caller::Goroutine
 }
 
-/// For a hook that would make system calls to learn whether `fd` blocks.
+/// For a hook whose wait a context can end. Under a context, a plain thread or a goroutine inside `blocking` waits in
+/// the poller too, as it does for gmp's own sockets.
 #[inline(always)]
-pub fn may_park_on(fd: libc::c_int) -> bool {
-    may_park() && !interception::is_known_nonblocking(fd)
+pub fn may_use_poller() -> bool {
+    may_park() || cancel::is_any() && may_wait_for_context()
+}
+
+#[cold]
+fn may_wait_for_context() -> bool {
+    let is_simulated = current::with_scheduler(|own| own.is_some_and(|own| own.driver.is_some()));
+    interception::is_on() && parking::is_outside_runtime() && reasons() == 0 && !fork::is_child() && !is_simulated
+}
+
+/// The same, for a hook that would make system calls to learn whether `fd` blocks.
+#[inline(always)]
+pub fn may_use_poller_for(fd: libc::c_int) -> bool {
+    may_use_poller() && !interception::is_known_nonblocking(fd)
 }
 
 /// A pinned goroutine parks on a futex even inside `blocking`, since the lock's holder may need the same thread.

@@ -7,10 +7,10 @@ use super::simulated::{divert, refuse};
 use super::sleep::duration;
 use super::symbols::symbols;
 use super::{gate, observers};
-use crate::sched::{Reason, current};
+use crate::sched::Reason;
 use crate::sys::clock;
 use crate::sys::time::Time;
-use crate::wait;
+use crate::{task, wait};
 use libc::{c_int, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
 use rustix::fs::FileType;
 use std::ptr::{null, null_mut};
@@ -20,7 +20,7 @@ use std::time::Duration;
 symbols! {
     hidden fn poll(list: *mut pollfd, count: nfds_t, milliseconds: c_int) -> c_int {
         divert!(poll(list, count, &|| Some(after_milliseconds(milliseconds))));
-        if milliseconds == 0 || !gate::may_park() {
+        if milliseconds == 0 || !gate::may_use_poller() {
             return next::poll(list, count, milliseconds);
         }
         let look = |timeout| next::poll(list, count, to_milliseconds(timeout));
@@ -29,7 +29,7 @@ symbols! {
 
     hidden fn ppoll(list: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int {
         divert!(poll(list, count, &|| after(timeout)));
-        let Some(deadline) = (mask.is_null() && gate::may_park()).then(|| after(timeout)).flatten() else {
+        let Some(deadline) = (mask.is_null() && gate::may_use_poller()).then(|| after(timeout)).flatten() else {
             return next::ppoll(list, count, timeout, mask);
         };
         let look = |timeout| with_timespec(timeout, |timeout| next::ppoll(list, count, timeout, mask));
@@ -42,7 +42,7 @@ symbols! {
             Some(time) => after(&timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_usec.saturating_mul(1000) }),
             None => Some(Time::NEVER),
         };
-        let Some((sets, deadline)) = gate::may_park().then(|| Sets::new(count, [read, write, urgent]).zip(deadline())).flatten()
+        let Some((sets, deadline)) = gate::may_use_poller().then(|| Sets::new(count, [read, write, urgent]).zip(deadline())).flatten()
         else {
             return next::select(count, read, write, urgent, timeout);
         };
@@ -67,7 +67,7 @@ symbols! {
     ) -> c_int {
         refuse!("`select`");
         let plan = || Sets::new(count, [read, write, urgent]).zip(after(timeout));
-        let Some((sets, deadline)) = (mask.is_null() && gate::may_park()).then(plan).flatten() else {
+        let Some((sets, deadline)) = (mask.is_null() && gate::may_use_poller()).then(plan).flatten() else {
             return next::pselect(count, read, write, urgent, timeout, mask);
         };
         sets.wait(deadline, |timeout| {
@@ -154,7 +154,7 @@ fn join_poller(numbers: &[c_int]) -> Option<Vec<&'static Descriptor>> {
     let mut joined = Vec::with_capacity(numbers.len());
     for &fd in numbers {
         let descriptor = Descriptor::of(fd).filter(|_| file_type(fd) != Some(FileType::RegularFile))?;
-        match current::with_scheduler(|own| own.map(|own| descriptor.join(own)))? {
+        match task::try_with_scheduler(|scheduler| descriptor.join(scheduler)) {
             Ok(_) => joined.push(descriptor),
             Err(error) if error.raw_os_error() == Some(libc::EPERM) => {}
             Err(_) => return None,

@@ -46,7 +46,7 @@ symbols! {
 
     hidden fn send(fd: c_int, buffer: *const c_void, length: size_t, flags: c_int) -> ssize_t {
         divert!(sendto(fd, buffer, length, flags, null_mut(), 0));
-        if flags & SEND_AS_IT_IS != 0 || !gate::may_park() {
+        if flags & SEND_AS_IT_IS != 0 || !gate::may_use_poller() {
             return next::send(fd, buffer, length, flags);
         }
         let rest = |done, flags| next::send(fd, buffer.wrapping_byte_add(done), length - done, flags);
@@ -65,7 +65,7 @@ symbols! {
         let rest = |done, flags| {
             next::sendto(fd, buffer.wrapping_byte_add(done), length - done, flags, address, address_length)
         };
-        if flags & SEND_AS_IT_IS != 0 || !gate::may_park() {
+        if flags & SEND_AS_IT_IS != 0 || !gate::may_use_poller() {
             return rest(0, flags);
         }
         transmit(fd, length, flags, Target::of(address.cast()), rest)
@@ -73,7 +73,7 @@ symbols! {
 
     hidden fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> ssize_t {
         divert!(sendmsg(fd, message, flags));
-        let whole = if flags & SEND_AS_IT_IS == 0 && gate::may_park() { message.as_ref() } else { None };
+        let whole = if flags & SEND_AS_IT_IS == 0 && gate::may_use_poller() { message.as_ref() } else { None };
         let Some(whole) = whole else { return next::sendmsg(fd, message, flags) };
         let buffers = Buffers::from_raw(whole.msg_iov, whole.msg_iovlen as _);
         transmit(fd, buffers.map_or(0, Buffers::total), flags, Target::of(whole.msg_name), |done, flags| {
@@ -148,7 +148,7 @@ impl Room {
 /// `rest` makes the call for what is left after some bytes. For a message, it can only make the whole call.
 #[inline]
 fn receive(fd: c_int, room: Room, flags: c_int, rest: impl Fn(usize, c_int) -> ssize_t) -> ssize_t {
-    if flags & RECEIVE_AS_IT_IS != 0 || !gate::may_park_on(fd) {
+    if flags & RECEIVE_AS_IT_IS != 0 || !gate::may_use_poller_for(fd) {
         return rest(0, flags);
     }
     let park = |mut call: Call| {
@@ -197,7 +197,7 @@ fn transmit(fd: c_int, length: usize, flags: c_int, target: Target, rest: impl F
 
 /// The descriptor's flags, if the caller may park and the descriptor is blocking.
 fn flags_if_blocking(fd: c_int) -> Option<c_int> {
-    let flags = gate::may_park_on(fd).then(|| descriptor::flags(fd))?.ok()?;
+    let flags = gate::may_use_poller_for(fd).then(|| descriptor::flags(fd))?.ok()?;
     (flags & O_NONBLOCK == 0).then_some(flags)
 }
 

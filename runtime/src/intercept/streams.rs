@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 symbols! {
     hidden fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t {
         divert!(readv(fd, &iovec { iov_base: buffer, iov_len: length }, 1));
-        if !gate::may_park_on(fd) {
+        if !gate::may_use_poller_for(fd) {
             return next::read(fd, buffer, length);
         }
         let buffer = iovec { iov_base: buffer, iov_len: length };
@@ -28,7 +28,7 @@ symbols! {
 
     hidden fn write(fd: c_int, buffer: *const c_void, length: size_t) -> ssize_t {
         divert!(writev(fd, &iovec { iov_base: buffer.cast_mut(), iov_len: length }, 1));
-        if !gate::may_park_on(fd) {
+        if !gate::may_use_poller_for(fd) {
             return next::write(fd, buffer, length);
         }
         let buffer = iovec { iov_base: buffer.cast_mut(), iov_len: length };
@@ -38,7 +38,7 @@ symbols! {
 
     hidden fn readv(fd: c_int, list: *const iovec, count: c_int) -> ssize_t {
         divert!(readv(fd, list, count));
-        let Some(buffers) = gate::may_park_on(fd).then(|| Buffers::from_raw(list, count as usize)).flatten() else {
+        let Some(buffers) = gate::may_use_poller_for(fd).then(|| Buffers::from_raw(list, count as usize)).flatten() else {
             return next::readv(fd, list, count);
         };
         let original = |rest: &[iovec]| next::readv(fd, rest.as_ptr(), rest.len() as c_int);
@@ -47,7 +47,7 @@ symbols! {
 
     hidden fn writev(fd: c_int, list: *const iovec, count: c_int) -> ssize_t {
         divert!(writev(fd, list, count));
-        let Some(buffers) = gate::may_park_on(fd).then(|| Buffers::from_raw(list, count as usize)).flatten() else {
+        let Some(buffers) = gate::may_use_poller_for(fd).then(|| Buffers::from_raw(list, count as usize)).flatten() else {
             return next::writev(fd, list, count);
         };
         let original = |rest: &[iovec]| next::writev(fd, rest.as_ptr(), rest.len() as c_int);

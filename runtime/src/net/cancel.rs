@@ -2,6 +2,8 @@
 
 use crate::chan::watch::Watch;
 use crate::context::{Cause, Context};
+use crate::sched::current;
+use crate::sys::interception;
 use std::cell::Cell;
 use std::io;
 use std::ptr::null;
@@ -28,7 +30,7 @@ impl Drop for Frame<'_> {
 /// otherwise, and it wraps the [`Cause`]. The socket stays usable. Calls nest, and then each context counts.
 /// Goroutines that `f` starts are not affected.
 ///
-/// In a goroutine it also reaches std's sockets and pipes, and so most libraries, where gmp
+/// It also reaches std's sockets and pipes, and so most libraries, where gmp
 /// [intercepts](crate::is_intercepting) their calls. There a call fails only if it would wait, with `ETIMEDOUT` for a
 /// deadline and `ECANCELED` otherwise. A stream that is cut off in this way is shut down, so that a pool cannot lend it
 /// out again with a reply still to come.
@@ -44,6 +46,10 @@ impl Drop for Frame<'_> {
 /// # Ok::<(), io::Error>(())
 /// ```
 pub fn with_context<T>(context: &Context, f: impl FnOnce() -> T) -> T {
+    // The hooks do nothing until this has been decided, which otherwise happens when the first runtime starts.
+    if current::goroutine().is_none() {
+        _ = interception::start();
+    }
     let frame = Frame { context, watch: Watch::new(context.done()), outer: INNERMOST.get() };
     INNERMOST.set((&raw const frame).cast());
     f()
@@ -58,7 +64,7 @@ unsafe fn frames<'a>() -> impl Iterator<Item = &'a Frame<'static>> + Clone {
 }
 
 #[inline]
-pub(super) fn is_any() -> bool {
+pub fn is_any() -> bool {
     !INNERMOST.get().is_null()
 }
 
@@ -67,11 +73,12 @@ pub(super) fn check() -> io::Result<()> {
     cause().map_or(Ok(()), |cause| Err(cause.into()))
 }
 
-/// Why one of the caller's contexts has been cancelled, if any has.
+/// Why one of the caller's contexts has been cancelled, if any has. It is asked between a call's attempt and its wait, so
+/// it is no step of a simulation.
 #[inline]
 pub fn cause() -> Option<Cause> {
     // SAFETY: the cause is a copy.
-    unsafe { frames() }.find_map(|frame| frame.context.cause())
+    unsafe { frames() }.find_map(|frame| frame.context.cause_unannounced())
 }
 
 /// # Safety

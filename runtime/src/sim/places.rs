@@ -25,7 +25,10 @@ pub fn place_of_calls(calls: &[usize]) -> Option<String> {
 /// The innermost call that is in the user's own code and not in a dependency, as words that can end a sentence.
 pub fn place_in(stack: &Stack) -> Option<String> {
     let is_dependency = |file: &Path| file.iter().any(|folder| folder == ".cargo");
-    let mut frames = stack.frames.iter().filter(|frame| frame.is_users());
+    // Every thread starts in the C library, whose frames would pass for the user's.
+    let is_in_c = |file: &Path| file.extension().is_none_or(|extension| extension != "rs");
+    let mut frames =
+        stack.frames.iter().filter(|frame| frame.is_users() && !frame.file.as_deref().is_some_and(is_in_c));
     let own = frames.clone().find(|frame| !frame.file.as_deref().is_some_and(is_dependency));
     let frame = own.or_else(|| frames.next())?;
     let Some((file, line)) = frame.file.as_deref().zip(frame.line) else {

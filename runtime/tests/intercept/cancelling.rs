@@ -63,6 +63,28 @@ fn a_wait_for_a_socket_or_pipe_times_out_at_a_deadline() {
     });
 }
 
+/// No runtime has started when the first of them waits.
+#[test]
+fn a_context_also_ends_the_waits_of_a_plain_thread_and_those_inside_blocking() {
+    fn under_deadline(wait: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let (context, _cancel) = Context::background().with_timeout(ms(10));
+        with_context(&context, wait)
+    }
+    let check = child(|| {
+        for (name, wait) in ENDLESS {
+            assert_cut_off(name, under_deadline(wait), libc::ETIMEDOUT);
+            assert_cut_off(name, gmp::run(|| under_deadline(|| gmp::blocking(wait))), libc::ETIMEDOUT);
+        }
+        let (near, mut far) = tcp_pair();
+        let (context, _cancel) = Context::background().with_cancel();
+        thread::spawn(move || (linger(), far.write_all(&[7])));
+        assert_eq!(with_context(&context, || read_byte(&near)).unwrap(), 7);
+    });
+    if !lacks_parking() {
+        check.run().assert_success();
+    }
+}
+
 #[test]
 fn a_stream_that_was_cut_off_never_gives_its_late_reply() {
     with_each_stop(|runtime, stop| {

@@ -2,7 +2,7 @@
 
 use super::is_goroutines_code;
 use crate::intercept::symbols::symbols;
-use crate::sched::ties::{self, Change};
+use crate::sched::worker::ties::{self, Change};
 use crate::sys::os_thread::OsThread;
 use libc::{c_int, c_long, c_uint, c_ulong, c_void, pid_t, pthread_t};
 

@@ -2,7 +2,7 @@
 
 use crate::intercept::gate::KeepThread;
 use crate::intercept::symbols::symbols;
-use crate::sched::ties::Tie;
+use crate::sched::worker::ties::Tie;
 use libc::{c_char, c_int, c_long, c_void};
 
 symbols! {

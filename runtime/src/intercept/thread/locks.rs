@@ -9,7 +9,7 @@
 
 use crate::intercept::gate;
 use crate::intercept::symbols::symbols;
-use crate::sched::{current, ties};
+use crate::sched::{current, worker::ties};
 use libc::{c_int, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_spinlock_t, timespec};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};

@@ -3,7 +3,7 @@
 
 use super::is_goroutines_code;
 use crate::intercept::symbols::symbols;
-use crate::sched::{current, ties};
+use crate::sched::{current, worker::ties};
 use crate::sys::os_thread::OsThread;
 use libc::{c_int, sigset_t};
 use std::cell::Cell;

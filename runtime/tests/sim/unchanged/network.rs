@@ -25,6 +25,16 @@ pub fn ping(mut stream: &TcpStream) -> io::Result<()> {
 }
 
 #[test]
+fn a_wait_under_a_context_misses_no_arrival() {
+    needs_interception!();
+    passes(|| {
+        echo_at(A);
+        let (context, _cancel) = gmp::Context::background().with_cancel();
+        gmp::net::with_context(&context, || ping(&TcpStream::connect((A, 7)).unwrap()).unwrap());
+    });
+}
+
+#[test]
 fn reads_and_writes_come_in_pieces() {
     needs_interception!();
     let wholes = outcomes(|| {
