@@ -4,7 +4,6 @@
 //! std keeps the mode and the timeouts in the kernel. Here they are kept beside the descriptor, where setting them
 //! costs no system call, and cross over only in a conversion.
 
-use super::calls;
 use super::source::{self, Direction, Source};
 use crate::chan::Receiver;
 use crate::sys::descriptor::{self, AsFd, AsRawFd};
@@ -247,9 +246,9 @@ impl<T: AsFd> Watched<T> {
         context: &std::task::Context,
         buffer: &mut [std::mem::MaybeUninit<u8>],
     ) -> std::task::Poll<io::Result<usize>> {
+        use super::calls::{Receive, recv_uninit};
         let (inner, wanted) = (self.get(), buffer.len());
-        let attempt =
-            || self.check_ready(Direction::Read).and_then(|()| calls::recv_uninit(inner, buffer, calls::Receive::Take));
+        let attempt = || self.check_ready(Direction::Read).and_then(|()| recv_uninit(inner, buffer, Receive::Take));
         if self.is_private_tcp() {
             self.source.poll_stream(inner.as_fd(), context.waker(), wanted, attempt)
         } else {
