@@ -1,6 +1,9 @@
 use crate::fixtures::*;
+use crate::support::*;
 use libc::{SIGCHLD, c_int, c_void};
+use std::cell::Cell;
 use std::ptr::null_mut;
+use std::thread;
 
 /// A child ends with 7 if its sleep has blocked and returned.
 extern "C" fn sleep_in_child(_: *mut c_void) -> c_int {
@@ -57,7 +60,7 @@ fn a_thread_that_a_goroutine_starts_has_restartable_sequences() {
         }
     }
     let on_threads = is_registered();
-    run(move || assert_eq!(std::thread::spawn(is_registered).join().unwrap(), on_threads));
+    run(move || assert_eq!(thread::spawn(is_registered).join().unwrap(), on_threads));
 }
 
 /// musl's `posix_spawn` changes the signal mask through the hook, both in the parent and in the child.
@@ -74,5 +77,27 @@ fn starting_a_program_leaves_the_thread_as_it_was() {
             assert_eq!(blocked(), before);
             migrate();
         }
+    });
+}
+
+/// With musl, these destructors and the end of `thread::current()` hang on two pthread keys, and the older key goes first.
+#[test]
+fn a_thread_locals_destructor_may_ask_for_its_thread() {
+    /// Has std make its key before anything has a destructor, as a program does that begins with this call.
+    #[cfg(target_env = "musl")]
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static AT_START: extern "C" fn() = {
+        extern "C" fn ask() {
+            drop(thread::current());
+        }
+        ask
+    };
+    thread_local!(static LAST: Cell<Option<OnDrop>> = const { Cell::new(None) });
+    in_own_process(|| {
+        let (sender, ids) = std::sync::mpsc::channel();
+        let ending = thread::spawn(|| LAST.set(Some(on_drop(move || sender.send(thread::current().id()).unwrap()))));
+        assert_eq!(ids.recv(), Ok(ending.thread().id()));
+        ending.join().unwrap();
     });
 }

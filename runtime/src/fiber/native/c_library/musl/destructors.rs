@@ -44,9 +44,16 @@ unsafe extern "C" fn register(destructor: Destructor, value: *mut c_void) -> c_i
 
 crate::sys::library::define_weakly!(__cxa_thread_atexit_impl = register);
 
-/// Makes the linker take the object file that holds the symbol.
+/// A thread that ends goes through the keys from the oldest, and this one must come before the key with which std drops
+/// `thread::current()`. The constructor also makes the linker take the object file that holds the symbol.
 #[used]
-static LINKED: u8 = 0;
+#[unsafe(link_section = ".init_array.00099")]
+static MAKE_KEY_FIRST: extern "C" fn() = {
+    extern "C" fn make() {
+        LazyLock::force(&KEY);
+    }
+    make
+};
 
 /// The latest first. A destructor may add more.
 unsafe extern "C" fn run_all(_: *mut c_void) {
