@@ -137,6 +137,29 @@ fn nothing_of_stds_parks_under_any_lock() {
 }
 
 #[test]
+fn a_locked_file_keeps_other_goroutines_out_during_a_wait() {
+    unsafe extern "C" {
+        fn flockfile(file: *mut libc::FILE);
+        fn ftrylockfile(file: *mut libc::FILE) -> c_int;
+        fn funlockfile(file: *mut libc::FILE);
+    }
+    run(|| unsafe {
+        let file = libc::fmemopen(null_mut(), 1, c"w+".as_ptr());
+        let address = file as usize;
+        flockfile(file);
+        let intrude = move || (ftrylockfile(address as _) == 0).then(|| funlockfile(address as _));
+        let has_got_in = gmp::go!(intrude()).join().unwrap().is_some();
+        // Only musl's lock records the thread.
+        let has_left = cfg!(target_env = "musl") && moves();
+        // A failure must not leave it locked, or `exit` would wait for it.
+        funlockfile(file);
+        assert_eq!((has_got_in, has_left), (false, false));
+        migrate();
+        assert_eq!(libc::fclose(file), 0);
+    });
+}
+
+#[test]
 fn a_wait_on_a_condition_variable_leaves_no_count_behind() {
     const PAST: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
     let wait = || unsafe {

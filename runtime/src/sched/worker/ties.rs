@@ -80,8 +80,6 @@ pub fn lock_thread_if_tied() {
             }
         });
     }
-    #[cfg(all(fibers, target_env = "musl"))]
-    follow_file_locks();
     if is_tied() {
         lock_once();
     }
@@ -89,6 +87,8 @@ pub fn lock_thread_if_tied() {
 
 #[inline(always)]
 pub fn is_tied() -> bool {
+    #[cfg(all(fibers, target_env = "musl"))]
+    follow_file_locks();
     current::with_ties(Cell::get) != 0
 }
 
