@@ -12,6 +12,8 @@ use super::{Timeout, Wait};
 use crate::sched::{Outcome, Task, Wakeup, current};
 use crate::sys::parking::{LOCK, NoPark};
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use allocator_api2::alloc::System;
+use allocator_api2::vec::Vec;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -253,8 +255,9 @@ pub struct WakeList<D> {
     /// The first few are chained through their nodes.
     chain: Queue<D>,
     count: usize,
-    /// The stacks of a multitude would have left the cache before a chain was followed.
-    others: Vec<Wakeup>,
+    /// The stacks of a multitude would have left the cache before a chain was followed. The global allocator may be
+    /// the waker, so these are not in its memory.
+    others: Vec<Wakeup, System>,
 }
 
 const LONGEST_CHAIN: usize = 128;
@@ -262,7 +265,7 @@ const LONGEST_CHAIN: usize = 128;
 impl<D> WakeList<D> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { chain: Queue::new(), count: 0, others: Vec::new() }
+        Self { chain: Queue::new(), count: 0, others: Vec::new_in(System) }
     }
 
     #[inline]

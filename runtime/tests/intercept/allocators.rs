@@ -3,10 +3,11 @@
 use crate::fixtures::*;
 use gmp::go;
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::io::Write;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, OnceLock, mpsc};
+use std::sync::{Condvar, Mutex, OnceLock, mpsc};
 use std::thread;
 
 /// Calls its second argument, under whatever lock it has.
@@ -166,5 +167,40 @@ fn a_waiter_in_a_queue_lock_keeps_its_thread() {
         // This wake-up goes only to the kernel, where it would find no parked goroutine.
         eventually(|| rustix::thread::futex::wake(word, rustix::thread::futex::Flags::PRIVATE, 1) == Ok(1));
         assert_eq!(goroutine.join().unwrap(), 0);
+    });
+}
+
+/// The allocator may itself be the waker, or be waiting for the lock under which the waiters are collected.
+#[test]
+fn collecting_many_waiters_of_a_futex_does_not_call_the_allocator() {
+    const WAITERS: usize = 200;
+    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+    static WAITING: Mutex<usize> = Mutex::new(0);
+    static RELEASE: Condvar = Condvar::new();
+    fn wait() {
+        let mut waiting = WAITING.lock().unwrap();
+        *waiting += 1;
+        drop(RELEASE.wait_while(waiting, |waiting| *waiting > 0));
+    }
+    fn calls_in_release() -> u32 {
+        let waiters = Vec::from_iter((0..WAITERS).map(|_| go!(wait())));
+        while *WAITING.lock().unwrap() < WAITERS {
+            gmp::sleep(ms(1));
+        }
+        *WAITING.lock().unwrap() = 0;
+        CALLS.set(0);
+        RELEASE.notify_all();
+        let calls = CALLS.get();
+        join_all(waiters);
+        calls
+    }
+    in_own_process(|| {
+        let count: Guard = |_, action| {
+            CALLS.set(CALLS.get() + 1);
+            action();
+        };
+        ALLOCATOR.guard.set(count).unwrap();
+        // A waker that has just lost its P uses a shared queue afterwards, which does allocate.
+        with_procs(1, |runtime| runtime.run(|| assert_eq!((0..5).map(|_| calls_in_release()).min(), Some(0))));
     });
 }
