@@ -39,7 +39,7 @@ impl<T> State<T> {
         self.sleeper = None;
         if Payload::fits::<T>() && prefetch::is_worthwhile() && self.receivers.is_empty() {
             // A sliced task keeps its closure in its payload, and a plain thread its parker.
-            let is_payload_free = !me.is_thread() && !me.flags.is(TaskFlags::SLICED | TaskFlags::HAS_RESULT);
+            let is_payload_free = !me.is_thread() && !me.flags.is(TaskFlags::SLICED | TaskFlags::PAYLOAD_IN_USE);
             self.sleeper = coarse_now().filter(|_| is_payload_free).map(|since| Sleeper { task: me.into(), since });
         }
     }

@@ -59,7 +59,7 @@ pub fn conclude<F: FnOnce() -> T, T>(
 /// The caller is the task's body, and has emptied the payload.
 #[inline]
 pub unsafe fn deliver<T>(task: &Task, result: Result<T, JoinError>) -> RunResult {
-    task.flags.set(TaskFlags::HAS_RESULT);
+    task.flags.set(TaskFlags::PAYLOAD_IN_USE);
     let is_ok = result.is_ok();
     let is_inert = is_ok && const { !needs_drop::<T>() && Payload::fits::<Result<T, JoinError>>() };
     // SAFETY: the handle does not touch the payload before it is sealed or the goroutine has ended.

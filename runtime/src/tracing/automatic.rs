@@ -6,6 +6,8 @@
 
 use super::PerThread;
 use crate::fiber::{self, Fiber};
+use crate::sched::current;
+use crate::sched::goroutine::TaskFlags;
 use std::any::TypeId;
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -57,7 +59,11 @@ fn ensure_route() {
             && !Fiber::is_a_thread()
             && let Some(global) = global()
         {
+            // This may call subscribers, and the goroutine has yet to take its closure.
+            let me = current::me();
+            me.flags.set(TaskFlags::PAYLOAD_IN_USE);
             route.get_or_init(|| choose_route(global));
+            me.flags.clear(TaskFlags::PAYLOAD_IN_USE);
         }
     });
 }

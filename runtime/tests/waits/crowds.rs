@@ -109,3 +109,52 @@ fn none_of_many_sleeps_ends_early() {
         join_all((0..scaled(2000, 200)).map(sleeper));
     });
 }
+
+/// A subscriber is the only code of the user's that a goroutine runs while its task still holds its closure.
+#[test]
+#[cfg(feature = "tracing")]
+fn a_message_for_a_subscriber_leaves_the_goroutines_closure_alone() {
+    use tracing_core::span::{Attributes, Id, Record};
+    use tracing_core::{Dispatch, Event, LevelFilter, Metadata, Subscriber, dispatcher};
+
+    /// Asks a goroutine for its level, when a goroutine asks it.
+    struct Remote(chan::Sender<chan::Sender<[u64; 6]>>);
+
+    impl Subscriber for Remote {
+        fn max_level_hint(&self) -> Option<LevelFilter> {
+            let (tx, rx) = chan::bounded(0);
+            self.0.try_send(tx).is_ok().then(|| assert_eq!(rx.recv(), Ok([0; 6]))).and(None)
+        }
+        fn enabled(&self, _: &Metadata) -> bool {
+            false
+        }
+        fn new_span(&self, _: &Attributes) -> Id {
+            Id::from_u64(1)
+        }
+        fn record(&self, _: &Id, _: &Record) {}
+        fn record_follows_from(&self, _: &Id, _: &Id) {}
+        fn event(&self, _: &Event) {}
+        fn enter(&self, _: &Id) {}
+        fn exit(&self, _: &Id) {}
+    }
+
+    if !has_fibers() {
+        return;
+    }
+    in_own_process(|| {
+        let (asker, questions) = chan::bounded(0);
+        dispatcher::set_global_default(Dispatch::new(Remote(asker))).unwrap();
+        in_goroutine(move || {
+            let answerer = waiting(move || {
+                let reply = questions.recv().unwrap();
+                let_waiters_cool();
+                reply.send([0; 6]).unwrap();
+            });
+            // The subscriber is asked when the first fiber needs the adapter.
+            let barrier = &*Box::leak(Box::new(gmp::sync::Barrier::new(4096)));
+            let crowd = Vec::from_iter((1..=4096).map(|number| go!(move || (barrier.wait(), number).1)));
+            assert_eq!(join_all(crowd), Vec::from_iter(1..=4096));
+            answerer.join().unwrap();
+        });
+    });
+}

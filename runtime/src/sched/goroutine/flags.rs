@@ -16,8 +16,8 @@ impl TaskFlags {
     pub const SLICED: u8 = 16;
     /// It was refused at the cap on goroutines.
     pub const UNCOUNTED: u8 = 32;
-    /// Its result is in its payload, though destructors may still run on it.
-    pub const HAS_RESULT: u8 = 128;
+    /// Its payload still holds its closure, or holds its result already, though code of the user's may run on it.
+    pub const PAYLOAD_IN_USE: u8 = 128;
     /// It runs only from its M's pinned queue.
     pub const BOUND: u8 = Self::PINNED | Self::LOCKED;
 
