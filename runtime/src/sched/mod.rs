@@ -51,8 +51,6 @@ pub use queue::priority::Priority;
 pub use shared::{
     DEFAULT_STACK_LIMIT, Hooks, Listener, NoKillGuard, Poller, Scheduler, Settings, TaskRef, catch_and_report, current,
 };
-#[cfg(intercept)]
-pub use worker::ties;
 pub use worker::{
     JoinWaker, ON_WATCHED_END, Placement, SpawnOptions, awaiting_descriptor, blocking, lock_thread, unlock_thread,
 };
