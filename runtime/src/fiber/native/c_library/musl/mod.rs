@@ -30,6 +30,9 @@ use std::io;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+/// Less than usual, so that the block and the frames of a goroutine that waits fit in one page.
+const MOST_STAGGER: usize = STAGGER / 4;
+
 static LAYOUT: OnceLock<Layout> = OnceLock::new();
 
 unsafe extern "C" {
@@ -48,7 +51,7 @@ pub fn prepare() -> io::Result<()> {
 
 /// The most that [`ControlBlock::build`] takes from the top of a stack.
 pub fn footprint() -> usize {
-    KEYS + LAYOUT.get().expect("prepared").size + STAGGER
+    KEYS + LAYOUT.get().expect("prepared").size + MOST_STAGGER
 }
 
 /// A new thread's block is complete.
@@ -99,7 +102,7 @@ impl ControlBlock {
         let layout = LAYOUT.get().expect("prepared");
         // SAFETY: all that is written lies within the footprint, as it does in a thread's mapping.
         unsafe {
-            let keys = top.sub(KEYS + stagger());
+            let keys = top.sub(KEYS + stagger() % MOST_STAGGER);
             let rest = keys.sub(layout.size);
             // A slot that is used again keeps its bytes if the process has locked its memory.
             rest.write_bytes(0, layout.size + KEYS);
