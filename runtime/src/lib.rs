@@ -95,7 +95,7 @@ pub use wait::block_on;
 
 /// Whether std's blocking calls, and those of libraries on top of it, park goroutines in this process.
 ///
-/// They do by default, on Linux with glibc. They do not without the feature `intercept`, with `GMP_INTERCEPT=off`, or
+/// They do by default, on Linux with glibc or musl. They do not without the feature `intercept`, with `GMP_INTERCEPT=off`, or
 /// where std is linked dynamically or another version of gmp in the same program has come first.
 pub fn is_intercepting() -> bool {
     sys::interception::start().unwrap_or(false)
