@@ -176,3 +176,18 @@ symbols! {
         next::posix_spawnattr_init(attributes)
     }
 }
+
+/// A static binary's loader knows none of its symbols, so the `getrandom` crate would read `/dev/urandom` instead.
+#[cfg(all(static_libc, target_env = "gnu"))]
+mod lookup {
+    use super::*;
+
+    symbols! {
+        hidden fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
+            if library == libc::RTLD_DEFAULT && std::ffi::CStr::from_ptr(name) == c"getrandom" {
+                return libc::getrandom as *mut c_void;
+            }
+            next::dlsym(library, name)
+        }
+    }
+}

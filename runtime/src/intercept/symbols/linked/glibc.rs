@@ -14,7 +14,7 @@ originals! { alias:
     pthread_setaffinity_np = "__pthread_setaffinity_new", pthread_setschedprio = "__pthread_setschedprio",
     signal = "__bsd_signal", bsd_signal = "__bsd_signal", pthread_sigmask = "__pthread_sigmask", sigprocmask = "__sigprocmask",
     dlopen = "___dlopen", dlmopen = "___dlmopen", dlclose = "__dlclose", dl_iterate_phdr = "__dl_iterate_phdr",
-    pthread_mutex_clocklock = "__pthread_mutex_clocklock",
+    dlsym = "___dlsym", pthread_mutex_clocklock = "__pthread_mutex_clocklock",
     mtx_lock = "__mtx_lock", mtx_trylock = "__mtx_trylock", mtx_timedlock = "__mtx_timedlock", mtx_unlock = "__mtx_unlock",
     pthread_rwlock_tryrdlock = "___pthread_rwlock_tryrdlock", pthread_rwlock_trywrlock = "___pthread_rwlock_trywrlock",
     pthread_rwlock_timedrdlock = "___pthread_rwlock_timedrdlock", pthread_rwlock_timedwrlock = "___pthread_rwlock_timedwrlock",
