@@ -97,7 +97,8 @@ impl Futex {
     /// the other operation. parking_lot's inner locks also wait on the stack, but are never handed over, and must park:
     /// thousands can wait for them while its table grows. They expect a value that snmalloc never does.
     fn is_queue_node(self) -> bool {
-        const FEW_FRAMES: usize = 1024;
+        /// The hook's own take over a kilobyte in a debug build.
+        const FEW_FRAMES: usize = 4096;
         const EXPECTED_BY_PARKING_LOT: u32 = 1;
         let here = 0u8;
         self.operation == FUTEX_WAIT | FUTEX_PRIVATE_FLAG
