@@ -42,7 +42,7 @@ impl World {
         Self {
             state: Mutex::new(State::new(0)),
             next_event: AtomicU64::new(Time::NEVER.0),
-            library: Library::default(),
+            library: Default::default(),
             refused_calls: Mutex::default(),
         }
     }
