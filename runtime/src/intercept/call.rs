@@ -37,6 +37,8 @@ pub struct Call {
     plan: Option<Plan>,
     /// Some bytes have gone, so a cut must end the call with their count and not with an error.
     has_progressed: bool,
+    /// The size of the buffer, for a plain receive.
+    pub room: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +56,8 @@ impl Call {
         if !is_standard_output(fd) {
             gate::check_preempt();
         }
-        Some(Self { descriptor: Descriptor::of(fd)?, direction, cut: Cut::of(fd), plan: None, has_progressed: false })
+        let descriptor = Descriptor::of(fd)?;
+        Some(Self { descriptor, direction, cut: Cut::of(fd), plan: None, has_progressed: false, room: None })
     }
 
     pub fn descriptor(&self) -> &'static Descriptor {
@@ -178,7 +181,7 @@ impl Call {
     #[cold]
     fn cut_off(&mut self, error: c_int) -> Result<()> {
         let fd = self.descriptor.fd();
-        if cut::is_needed_by_command(fd) {
+        if cut::is_needed_by_command(fd, self.room) {
             self.cut = Cut::Never;
             return Ok(());
         }

@@ -76,20 +76,17 @@ pub fn slow_if_stubborn() {
 }
 
 /// Whether std is reading a child's output from a pipe, or the result of its `exec` from a pair of packet sockets. It
-/// panics if either fails.
+/// panics if either fails. `room` is the size of a plain receive's buffer.
+///
+/// The second is known by its shape, since the optimiser may leave no frame of `Command::spawn`.
 #[cold]
-pub fn is_needed_by_command(fd: c_int) -> bool {
+pub fn is_needed_by_command(fd: c_int, room: Option<usize>) -> bool {
     const DEEPEST: usize = 40;
-    if socket_option::<c_int>(fd, libc::SO_TYPE).is_ok_and(|kind| kind != libc::SOCK_SEQPACKET) {
-        return false;
+    const EXEC_RESULT: usize = 8;
+    if let Ok(kind) = socket_option::<c_int>(fd, libc::SO_TYPE) {
+        return kind == libc::SOCK_SEQPACKET && room == Some(EXEC_RESULT);
     }
-    let collectors = [
-        Command::spawn as *const (),
-        Command::status as *const (),
-        Command::output as *const (),
-        Child::wait_with_output as *const (),
-    ]
-    .map(<*const ()>::addr);
+    let collectors = [Command::output as *const (), Child::wait_with_output as *const ()].map(<*const ()>::addr);
     let (mut is_found, mut depth) = (false, 0);
     backtrace::trace(|frame| {
         is_found = collectors.contains(&frame.symbol_address().addr());

@@ -72,7 +72,7 @@ impl Futex {
         let shard = futex_table::shard(self.word);
         // SAFETY: the caller's promise. The word stays in place while someone waits on it.
         unsafe {
-            divert!(futex_wait(self.word, self.value, &|| self.deadline().filter(|_| !self.is_queue_node())));
+            divert!(futex_wait(self.word.cast(), self.value, &|| self.deadline().filter(|_| !self.is_queue_node())));
             let may_park = gate::may_park_on_futex() && !self.is_queue_node();
             let Some(deadline) = may_park.then(|| self.deadline()).flatten() else {
                 return if note_for_self_test(SAW_WAIT) {
@@ -130,7 +130,7 @@ impl Futex {
             }
             // The kernel wakes one for any lesser number.
             let most = (self.value as c_int).max(1) as usize;
-            divert!(futex_wake(self.word, most));
+            divert!(futex_wake(self.word.cast(), most));
             let wake_threads = |most| Self { value: most as u32, ..self }.in_kernel().max(0) as usize;
             answer(|| Ok(futex_table::shard(self.word).wake(self.word, most, may_lock_table, wake_threads) as c_long))
         }

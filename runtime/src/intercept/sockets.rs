@@ -152,6 +152,9 @@ fn receive(fd: c_int, room: Room, flags: c_int, rest: impl Fn(usize, c_int) -> s
         return rest(0, flags);
     }
     let park = |mut call: Call| {
+        if let (Room::Bytes(length), 0) = (room, flags) {
+            call.room = Some(length);
+        }
         let is_stream = || socket_option(fd, libc::SO_TYPE) == Ok(libc::SOCK_STREAM);
         let attempt = |how, done| match check(rest(done, with_how(flags, how))) {
             // TCP ends a wait for no bytes with success, even at a timeout.
