@@ -3,6 +3,7 @@
 //! A race needs one thread to stall at one place while another gets through a whole protocol. Pausing everywhere
 //! alike would mostly stall the busiest places. So a few places in the source are *hot* at a time, and pause often.
 
+use super::kernel;
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::Location;
@@ -34,10 +35,11 @@ pub fn race_point() {
     if random().is_multiple_of(64) {
         ERA.store(random(), Relaxed);
     }
+    // std's sleep and yield are intercepted, and would switch to another goroutine.
     match random() % 64 {
-        0 => std::thread::sleep(Duration::from_micros(random() % 2000)),
-        1..16 => std::thread::sleep(Duration::from_micros(random() % 100)),
-        16 => std::thread::yield_now(),
+        0 => kernel::sleep(Duration::from_micros(random() % 2000)),
+        1..16 => kernel::sleep(Duration::from_micros(random() % 100)),
+        16 => kernel::yield_now(),
         _ => super::sync::pause((random() % 256) as u32),
     }
 }
