@@ -5,7 +5,7 @@ use crate::support::ms;
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-struct Recursive(UnsafeCell<libc::pthread_mutex_t>);
+struct Recursive(Box<UnsafeCell<libc::pthread_mutex_t>>);
 
 // SAFETY: a pthread mutex is made for sharing.
 unsafe impl Sync for Recursive {}
@@ -21,7 +21,15 @@ impl Recursive {
 }
 
 fn recursive() -> Recursive {
-    Recursive(libc::PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP.into())
+    let lock = Recursive(Box::new(libc::PTHREAD_MUTEX_INITIALIZER.into()));
+    let mut attributes = std::mem::MaybeUninit::uninit();
+    // SAFETY: the first call initialises the attributes, and nobody else has the mutex yet.
+    unsafe {
+        libc::pthread_mutexattr_init(attributes.as_mut_ptr());
+        libc::pthread_mutexattr_settype(attributes.as_mut_ptr(), libc::PTHREAD_MUTEX_RECURSIVE);
+        assert_eq!(libc::pthread_mutex_init(lock.0.get(), attributes.as_ptr()), 0);
+    }
+    lock
 }
 
 #[test]
