@@ -49,6 +49,11 @@ fn a_request_for_which_there_is_no_goroutine_gets_503() {
     let server = runtime.run(|| serve(hello));
     let mut client = server.send(GET);
     client.expect(200);
+    // The connection may set its timer and begin its next read only after the reply has gone. Each needs a goroutine too.
+    eventually(|| {
+        let dump = runtime.dump().to_string();
+        dump.contains("alarm.rs") && dump.contains("later.rs")
+    });
     let (release, released) = chan::bounded::<()>(0);
     let fill = || {
         let released = released.clone();
