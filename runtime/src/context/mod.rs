@@ -127,12 +127,13 @@ impl Context {
     #[track_caller]
     pub fn cause(&self) -> Option<Cause> {
         crate::wait::announce("looks at a context");
-        self.cause_unannounced()
+        self.peek_cause().cloned()
     }
 
+    /// Unlike [`cause`](Self::cause), this is no step of a simulation.
     #[inline]
-    pub(crate) fn cause_unannounced(&self) -> Option<Cause> {
-        self.branch.as_ref()?.cause().cloned()
+    pub(crate) fn peek_cause(&self) -> Option<&Cause> {
+        self.branch.as_ref()?.cause()
     }
 
     /// The [`cause`](Self::cause) as an error, for `?`.

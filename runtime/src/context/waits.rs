@@ -100,9 +100,4 @@ impl Context {
         self.acquire(semaphore)?.forget();
         Ok(OwnedPermit(semaphore.clone()))
     }
-
-    /// Unlike [`cause`](Self::cause), this is no step of a simulation.
-    fn peek_cause(&self) -> Option<&Cause> {
-        self.branch.as_ref()?.cause()
-    }
 }

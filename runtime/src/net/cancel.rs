@@ -78,7 +78,7 @@ pub(super) fn check() -> io::Result<()> {
 #[inline]
 pub fn cause() -> Option<Cause> {
     // SAFETY: the cause is a copy.
-    unsafe { frames() }.find_map(|frame| frame.context.cause_unannounced())
+    unsafe { frames() }.find_map(|frame| frame.context.peek_cause().cloned())
 }
 
 /// # Safety

@@ -65,6 +65,9 @@ pub fn has_signal_handler() -> bool {
 pub fn start() -> io::Result<bool> {
     static DECIDING: kernel::Mutex<()> = kernel::Mutex::new(());
 
+    if matches!(STATE.load(Relaxed), ON | OFF) {
+        return Ok(is_on());
+    }
     let _alone = DECIDING.lock();
     if STATE.load(Relaxed) == UNDECIDED {
         let is_wanted = env::parse("GMP_INTERCEPT", "on or off", |text| match text {

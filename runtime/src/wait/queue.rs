@@ -10,7 +10,7 @@
 
 use super::{Timeout, Wait};
 use crate::sched::{Outcome, Task, Wakeup, current};
-use crate::sys::parking::{LOCK, NoPark};
+use crate::sys::parking;
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
 use allocator_api2::alloc::System;
 use allocator_api2::vec::Vec;
@@ -274,8 +274,7 @@ impl<D> WakeList<D> {
         self.count += 1;
         if self.count > LONGEST_CHAIN {
             // The caller holds a spin lock, so the allocator must not park.
-            let _no_park = NoPark::<LOCK>::new();
-            return self.others.extend(waiter.wakeup.take());
+            return parking::forbid(|| self.others.extend(waiter.wakeup.take()));
         }
         // SAFETY: the waiter is not woken before `drop` has unlinked the node.
         unsafe {
