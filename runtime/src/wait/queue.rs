@@ -10,8 +10,8 @@
 
 use super::{Timeout, Wait};
 use crate::sched::{Outcome, Task, Wakeup, current};
-use crate::sys::parking;
 use crate::sys::spin_lock::{SpinGuard, SpinLock};
+use crate::sys::{cache, parking};
 use allocator_api2::alloc::System;
 use allocator_api2::vec::Vec;
 use std::cell::Cell;
@@ -191,6 +191,8 @@ impl<D> Queue<D> {
             // SAFETY: linked nodes are valid.
             let node = unsafe { node.as_ref() };
             link = node.next.get();
+            // It arrives while this one's task does.
+            cache::prefetch(link.map_or(0, |next| next.addr().get()));
             if wanted(&node.data) {
                 popped.add(self.pop_node(node));
             }
@@ -359,10 +361,10 @@ impl<L: Lock<State = S>, S, D> WaitEntry<'_, L, D> {
         let joined = std::ptr::from_ref(queue);
         let wait = Wait::begin(&me);
         // SAFETY: the node is borrowed until it is out of the queue, since only taking it out gives the outcome `WOKEN`
-        // or `HANDED`.
+        // or hands a message over.
         unsafe { queue.push(end, &me, node) };
         let outcome = finish(guard, wait);
-        if outcome != Outcome::WOKEN && outcome != Outcome::HANDED {
+        if outcome != Outcome::WOKEN && outcome.handed_arm().is_none() {
             let mut guard = self.lock.lock();
             let queue = (self.queue)(&mut guard);
             if !std::ptr::eq(queue, joined) {

@@ -24,8 +24,9 @@ use std::sync::{Arc, LazyLock};
 
 const MADV_GUARD_INSTALL: i32 = 102;
 
-/// A slab's address space. Slabs start small and double up to this, for processes with little to spare.
-const LARGEST_SLAB: usize = 256 << 20;
+/// A slab's address space. Slabs start small and double up to this, for processes with little to spare. Mapping
+/// one stops other threads' faults for a moment, but one stack that stays keeps the page tables of its whole slab.
+const LARGEST_SLAB: usize = 1 << 30;
 
 // SAFETY: the call takes no pointer.
 static PAGE: LazyLock<usize> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
@@ -99,24 +100,26 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// From one to `most` stacks with `extra` bytes on top, the same for all. Those bytes are about to be written,
-    /// and the kernel provides the pages of a batch for a fraction of what their faults would cost.
+    /// From one to `most` stacks with `extra` bytes on top, the same for all. One call guards them all.
+    ///
+    /// Those bytes are faulted in here, and not later under the loader's locks. Asking the kernel for all the pages at
+    /// once would hold the lock on the process's mappings, and every thread whose `malloc` has to grow would sleep.
     pub fn batch(size: StackSize, extra: usize, most: usize) -> io::Result<Vec<Self>> {
         let stride = guard_size() + (size.bytes() + extra).next_multiple_of(*PAGE);
         let slots = take_slots(size, stride, most)?;
         let mut stacks: Vec<_> =
             slots.into_iter().map(|slot| Self { slot, stride, size, moving_guard: None }).collect();
-        let used = extra.next_multiple_of(*PAGE);
-        // SAFETY: the slots are ours, and fresh.
-        unsafe {
-            _ = advise_each(stacks.iter().map(|stack| (stack.top().sub(used), used)), libc::MADV_POPULATE_WRITE);
-            if !guards_move() {
-                let guards = stacks.iter().map(|stack| (stack.slot.as_ptr(), guard_size()));
-                // Locked memory takes no markers, so there each guard costs two mappings.
-                advise_each(guards, MADV_GUARD_INSTALL)
-                    .or_else(|_| stacks.iter().try_for_each(|stack| Pages(stack.guard().start).set(true)))?;
-                return Ok(stacks);
-            }
+        for stack in &stacks {
+            // SAFETY: the slot is ours, and holds nothing.
+            (0..extra).step_by(*PAGE).for_each(|depth| unsafe { stack.top().sub(depth + 1).write_volatile(0) });
+        }
+        if !guards_move() {
+            let guards = stacks.iter().map(|stack| (stack.slot.as_ptr(), guard_size()));
+            // SAFETY: the slots are ours, and fresh.
+            let marked = unsafe { advise_each(guards, MADV_GUARD_INSTALL) };
+            // Locked memory takes no markers, so there each guard costs two mappings.
+            marked.or_else(|_| stacks.iter().try_for_each(|stack| Pages(stack.guard().start).set(true)))?;
+            return Ok(stacks);
         }
         for stack in &mut stacks {
             let guard = MovingGuard(Guard::new(Pages(stack.guard().start)));
