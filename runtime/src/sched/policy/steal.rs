@@ -21,8 +21,11 @@ use std::time::Duration;
 
 const LONG_RING: usize = RING_SLOTS / 4;
 /// The least and the most of each.
-const LOOK_INTERVAL: (Duration, Duration) = (Duration::from_micros(4), Duration::from_micros(32));
+const LOOK_INTERVAL: (Duration, Duration) = (Duration::from_micros(1), Duration::from_micros(32));
 const TRIAL_INTERVAL: (Duration, Duration) = (Duration::from_micros(250), Duration::from_millis(32));
+/// A steal that keeps the thief busy for less than this is wasted. Each look costs the other Ps a cache miss, so those
+/// that find nothing also slow down to this interval.
+const WORTH_A_STEAL: Duration = Duration::from_micros(4);
 /// Goroutines that run for less than this between switches are quick.
 const QUICK: Duration = Duration::from_micros(16);
 
@@ -43,7 +46,7 @@ impl ProcessorGuard<'_> {
         if let Some(then) = state.last_steal.take() {
             let busy = now - then;
             state.is_backing_off = contention > busy / 16;
-            let was_wasted = state.is_backing_off || busy < LOOK_INTERVAL.0;
+            let was_wasted = state.is_backing_off || busy < WORTH_A_STEAL;
             state.look_interval = if was_wasted { 2 * state.look_interval } else { state.look_interval / 2 };
             state.trial_interval = if busy > TRIAL_INTERVAL.1 { Duration::ZERO } else { 2 * state.trial_interval };
             state.next_trial = now + state.trial_interval.clamp(TRIAL_INTERVAL.0, TRIAL_INTERVAL.1);
@@ -94,6 +97,10 @@ impl ProcessorGuard<'_> {
                 self.local().steal.last_steal = Some(now);
                 return Look::Found(stolen);
             }
+        }
+        let interval = &mut self.local().steal.look_interval;
+        if is_due && since < WORTH_A_STEAL && *interval < WORTH_A_STEAL {
+            *interval *= 2;
         }
         verdict
     }

@@ -24,6 +24,10 @@ const NAP: (Duration, Duration) = (Duration::from_micros(20), Duration::from_mic
 
 /// A thread that has kept a spinner away for this long is not just answering it.
 const HOGGED: Duration = Duration::from_millis(1);
+/// For how many times that absence the core then counts as crowded. It starts at the first, since the kernel often wakes
+/// a thread on its waker's core and soon moves it. It grows to the second while each hog follows closely on the last.
+const CROWDED_FOR: (u32, u32) = (2, 200);
+const CLOSELY: Duration = Duration::from_millis(20);
 
 pub struct Search<'a> {
     worker: Worker<'a>,
@@ -32,11 +36,12 @@ pub struct Search<'a> {
     is_spinning: bool,
     spin: Spin,
     next_yield: Time,
+    crowded_for: u32,
 }
 
 impl<'a> Search<'a> {
     pub fn new(worker: Worker<'a>, parker: &'a Parker) -> Self {
-        Self { worker, parker, is_spinning: false, spin: Spin::default(), next_yield: Time(0) }
+        Self { worker, parker, is_spinning: false, spin: Spin::default(), next_yield: Time(0), crowded_for: 0 }
     }
 
     /// For a P from the idle lists, which have counted the M as a spinner.
@@ -113,7 +118,9 @@ impl<'a> Search<'a> {
         kernel::yield_now();
         let away = clock::now() - now;
         if away > HOGGED {
-            self.next_yield = now + 200 * away.min(4 * HOGGED);
+            let grown = if now < self.next_yield + CLOSELY { 5 * self.crowded_for } else { 0 };
+            self.crowded_for = grown.clamp(CROWDED_FOR.0, CROWDED_FOR.1);
+            self.next_yield = now + away + self.crowded_for * away.min(4 * HOGGED);
         }
         now + away
     }
