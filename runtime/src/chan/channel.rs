@@ -4,7 +4,7 @@
 //! none while one thread alone uses the channel; and it lets a message go straight from one waiter's stack to
 //! another's. No message is dropped, and nobody is woken, under it.
 
-use super::sleeper;
+use super::sleeper::{self, SleeperHint};
 use super::state::{Failure, Room, State, fill};
 use super::waiter::{ChanWaiter, SendPermit, Side};
 use crate::sched::{NoKillGuard, current};
@@ -79,10 +79,11 @@ impl<T> Channel<T> {
 
     /// Takes the message, or leaves it where it is if the channel is closed or the time is up.
     #[inline(always)]
-    pub fn send(&self, message: &mut Option<T>, timeout: Timeout) -> Result<(), TimedOut> {
+    pub fn send(&self, message: &mut Option<T>, timeout: Timeout, hint: &SleeperHint) -> Result<(), TimedOut> {
+        hint.prefetch(self);
         // A sender that can wait takes no lent place, so that it learns whether the future has taken the message.
         let room = if timeout.is_expired() { Room::Lent } else { Room::Capacity };
-        let Err(state) = self.try_send(message, room) else { return Ok(()) };
+        let Err(state) = self.try_send(message, room, Some(hint)) else { return Ok(()) };
         // Only this copy has its address taken, so the fast path can keep the message in registers.
         let mut unsent = message.take();
         // SAFETY: the guard is this channel's.
@@ -93,10 +94,13 @@ impl<T> Channel<T> {
 
     /// Sends as `send` does, or returns the lock, still held, if that would have to wait.
     #[inline(always)]
-    fn try_send(&self, message: &mut Option<T>, room: Room) -> Result<(), Guard<'_, T>> {
+    fn try_send(&self, message: &mut Option<T>, room: Room, hint: Option<&SleeperHint>) -> Result<(), Guard<'_, T>> {
         let mut state = self.lock();
         if let Some(sleeper) = state.hand_to_sleeper(message) {
             drop(state);
+            if let Some(hint) = hint {
+                hint.remember(sleeper.task());
+            }
             sleeper.ready_cold();
             return Ok(());
         }
@@ -124,7 +128,7 @@ impl<T> Channel<T> {
         while !timeout.is_expired() {
             // SAFETY: the guard is the caller's or that of `try_send`.
             unsafe { self.wait(state, Side::Send, message, &mut timeout) };
-            let retry = message.is_some().then(|| self.try_send(message, Room::Capacity));
+            let retry = message.is_some().then(|| self.try_send(message, Room::Capacity, None));
             let Some(Err(again)) = retry else { return Ok(()) };
             state = again;
         }
@@ -198,10 +202,8 @@ impl<T> Channel<T> {
     #[inline(always)]
     unsafe fn wait(&self, mut state: Guard<T>, side: Side, slot: &mut Option<T>, timeout: &mut Timeout) {
         let me = current::me();
-        state.note_waiter(&me);
-        if side == Side::Receive {
-            state.note_receiver(&me);
-        }
+        let arm = (side == Side::Receive && state.receivers.is_empty()).then_some(0);
+        state.note_waiter(&me, arm);
         let node = Node::new(ChanWaiter::typed(side, slot));
         let queue: fn(&mut State<T>) -> &mut Queue<ChanWaiter> =
             if side == Side::Send { |state| &mut state.senders } else { |state| &mut state.receivers };
@@ -223,9 +225,9 @@ impl<T> Channel<T> {
                 )
             }
         };
-        if side == Side::Receive {
+        if side == Side::Receive && outcome.handed_arm().is_some() {
             // SAFETY: the wait was on this channel.
-            unsafe { sleeper::collect(outcome, slot) };
+            fill(slot, Some(unsafe { sleeper::collect() }));
         }
         let deadline = timeout.deadline();
         timeout.end_wait(outcome, deadline);

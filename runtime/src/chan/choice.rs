@@ -173,18 +173,23 @@ fn wait_as(me: &Task, arms: &[Arm], timeout: &mut Timeout, end: impl FnOnce(Opti
     let shuffled = || arms.iter().enumerate().map(|(step, arm)| step.wrapping_add_signed(arm.offset.get()));
     let live = || shuffled().filter_map(|position| Some((position, arms[position].channel?, &arms[position].node)));
     let (mut deadline, mut registered, mut choice) = (timeout.deadline(), 0, None);
-    let must_wait = live().all(|(_, channel, node)| {
+    let must_wait = live().all(|(position, channel, node)| {
         // SAFETY: `Arm::new` requires a slot that suits the channel. Nothing unwinds before the node is unregistered.
-        let Some(wakes_at) = (unsafe { channel.register(me, node) }) else { return false };
+        let Some(wakes_at) = (unsafe { channel.register(me, node, position) }) else { return false };
         deadline = deadline.min(wakes_at);
         registered += 1;
         true
     });
     let outcome = end(must_wait.then_some(deadline));
     for (position, channel, node) in live().take(registered) {
-        // SAFETY: these are the nodes that were registered above.
-        if unsafe { channel.unregister(node) } {
-            choice = Some(position);
+        // SAFETY: these are the nodes that were registered above, each with its position.
+        unsafe {
+            if outcome.handed_arm() == Some(position) {
+                channel.collect(&node.data);
+                choice = Some(position);
+            } else if channel.unregister(node) {
+                choice = Some(position);
+            }
         }
     }
     timeout.end_wait(outcome, deadline);

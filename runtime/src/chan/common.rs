@@ -44,13 +44,6 @@ macro_rules! queries {
                 self.0 == other.0
             }
         }
-
-        impl<T> Clone for $end<T> {
-            #[inline]
-            fn clone(&self) -> Self {
-                Self(self.0.clone())
-            }
-        }
     )*};
 }
 

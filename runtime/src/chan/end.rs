@@ -2,9 +2,12 @@
 //! both frees it.
 
 use super::channel::Channel;
+use super::sleeper::SleeperHint;
 use super::state::State;
 use super::{Receiver, Sender};
+use crate::sys::cache::LINE;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering::*};
+use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::mem::needs_drop;
@@ -12,6 +15,7 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
 
+/// It begins a cache line, so that the lock and the buffer's ends pass between cores in one.
 #[repr(C)]
 struct Counted<T> {
     channel: Channel<T>,
@@ -19,6 +23,13 @@ struct Counted<T> {
     counts: [AtomicUsize; 2],
     is_one_side_gone: AtomicBool,
     has_senders: bool,
+    /// The bytes before it in its allocation.
+    padding: u8,
+}
+
+impl<T> Counted<T> {
+    /// It has room for padding, since asking `malloc` for the alignment would take several times as long.
+    const LAYOUT: Layout = Layout::new::<(Self, [u8; LINE - align_of::<usize>()])>();
 }
 
 pub struct End<T, const SENDS: bool>(NonNull<Counted<T>>, PhantomData<Counted<T>>);
@@ -34,7 +45,7 @@ impl<T, const SENDS: bool> std::panic::RefUnwindSafe for End<T, SENDS> {}
 pub fn pair<T>(state: State<T>) -> (Sender<T>, Receiver<T>) {
     assert!(state.schedule.is_none(), "a channel with a schedule has no senders");
     let counted = allocate(state);
-    (Sender(End(counted, PhantomData)), Receiver(Some(End(counted, PhantomData))))
+    (Sender(End(counted, PhantomData), SleeperHint::default()), Receiver(Some(End(counted, PhantomData))))
 }
 
 pub fn receiver_alone<T>(state: State<T>) -> Receiver<T> {
@@ -44,7 +55,26 @@ pub fn receiver_alone<T>(state: State<T>) -> Receiver<T> {
 fn allocate<T>(state: State<T>) -> NonNull<Counted<T>> {
     let has_senders = state.schedule.is_none();
     let (counts, is_one_side_gone) = ([AtomicUsize::new(1), AtomicUsize::new(1)], AtomicBool::new(!has_senders));
-    Box::leak(Box::new(Counted { channel: Channel::new(state), counts, is_one_side_gone, has_senders })).into()
+    // SAFETY: the layout is not empty. It is aligned for a word at least, so the padding leaves room for the value.
+    unsafe {
+        let start =
+            NonNull::new(alloc(Counted::<T>::LAYOUT)).unwrap_or_else(|| handle_alloc_error(Counted::<T>::LAYOUT));
+        let padding = (start.addr().get().wrapping_neg() % LINE) as u8;
+        let counted = start.add(padding.into()).cast();
+        counted.write(Counted { channel: Channel::new(state), counts, is_one_side_gone, has_senders, padding });
+        counted
+    }
+}
+
+/// # Safety
+/// It is from `allocate`, and nobody uses it again.
+unsafe fn free<T>(counted: NonNull<Counted<T>>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let start = counted.cast::<u8>().sub(counted.as_ref().padding.into());
+        counted.drop_in_place();
+        dealloc(start.as_ptr(), Counted::<T>::LAYOUT);
+    }
 }
 
 impl<T, const SENDS: bool> End<T, SENDS> {
@@ -114,7 +144,7 @@ impl<T, const SENDS: bool> End<T, SENDS> {
         }
         if is_alone || is_gone.swap(true, AcqRel) {
             // SAFETY: both sides are done with it.
-            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+            unsafe { free(self.0) };
         }
         // Last, since a message's destructor may panic, or drop this very channel's last sender.
         drop_each(messages);

@@ -20,6 +20,13 @@ pub struct Receiver<T>(pub(super) Option<End<T, false>>);
 /// Where a call is, for reports. An iterator's `next` is often called from inside std, so it keeps where it was made.
 type Site = &'static Location<'static>;
 
+impl<T> Clone for Receiver<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 impl<T> Receiver<T> {
     /// Waits for a message.
     ///

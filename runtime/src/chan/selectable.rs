@@ -1,6 +1,7 @@
 //! A channel as a select sees it, whatever the type of its messages.
 
 use super::channel::{Channel, invite, publish, publish_to_watchers};
+use super::sleeper;
 use super::state::Room;
 use super::waiter::{ChanWaiter, ErasedSlot, SendPermit, Side};
 use crate::sched::Task;
@@ -29,7 +30,13 @@ pub trait Selectable {
     ///
     /// # Safety
     /// As for `attempt` and for [`Queue::push`](crate::wait::queue::Queue::push).
-    unsafe fn register(&self, me: &Task, node: &Node<ChanWaiter>) -> Option<Time>;
+    unsafe fn register(&self, me: &Task, node: &Node<ChanWaiter>, position: usize) -> Option<Time>;
+
+    /// Stands in for `unregister` on the arm that has been handed a message, and moves that to its slot.
+    ///
+    /// # Safety
+    /// The waiter was registered here, at the position that the outcome of the caller's wait names.
+    unsafe fn collect(&self, waiter: &ChanWaiter);
 
     /// Unlinks the node, and returns whether it has been served.
     ///
@@ -97,7 +104,7 @@ impl<T> Selectable for Channel<T> {
         false
     }
 
-    unsafe fn register(&self, me: &Task, node: &Node<ChanWaiter>) -> Option<Time> {
+    unsafe fn register(&self, me: &Task, node: &Node<ChanWaiter>, position: usize) -> Option<Time> {
         let (mut state, waiter) = (self.lock(), &node.data);
         let faces_future = state.faces_future(waiter.side) && !waiter.is_watcher();
         let is_ready = match waiter.is_watcher() {
@@ -111,9 +118,10 @@ impl<T> Selectable for Channel<T> {
             Some(timer) => timer.assign_turn(waiter),
             None => (End::Back, state.due()),
         };
-        state.note_waiter(me);
+        let is_lone_receiver = waiter.side == Side::Receive && !waiter.is_watcher() && state.receivers.is_empty();
         // SAFETY: the caller keeps the node and the task in place until it has called `unregister`.
         unsafe { state.queue(waiter).push(end, me, node) };
+        state.note_waiter(me, is_lone_receiver.then_some(position));
         if waiter.is_watcher() {
             state.has_watchers = true;
         } else if faces_future {
@@ -122,6 +130,11 @@ impl<T> Selectable for Channel<T> {
             publish_to_watchers(state);
         }
         Some(wakes_at)
+    }
+
+    unsafe fn collect(&self, waiter: &ChanWaiter) {
+        // SAFETY: this channel has handed the message over. The slot is for a `T`, and is the caller's own.
+        unsafe { waiter.put(&mut Some(sleeper::collect::<T>())) }
     }
 
     unsafe fn unregister(&self, node: &Node<ChanWaiter>) -> bool {

@@ -3,13 +3,21 @@
 use super::channel::{Channel, TimedOut};
 use super::end::End;
 use super::error::{SendError, SendTimeoutError, TrySendError};
+use super::sleeper::SleeperHint;
 use crate::sched::Reason;
 use crate::wait::{self, Timeout};
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
 /// The sending end of a channel. Clone it for more senders; when the last is dropped the channel disconnects.
-pub struct Sender<T>(pub(super) End<T, true>);
+pub struct Sender<T>(pub(super) End<T, true>, pub(super) SleeperHint);
+
+impl<T> Clone for Sender<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), self.1.clone())
+    }
+}
 
 impl<T> Sender<T> {
     /// Sends `value`, waiting for room or for a receiver.
@@ -61,7 +69,7 @@ impl<T> Sender<T> {
     #[track_caller]
     fn send_within(&self, message: &mut Option<T>, timeout: Timeout) -> Result<(), TimedOut> {
         super::enter(Reason::Send, Location::caller(), timeout);
-        self.0.send(message, timeout)
+        self.0.send(message, timeout, &self.1)
     }
 
     /// Disconnects the channel, though other ends remain. What is buffered can still be received, and senders that

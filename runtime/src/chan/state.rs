@@ -24,18 +24,18 @@ use crate::sys::time::Time;
 use crate::wait::queue::{Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
 
-/// The fields that every send and receive needs come first.
+/// The fields that every send and receive writes share the lock's cache line. The next line has those that they read.
 #[repr(C)]
 pub struct State<T> {
     pub is_closed: bool,
     /// A watcher or a future may be waiting, or an epoch may be odd. One flag for all keeps them off the fast path.
     pub has_watchers: bool,
-    pub receivers: Queue<ChanWaiter>,
     pub sleeper: Option<Sleeper>,
+    pub buffer: VecDeque<T>,
+    pub receivers: Queue<ChanWaiter>,
     pub senders: Queue<ChanWaiter>,
     /// Of the goroutine that began to wait last. Mostly it is the only one.
-    last_waiter: Whereabouts,
-    pub buffer: VecDeque<T>,
+    pub last_waiter: Whereabouts,
     /// The capacity, less the places that are reserved for send arms whose messages are still to come.
     pub places: isize,
     pub schedule: Option<Box<Schedule<T>>>,
@@ -143,13 +143,6 @@ impl<T> State<T> {
             Some(_) => Ok(None),
             None if self.is_disconnected() => Err(Failure::Closed),
             None => Err(Failure::WouldWait),
-        }
-    }
-
-    #[inline(always)]
-    pub fn note_waiter(&mut self, me: &Task) {
-        if prefetch::is_worthwhile() {
-            self.last_waiter = Whereabouts::of(me);
         }
     }
 
@@ -267,6 +260,8 @@ impl<T> State<T> {
         self.has_watchers && self.has_future(if side == Side::Send { Side::Receive } else { Side::Send })
     }
 
+    /// Inlined, it would have `faces_future` load a line that a plain wait does not need.
+    #[inline(never)]
     fn has_future(&self, side: Side) -> bool {
         self.pending.as_ref().is_some_and(|pending| pending.has_waker(side))
     }

@@ -35,7 +35,7 @@ impl<'a> Watch<'a> {
     /// `me` has begun a wait, and calls `unregister` before the watch moves or is registered again.
     unsafe fn register(&self, me: &Task) -> Option<Time> {
         // SAFETY: the caller keeps the node in place, and a watcher has no slot.
-        self.channel.map_or(Some(Time::NEVER), |channel| unsafe { channel.register(me, &self.node) })
+        self.channel.map_or(Some(Time::NEVER), |channel| unsafe { channel.register(me, &self.node, 0) })
     }
 
     /// Returns whether it was the channel that ended the wait.

@@ -60,6 +60,40 @@ fn receivers_that_have_long_waited_are_served_in_order() {
 }
 
 #[test]
+fn a_select_that_has_long_waited_takes_one_message_on_the_arm_that_it_was_sent_to() {
+    in_a_crowd(|| {
+        // A channel can name only the first 256 arms.
+        for chosen in [0, 1, 255, 256, 299] {
+            let (senders, receivers): (Vec<_>, Vec<_>) = (0..300).map(|_| chan::bounded(1)).unzip();
+            let theirs = receivers.clone();
+            let receiver = waiting(move || {
+                let mut select = chan::Select::new();
+                theirs.iter().for_each(|rx| _ = select.recv(rx));
+                let operation = select.select();
+                let index = operation.index();
+                (index, operation.recv(&theirs[index]).unwrap())
+            });
+            let_waiters_cool();
+            senders[chosen].send(String::from("first")).unwrap();
+            senders[7].send(String::from("second")).unwrap();
+            assert_eq!(receiver.join().unwrap(), (chosen, String::from("first")));
+            assert_eq!(Vec::from_iter(receivers.iter().flat_map(Receiver::try_iter)), ["second"]);
+        }
+    });
+}
+
+#[test]
+fn a_select_that_has_long_waited_on_one_channel_twice_takes_one_message() {
+    in_a_crowd(|| {
+        let (tx, rx) = chan::bounded(0);
+        let receiver = waiting(move || (select! { recv(rx) -> first => first, recv(rx) -> second => second }, rx));
+        let_waiters_cool();
+        assert_eq!([1, 2].map(|message| tx.try_send(message).is_ok()), [true, false]);
+        assert_eq!(receiver.join().unwrap().0, Ok(1));
+    });
+}
+
+#[test]
 fn a_message_that_a_destructor_receives_leaves_the_goroutines_result_alone() {
     gmp::goroutine_local!(static LOCAL: Cell<Option<OnDrop>> = Cell::default());
     in_a_crowd(|| {

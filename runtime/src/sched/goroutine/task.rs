@@ -67,7 +67,7 @@ pub struct Task {
     site: Cell<Option<&'static Location<'static>>>,
     label: UnsafeCell<Label>,
     /// A goroutine's closure and then its result, as `join_state` decides, and in between a message that is
-    /// [handed](super::Outcome::HANDED) to it. A thread's parker. A proxy's waker.
+    /// [handed](super::Outcome::handed) to it. A thread's parker. A proxy's waker.
     pub payload: Payload,
 }
 

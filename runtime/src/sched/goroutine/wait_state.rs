@@ -30,8 +30,17 @@ impl Outcome {
     pub const TIMED_OUT: Self = Self(1 << OUTCOME_SHIFT);
     pub const KILLED: Self = Self(2 << OUTCOME_SHIFT);
     pub const WOKEN: Self = Self(3 << OUTCOME_SHIFT);
-    /// The waker has left a message in the task's payload, and has emptied the queue without touching the waiter's node.
-    pub const HANDED: Self = Self(8 << OUTCOME_SHIFT);
+
+    /// The waker has left a message in the task's payload, and has emptied a queue without touching the waiter's node.
+    /// `arm` tells a select which queue that was.
+    pub const fn handed(arm: u8) -> Self {
+        Self(HANDED | (arm as u32) << ARM_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn handed_arm(self) -> Option<usize> {
+        (self.0 & HANDED != 0).then_some((self.0 >> ARM_SHIFT) as usize)
+    }
 }
 
 /// What may end a wait, besides an event that the waiter has asked for.
@@ -47,6 +56,8 @@ const BY_KILL: u32 = 2;
 const BY_UNPARK: u32 = 4;
 const BY_REQUEST: u32 = 8;
 const OUTCOME_SHIFT: u32 = 4;
+const HANDED: u32 = 8 << OUTCOME_SHIFT;
+const ARM_SHIFT: u32 = 8;
 /// In place of all that, for a moment.
 const HELD: u32 = 4 << OUTCOME_SHIFT;
 

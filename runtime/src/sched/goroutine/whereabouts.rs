@@ -17,13 +17,18 @@ impl Whereabouts {
     pub fn of(task: &Task) -> Self {
         let fiber = task.fiber().map_or(0, |fiber| fiber.addr().get());
         let stack = ((fiber / LINE) as u64) << u16::BITS | u64::from(task.wait_state.frame_line());
-        Self::from_parts(std::ptr::from_ref(task).addr(), stack)
+        Self::from_parts(std::ptr::from_ref(task).expose_provenance(), stack)
     }
 
     /// `stack` is what the method of that name has given.
     #[inline(always)]
     pub fn from_parts(task: usize, stack: u64) -> Self {
         Self { task, stack }
+    }
+
+    #[inline(always)]
+    pub fn task(self) -> *const Task {
+        std::ptr::with_exposed_provenance(self.task)
     }
 
     #[inline(always)]
