@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 const MANY: usize = 768;
 /// The lines of a stack that are fetched, counted from where it ended when the fiber parked. Those below are for the
 /// registers that the switch has saved and for the next calls, and those above for the frames that it returns to.
-const FRAME_LINES: std::ops::Range<isize> = -4..8;
+const FRAME_LINES: std::ops::Range<isize> = -4..16;
 
 static FIBERS: AtomicUsize = AtomicUsize::new(0);
 

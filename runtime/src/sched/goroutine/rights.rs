@@ -5,7 +5,7 @@ use super::wait_state::Outcome;
 use super::whereabouts::Whereabouts;
 use crate::fiber::prefetch;
 use crate::sched::queue::run_queue::Item;
-use crate::sched::queue::timers::Timers;
+use crate::sched::queue::timers::{STRIDE, Timers};
 use crate::sys::{cache, time::Time};
 use std::ops::Deref;
 use std::ptr::NonNull;
@@ -148,11 +148,10 @@ impl Alarm {
 impl Timers<Alarm> {
     /// Ends the waits whose time has come, earliest first.
     pub fn time_out(&self, now: Time) -> impl Iterator<Item = Wakeup> {
-        const BATCH: usize = 32;
         let fire = move |count: usize| {
             // Many callers want only the first.
-            if count % BATCH == 1 && prefetch::is_worthwhile() {
-                self.look_ahead(now, &mut [(); BATCH], |alarm| cache::prefetch(alarm.0.addr().get()));
+            if count % STRIDE == 1 && prefetch::is_worthwhile() {
+                self.look_ahead(now, &mut [(); STRIDE], |alarm| cache::prefetch(alarm.0.addr().get()));
             }
             self.expire(now, |alarm| alarm.task().try_wake(Outcome::TIMED_OUT))
         };

@@ -9,6 +9,7 @@
 //! in the four-ary heap that orders them, so the others come and go in constant time. While there are many timers, one
 //! that has some slack is put off to a round time, where it finds a group. A thread then wakes once for them all.
 
+use crate::sys::cache;
 use crate::sys::parking::{LOCK, NoPark};
 use crate::sys::spin_lock::SpinLock;
 use crate::sys::sync::{AtomicU64, Ordering::Relaxed};
@@ -24,6 +25,8 @@ const NONE: u32 = u32::MAX;
 const CROWD: usize = 64;
 /// How many groups can be found by their time.
 const KNOWN_GROUPS: usize = 1024;
+/// The most timers to [look ahead](Timers::look_ahead) at once.
+pub const STRIDE: usize = 32;
 /// So many slots are kept however few are in use.
 const KEPT_SLOTS: usize = 1 << 14;
 
@@ -52,8 +55,17 @@ struct Table<T> {
     /// The first free slot. The others follow by `next`.
     free: u32,
     count: usize,
-    /// By a hash of a time: a slot that has been the first of a group for it. Empty until there is a crowd.
-    groups: Vec<u32>,
+    /// By a hash of a time. Empty until there is a crowd.
+    groups: Vec<KnownGroup>,
+}
+
+/// Slots that have been in a group, and may be in any other by now.
+#[derive(Clone, Copy)]
+struct KnownGroup {
+    first: u32,
+    /// The slot that joined `STRIDE` before the last, or the first while the group is younger than that.
+    trailing: u32,
+    joined: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +77,8 @@ struct Slot<T> {
     place: u32,
     previous: u32,
     next: u32,
+    /// The slot that joined its group `STRIDE` later, if any. It is only fetched, to save a cache miss at each `next`.
+    ahead: u32,
 }
 
 // SAFETY: the timers are reached only under the lock, and their targets only by shared reference.
@@ -131,6 +145,9 @@ impl<T: Copy> Timers<T> {
         while count < views.len() && (count == 0 || index != first) {
             let slot = &table.slots[index as usize];
             (views[count], index) = (view(&slot.target), slot.next);
+            if let Some(ahead) = table.slots.get(slot.ahead as usize) {
+                cache::prefetch(std::ptr::from_ref(ahead).addr());
+            }
             count += 1;
         }
         &views[..count]
@@ -160,7 +177,14 @@ impl<T: Copy> Table<T> {
             self.add_slot(timer.target);
         }
         let index = self.free;
-        let taken = Slot { timer: Some(timer.into()), target: timer.target, place: NONE, previous: index, next: index };
+        let taken = Slot {
+            timer: Some(timer.into()),
+            target: timer.target,
+            place: NONE,
+            previous: index,
+            next: index,
+            ahead: NONE,
+        };
         self.free = std::mem::replace(self.slot(index), taken).next;
         self.count += 1;
         timer.slot.set(index);
@@ -172,10 +196,10 @@ impl<T: Copy> Table<T> {
     fn add_slot(&mut self, target: T) {
         let _no_park = NoPark::<LOCK>::new();
         self.free = u32::try_from(self.slots.len()).expect("fewer timers than a process could hold");
-        self.slots.push(Slot { timer: None, target, place: NONE, previous: NONE, next: NONE });
+        self.slots.push(Slot { timer: None, target, place: NONE, previous: NONE, next: NONE, ahead: NONE });
         self.heap.reserve(self.slots.len() - self.heap.len());
         if self.slots.len() == CROWD {
-            self.groups.resize(KNOWN_GROUPS, NONE);
+            self.groups.resize(KNOWN_GROUPS, KnownGroup { first: NONE, trailing: NONE, joined: 0 });
         }
     }
 
@@ -189,15 +213,21 @@ impl<T: Copy> Table<T> {
     fn join_group(&mut self, when: Time, power: u32, slot: u32) {
         let when = when.0.checked_next_multiple_of(1 << power).map_or(when, Time);
         let hash = (when.0 >> power) as usize % KNOWN_GROUPS;
-        let known = self.slots.get(self.groups[hash] as usize).and_then(|known| self.heap.get(known.place as usize));
-        match known {
+        let known = &mut self.groups[hash];
+        match self.slots.get(known.first as usize).and_then(|first| self.heap.get(first.place as usize)) {
             Some(&(time, first)) if time == when => {
+                known.joined = known.joined.saturating_add(1);
+                if known.joined >= STRIDE as u32
+                    && let Some(trailing) = self.slots.get_mut(known.trailing as usize)
+                {
+                    (trailing.ahead, known.trailing) = (slot, trailing.next);
+                }
                 let last = self.slot(first).previous;
                 self.link(last, slot);
                 self.link(slot, first);
             }
             _ => {
-                self.groups[hash] = slot;
+                *known = KnownGroup { first: slot, trailing: slot, joined: 0 };
                 self.begin_group(when, slot);
             }
         }
