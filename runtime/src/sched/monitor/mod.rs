@@ -34,6 +34,9 @@ use std::time::Duration;
 /// The time between rounds doubles from the first to the second while no goroutine is found blocked. The kernel
 /// makes a thread that has just run wait for a busy core, so needless rounds would delay the ones that matter.
 const PERIOD: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
+/// The time after a round that has found every P idle. A goroutine that blocks at some moment within it waits for the
+/// monitor as long, on average, as one that has to wake it.
+const IDLE_PERIOD: Duration = Duration::from_millis(2);
 /// How long all Ps must be idle before the monitor sleeps, so that a trickle of work does not wake it each time.
 const IDLE_BEFORE_SLEEP: Duration = Duration::from_millis(5);
 /// The time between returns of unused stacks to the OS.
@@ -82,8 +85,12 @@ impl<'a> Monitor<'a> {
                 if !scheduler.idle.is_monitor_asleep() {
                     last_busy = clock::now();
                 }
+                continue;
+            }
+            fiber::trim_stale_pages();
+            if last_busy < now && period == PERIOD.1 {
+                self.parker.park_until(clock::now() + IDLE_PERIOD);
             } else {
-                fiber::trim_stale_pages();
                 // With a P idle, the timer waiter sees to timers.
                 let is_any_idle = state.idle_processors() > 0;
                 let timer = if is_any_idle { Time::NEVER } else { scheduler.earliest_timer().max(now) + TIMER_GRACE };
