@@ -134,7 +134,7 @@ is_receiver!(Timer, Ticker);
 #[track_caller]
 pub fn after_func<T>(duration: Duration, f: impl FnOnce() -> T + Send + 'static) -> AfterFunc {
     let call = task::spawn_later(move || drop(f()));
-    call.start_at(clock::now() + duration);
+    call.start_after(duration);
     AfterFunc { call, is_simulated: clock::simulated_run().is_some() }
 }
 
@@ -159,7 +159,7 @@ impl AfterFunc {
     /// stopped. A [`CallbackTimer`] can be armed again even then.
     #[track_caller]
     pub fn reset(&self, duration: Duration) -> bool {
-        self.may_change() && self.call.start_at(clock::now() + duration)
+        self.may_change() && self.call.start_after(duration)
     }
 
     /// A simulation fails instead of changing a call that belongs to a real runtime.

@@ -10,6 +10,7 @@ use crate::sched::shared::{Scheduler, TaskRef, current};
 use crate::sched::worker::{Place, Placement, SpawnOptions};
 use crate::sys::{self, clock, spin_lock::SpinLock, time::Time};
 use std::sync::Arc;
+use std::time::Duration;
 
 struct Inner {
     scheduler: Arc<Scheduler>,
@@ -95,8 +96,18 @@ impl Scheduler {
 impl Deferred {
     /// Has it start at `when`, and not at any time set before. Returns `false` if it is too late for that.
     pub fn start_at(&self, when: Time) -> bool {
+        self.set_timer(when, clock::now)
+    }
+
+    /// The same, with one look at the clock.
+    pub fn start_after(&self, delay: Duration) -> bool {
+        let now = clock::now();
+        self.set_timer(now + delay, || now)
+    }
+
+    fn set_timer(&self, when: Time, now: impl FnOnce() -> Time) -> bool {
         let set = |task: &Task| {
-            let slack = || self.0.scheduler.slack_for(when, clock::now());
+            let slack = || self.0.scheduler.slack_for(when, now());
             // SAFETY: the timer has just been removed, and the start guard removes it before `Inner` can go.
             task.wait_state.is_waiting().then(|| unsafe { self.0.timers().insert(when, slack, &self.0.timer) })
         };
