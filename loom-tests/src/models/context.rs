@@ -3,7 +3,8 @@
 use super::message::soon;
 use crate::chan::TryRecvError;
 use crate::context::Cause;
-use crate::context::tree::{Branch, Dependent, Registration};
+use crate::context::tree::{Branch, Registration};
+use crate::fiber::prefetch::ARE_MANY;
 use crate::goroutines::{Start, driven};
 use crate::model::{Ghost, check, spawn};
 use crate::sys::clock::{self, SOON};
@@ -21,16 +22,16 @@ fn lineage<const N: usize>() -> [Arc<Branch>; N] {
     })
 }
 
-fn spawn_with<T: 'static>(branch: &Arc<Branch>, body: impl FnOnce(&Branch) -> T + 'static) -> JoinHandle<T> {
+fn spawn_with<T: 'static>(branch: &Arc<Branch>, body: impl FnOnce(&Arc<Branch>) -> T + 'static) -> JoinHandle<T> {
     let branch = branch.clone();
     spawn(move || body(&branch))
 }
 
-fn cancel(branch: &Branch) {
+fn cancel(branch: &Arc<Branch>) {
     branch.cancel(Cause::Cancelled);
 }
 
-fn is_done(branch: &Branch) -> bool {
+fn is_done(branch: &Arc<Branch>) -> bool {
     branch.done().try_recv() == Err(TryRecvError::Disconnected)
 }
 
@@ -42,7 +43,7 @@ fn on_cancel(branch: &Arc<Branch>, last: &Arc<Branch>) -> (Option<Registration>,
         theirs.set(true);
         assert!(last.cause().is_some(), "a call starts before the tree is cancelled");
     });
-    (branch.register(Dependent::Call(call)), has_run)
+    (branch.register(call), has_run)
 }
 
 #[test]
@@ -57,7 +58,7 @@ fn a_child_or_a_call_that_races_a_cancel_is_reached_and_not_kept() {
         canceller.join().unwrap();
         assert!(child.cause().is_some() && has_run.get());
         drop(registration);
-        assert_eq!([&root, &child].map(Arc::strong_count), [1; 2], "a link is left");
+        assert_eq!([&root, &child].map(Arc::strong_count), [2, 1], "a link is left, besides the child's to its parent");
     });
 }
 
@@ -68,6 +69,7 @@ fn a_done_channel_that_is_made_during_a_cancel_closes_and_shows_the_cause() {
         let waiters = [(); 2].map(|()| spawn_with(&root, |root| root.done().recv().is_err() && root.cause().is_some()));
         cancel(&root);
         assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [true; 2]);
+        assert_eq!(Arc::strong_count(&root), 1, "the channel keeps its context");
     });
 }
 
@@ -79,7 +81,7 @@ fn neither_of_two_cancellers_returns_before_all_below_is_cancelled() {
             let leaf = branches[2].clone();
             assert!(!is_done(&leaf));
             let (_registration, has_run) = on_cancel(&branches[1], &leaf);
-            let cancel_all = move |branch: &Branch| {
+            let cancel_all = move |branch: &Arc<Branch>| {
                 cancel(branch);
                 assert!(leaf.cause().is_some() && is_done(&leaf), "a cancel returns early");
             };
@@ -118,4 +120,16 @@ fn a_cancellation_shows_in_the_whole_subtree_at_once() {
             canceller.join().unwrap();
         });
     }
+}
+
+#[test]
+fn in_a_crowd_a_cancel_reaches_one_waiter_while_another_gives_up() {
+    check(2, || {
+        let [root] = lineage();
+        ARE_MANY.set(true);
+        let patient = spawn_with(&root, |root| root.done().recv().is_err());
+        let hasty = spawn_with(&root, |root| root.done().recv_deadline(soon()).is_err());
+        cancel(&root);
+        assert_eq!([patient, hasty].map(|waiter| waiter.join().unwrap()), [true; 2]);
+    });
 }

@@ -241,11 +241,11 @@ impl<T> Channel<T> {
     unsafe fn wait_for_future(&self, mut state: Guard<T>, node: &Node<ChanWaiter>, deadline: Time) -> Outcome {
         let proxy = ProxyWaiter::begin();
         // SAFETY: the node and the proxy stay here, and nothing unwinds, until the node is out of the queue.
-        unsafe { state.queue(&node.data).push(End::Back, &proxy.task, node) };
+        unsafe { state.join(End::Back, &proxy.task, node) };
         publish(state, ());
         let outcome = proxy.end(Some(deadline));
         // SAFETY: the node has been in no other queue.
-        unsafe { self.lock().queue(&node.data).remove(node) };
+        unsafe { self.lock().leave(node) };
         outcome
     }
 

@@ -84,8 +84,17 @@ impl Drop for Choice<'_> {
 
 #[inline(always)]
 pub fn choose<'a>(arms: &mut [Arm<'a>], timeout: Timeout, order: Order) -> Option<Choice<'a>> {
-    // Arms from earlier calls may have been moved about, and offsets that are no permutation would link a node twice.
     arms.iter().for_each(|arm| arm.offset.set(0));
+    // SAFETY: all zeros is the order in which they are.
+    unsafe { choose_again(arms, timeout, order) }
+}
+
+/// The same, but it takes no time for arms that it does not come to.
+///
+/// # Safety
+/// The arms are all new, or are as the last call has left them. Offsets that are no permutation would link a node twice.
+#[inline(always)]
+pub unsafe fn choose_again<'a>(arms: &mut [Arm<'a>], timeout: Timeout, order: Order) -> Option<Choice<'a>> {
     let position = match timeout.is_expired() {
         true => poll(arms, order)?,
         false => attempt(arms, order, None).or_else(|| wait_until_chosen(arms, timeout, order))?,
@@ -137,7 +146,7 @@ struct Turns<'a, 'b>(&'a [Arm<'b>]);
 
 impl Drop for Turns<'_, '_> {
     fn drop(&mut self) {
-        let timers = self.0.iter().filter(|arm| arm.node.data.wakes_at.get().is_some());
+        let timers = self.0.iter().filter(|arm| arm.node.data.wakes_at.take().is_some());
         timers.filter_map(|arm| arm.channel).for_each(Selectable::pass_turn);
     }
 }

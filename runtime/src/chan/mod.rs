@@ -34,6 +34,7 @@ mod pending;
 pub(crate) mod probe;
 mod receiver;
 mod schedule;
+mod seats;
 mod select;
 #[allow(missing_docs, reason = "only the macro names what is public here")]
 pub(crate) mod select_macro;
@@ -121,7 +122,7 @@ pub(crate) fn due_after(delay: Duration) -> Instant {
 
 /// A channel that carries nothing, and disconnects when `context` is cancelled.
 pub(crate) fn closing_with(context: Arc<dyn Cancellation>) -> Receiver<()> {
-    scheduled(Source::Context(context))
+    scheduled(Source::Context(Some(context), seats::Seats::default()))
 }
 
 fn scheduled<T: Send + 'static>(source: Source<T>) -> Receiver<T> {

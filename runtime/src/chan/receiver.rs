@@ -150,7 +150,10 @@ impl<T> Receiver<T> {
 
     /// Wakes those that wait on a context's channel, after the context has been cancelled.
     pub(crate) fn notify_cancelled(&self) {
-        self.channel().expect("a context has a channel").close();
+        self.channel().expect("a context has a channel").change(|state| {
+            state.is_closed = true;
+            state.schedule.as_mut()?.take_context()
+        });
     }
 
     /// Changes a timer's setting. Returns whether a message was still to be received.

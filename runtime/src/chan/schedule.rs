@@ -5,6 +5,7 @@
 //! can arrive after a reset. Only futures need something to run: see `alarm.rs`.
 
 use super::alarm::Spawn;
+use super::seats::Seats;
 use super::timer::{Setting, Timer};
 use crate::sys::{clock, parking, time::Time};
 use std::sync::Arc;
@@ -19,8 +20,9 @@ pub trait Cancellation: Send + Sync {
 pub enum Source<T> {
     /// The function makes a message of the time at which the timer was due.
     Timer(Timer, fn(Instant) -> T),
-    /// The channel counts as closed from the instant at which the context is cancelled.
-    Context(Arc<dyn Cancellation>),
+    /// The channel counts as closed from the instant at which the context is cancelled. It lets go of the context once
+    /// that has closed it, since the context holds the channel.
+    Context(Option<Arc<dyn Cancellation>>, Seats),
     /// The channel has a message whenever the function returns one, and taking that changes nothing. See `probe.rs`.
     Probe(Box<dyn Fn() -> Option<T> + Send>),
 }
@@ -35,15 +37,25 @@ impl<T> Schedule<T> {
         if let Source::Timer(timer, _) = &mut self.source { Some(timer.setting()) } else { None }
     }
 
+    pub fn take_context(&mut self) -> Option<Arc<dyn Cancellation>> {
+        if let Source::Context(context, _) = &mut self.source { context.take() } else { None }
+    }
+
+    pub fn seats(&mut self) -> Option<&mut Seats> {
+        if let Source::Context(_, seats) = &mut self.source { Some(seats) } else { None }
+    }
+
     /// A context may wait for a `OnceLock` here, under the channel's lock.
     pub fn has_closed(&self) -> bool {
-        matches!(&self.source, Source::Context(context) if parking::forbid(|| context.is_cancelled()))
+        matches!(&self.source, Source::Context(Some(context), _) if parking::forbid(|| context.is_cancelled()))
     }
 
     pub fn due(&mut self) -> Time {
         match &mut self.source {
             Source::Timer(timer, _) => timer.setting().time(),
-            Source::Context(context) => context.deadline().map_or(Time::NEVER, clock::from_instant),
+            Source::Context(context, _) => {
+                context.as_ref().and_then(|it| it.deadline()).map_or(Time::NEVER, clock::from_instant)
+            }
             Source::Probe(_) => super::probe::PATIENCE,
         }
     }
@@ -51,7 +63,7 @@ impl<T> Schedule<T> {
     pub fn take(&mut self) -> Option<T> {
         match &mut self.source {
             Source::Timer(timer, message) => timer.setting().fire().map(message),
-            Source::Context(_) => None,
+            Source::Context(..) => None,
             Source::Probe(probe) => probe(),
         }
     }
@@ -60,7 +72,7 @@ impl<T> Schedule<T> {
     pub fn has_message(&mut self) -> bool {
         match &mut self.source {
             Source::Timer(timer, _) => timer.setting().is_due(),
-            Source::Context(_) => false,
+            Source::Context(..) => false,
             Source::Probe(probe) => probe().is_some(),
         }
     }

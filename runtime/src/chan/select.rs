@@ -1,11 +1,12 @@
 //! Select over a list of operations that is made at run time.
 
-use super::choice::{Arm, Choice, Order, choose};
+use super::choice::{Arm, Choice, Order, choose_again};
 use super::error::*;
 use super::selectable::Selectable;
 use super::waiter::{ChanWaiter, ErasedSlot, Side, Slot};
 use super::{Receiver, Sender};
 use crate::wait::Timeout;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// Waits for one of a list of operations. [`select!`](crate::select) is easier when the list is fixed.
@@ -32,10 +33,19 @@ use std::time::{Duration, Instant};
 pub struct Select<'a> {
     /// In the order of their indices.
     operations: Vec<Operation<'a>>,
-    /// Each call makes its arms anew. They are kept here only so that it need not allocate.
     arms: Vec<Arm<'a>>,
+    /// What the arms have been made for, if they can be used again.
+    purpose: Option<Purpose>,
+    /// Where the arms put a message. It is never shared, and stays in place when the select moves.
+    slot: Rc<ErasedSlot>,
     next_index: usize,
     order: Order,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Commit,
+    Watch,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +56,7 @@ struct Operation<'a> {
 }
 
 // SAFETY: a select only moves messages, under their channels' locks. To get one, or to have it dropped, takes the
-// channel's own end, which is `Sync` only if they are `Send`. Between calls no node is linked.
+// channel's own end, which is `Sync` only if they are `Send`. Between calls no node is linked. The `Rc` has no clone.
 unsafe impl Send for Select<'_> {}
 // SAFETY: a shared reference only reads the list of operations, and does none of them.
 unsafe impl Sync for Select<'_> {}
@@ -74,7 +84,7 @@ impl<'a> Select<'a> {
 
     fn add(&mut self, channel: Option<&'a dyn Selectable>, side: Side) -> usize {
         self.operations.push(Operation { index: self.next_index, channel, side });
-        self.next_index += 1;
+        (self.next_index, self.purpose) = (self.next_index + 1, None);
         self.next_index - 1
     }
 
@@ -87,6 +97,7 @@ impl<'a> Select<'a> {
         assert!(index < self.next_index, "index out of bounds; {index} >= {}", self.next_index);
         let position = self.operations.binary_search_by_key(&index, |operation| operation.index);
         self.operations.remove(position.expect("no operation with this index"));
+        self.purpose = None;
     }
 
     /// Waits for an operation, and commits to it.
@@ -152,37 +163,47 @@ impl<'a> Select<'a> {
 
     #[track_caller]
     fn select_within(&mut self, timeout: Timeout) -> Option<SelectedOperation<'a>> {
-        let slot = ErasedSlot::new();
-        let choice = self.choose(timeout, Some(&slot))?;
+        let choice = self.choose(timeout, Purpose::Commit)?;
+        let slot = self.slot.move_out();
         Some(SelectedOperation { index: self.operations[choice.position].index, choice: Some(choice), slot })
     }
 
     #[track_caller]
     fn ready_within(&mut self, timeout: Timeout) -> Option<usize> {
-        self.choose(timeout, None).map(|choice| self.operations[choice.position].index)
+        self.choose(timeout, Purpose::Watch).map(|choice| self.operations[choice.position].index)
     }
 
-    /// Without a slot for a message, it only watches.
     #[track_caller]
-    fn choose(&mut self, timeout: Timeout, slot: Option<&ErasedSlot>) -> Option<Choice<'a>> {
+    fn choose(&mut self, timeout: Timeout, purpose: Purpose) -> Option<Choice<'a>> {
         super::enter_select();
+        // It stays `None` if this call unwinds.
+        if self.purpose.take() != Some(purpose) {
+            self.make_arms(purpose);
+        }
+        // SAFETY: only `make_arms` changes the list, and it replaces them all.
+        let choice = unsafe { choose_again(&mut self.arms, timeout, self.order) };
+        self.purpose = Some(purpose);
+        choice
+    }
+
+    fn make_arms(&mut self, purpose: Purpose) {
+        self.slot.move_out();
         self.arms.clear();
         self.arms.extend(self.operations.iter().map(|&Operation { channel, side, .. }| {
-            let slot = match slot {
-                None => Slot::Watcher,
-                Some(_) if side == Side::Send => Slot::SendArm,
-                Some(slot) => Slot::Erased(slot.into()),
+            let slot = match (purpose, side) {
+                (Purpose::Watch, _) => Slot::Watcher,
+                (Purpose::Commit, Side::Send) => Slot::SendArm,
+                (Purpose::Commit, Side::Receive) => Slot::Erased((&*self.slot).into()),
             };
-            // SAFETY: the slot is not typed, and the arm is used only during this call.
+            // SAFETY: the slot is not typed, and lasts as long as the arm.
             unsafe { Arm::new(channel, ChanWaiter::new(side, slot)) }
         }));
-        choose(&mut self.arms, timeout, self.order)
     }
 }
 
 impl Clone for Select<'_> {
     fn clone(&self) -> Self {
-        Self { operations: self.operations.clone(), arms: Vec::new(), ..*self }
+        Self { operations: self.operations.clone(), next_index: self.next_index, order: self.order, ..Self::default() }
     }
 }
 

@@ -120,7 +120,7 @@ impl<T> Selectable for Channel<T> {
         };
         let is_lone_receiver = waiter.side == Side::Receive && !waiter.is_watcher() && state.receivers.is_empty();
         // SAFETY: the caller keeps the node and the task in place until it has called `unregister`.
-        unsafe { state.queue(waiter).push(end, me, node) };
+        unsafe { state.join(end, me, node) };
         state.note_waiter(me, is_lone_receiver.then_some(position));
         if waiter.is_watcher() {
             state.has_watchers = true;
@@ -142,8 +142,8 @@ impl<T> Selectable for Channel<T> {
             // SAFETY: whoever popped the node has woken its waiter, and no longer uses the slot.
             return unsafe { node.data.is_served::<T>() };
         }
-        // SAFETY: `register` chose the same queue, since a waiter does not change clocks.
-        unsafe { self.lock().queue(&node.data).remove(node) };
+        // SAFETY: the caller's promise.
+        unsafe { self.lock().leave(node) };
         false
     }
 

@@ -14,6 +14,7 @@
 
 use super::pending::{Notified, Pending};
 use super::schedule::Schedule;
+use super::seats::Seats;
 use super::sleeper::Sleeper;
 use super::timer::Setting;
 use super::waiter::{ChanWaiter, SendPermit, Side};
@@ -21,7 +22,7 @@ use crate::fiber::prefetch;
 use crate::sched::{Task, Whereabouts};
 use crate::sys::parking;
 use crate::sys::time::Time;
-use crate::wait::queue::{Queue, WakeGuard, WakeList};
+use crate::wait::queue::{End, Node, Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
 
 /// The fields that every send and receive writes share the lock's cache line. The next line has those that they read.
@@ -241,8 +242,40 @@ impl<T> State<T> {
         self.schedule.as_mut()?.timer()
     }
 
-    /// For a waiter that joins or leaves other than by a plain send or receive.
-    pub fn queue(&mut self, waiter: &ChanWaiter) -> &mut Queue<ChanWaiter> {
+    /// Links a waiter other than that of a plain send or receive.
+    ///
+    /// # Safety
+    /// As for [`Queue::push`], with `leave` in place of `remove`.
+    #[inline]
+    pub unsafe fn join(&mut self, end: End, task: &Task, node: &Node<ChanWaiter>) {
+        let is_crowded = self.schedule.is_some() && prefetch::is_worthwhile() && !self.queue(&node.data).is_empty();
+        node.data.seat.set(None);
+        let queue = match self.seats().filter(|_| is_crowded) {
+            Some(seats) => seats.take(&node.data),
+            None => self.queue(&node.data),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { queue.push(end, task, node) }
+    }
+
+    /// # Safety
+    /// The node has joined this channel, and nothing else since.
+    #[inline]
+    pub unsafe fn leave(&mut self, node: &Node<ChanWaiter>) {
+        // SAFETY: `join` chose the same place, since a waiter does not change clocks.
+        unsafe {
+            match node.data.seat.get() {
+                Some(seat) => self.seats().expect("the seat is this channel's").leave(seat, node),
+                None => self.queue(&node.data).remove(node),
+            }
+        }
+    }
+
+    fn seats(&mut self) -> Option<&mut Seats> {
+        self.schedule.as_mut()?.seats()
+    }
+
+    fn queue(&mut self, waiter: &ChanWaiter) -> &mut Queue<ChanWaiter> {
         self.sleeper = None;
         match waiter.side {
             side if waiter.is_watcher() => &mut self.watchers[side as usize],
@@ -303,6 +336,9 @@ impl<T> State<T> {
         let mut everyone = WakeList::new();
         for queue in [&mut self.receivers, &mut self.senders].into_iter().chain(&mut self.watchers) {
             queue.pop_all(&mut everyone, |_| true);
+        }
+        if let Some(seats) = self.seats() {
+            seats.pop_all(&mut everyone);
         }
         everyone
     }

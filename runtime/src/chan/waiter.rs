@@ -40,8 +40,10 @@ pub struct ChanWaiter {
     slot: Slot,
     /// The select always takes the permit, so the waiter needs no destructor.
     permit: ManuallyDrop<Cell<Option<SendPermit>>>,
-    /// When it wakes to look at a timer, if this operation has ever waited for one. See `timer.rs`.
+    /// When it wakes to look at a timer, if this select has waited for one. See `timer.rs`.
     pub wakes_at: Cell<Option<Time>>,
+    /// Which of a context's seats it has, while it is registered there. See `seats.rs`.
+    pub seat: Cell<Option<u32>>,
 }
 
 // SAFETY: the slot and the permit carry only the channel's messages, and a channel is shared only if those are `Send`.
@@ -50,7 +52,8 @@ unsafe impl Send for ChanWaiter {}
 impl ChanWaiter {
     #[inline]
     pub fn new(side: Side, slot: Slot) -> Self {
-        Self { side, slot, permit: ManuallyDrop::new(Cell::new(None)), wakes_at: Cell::new(None) }
+        let (permit, wakes_at, seat) = Default::default();
+        Self { side, slot, permit, wakes_at, seat }
     }
 
     #[inline]
@@ -124,14 +127,17 @@ impl ChanWaiter {
 
 /// An `Option` of a message whose type only the channel knows. It never drops the message, because a `Select` can be
 /// sent to a thread where the message must not go.
+#[derive(Default)]
 pub struct ErasedSlot {
     payload: Payload,
     is_full: Cell<bool>,
 }
 
 impl ErasedSlot {
-    pub fn new() -> Self {
-        Self { payload: Payload::default(), is_full: Cell::new(false) }
+    /// Leaves it empty.
+    pub fn move_out(&self) -> Self {
+        // SAFETY: a payload is any bytes at all, and the flag that makes them a message moves with them.
+        Self { payload: unsafe { std::ptr::read(&self.payload) }, is_full: self.is_full.take().into() }
     }
 
     fn put<T>(&self, message: &mut Option<T>) {

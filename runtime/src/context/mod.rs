@@ -12,7 +12,6 @@ use crate::chan::{self, Receiver};
 use crate::sched::Deferred;
 use crate::sys::clock;
 use crate::task;
-use status::Status;
 use std::any::Any;
 use std::error::Error;
 use std::fmt;
@@ -20,7 +19,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use tree::{Branch, Dependent};
+use tree::Branch;
 use values::Values;
 
 /// Tells work that it is no longer wanted, as Go's `context.Context` does. Clones are the same context.
@@ -165,8 +164,8 @@ impl Context {
         if let Some(deadline) = branch.status.deadline {
             call.start_at(clock::from_instant(deadline));
         }
-        _ = place.set(branch.register(Dependent::Call(call.clone())));
-        OnCancel(Callback::Deferred(call, branch.status.clone()))
+        _ = place.set(branch.register(call.clone()));
+        OnCancel(Callback::Deferred(call, branch.clone()))
     }
 }
 
@@ -239,7 +238,7 @@ impl fmt::Debug for Cancel {
 pub struct OnCancel(Callback);
 
 enum Callback {
-    Deferred(Deferred, Arc<Status>),
+    Deferred(Deferred, Arc<Branch>),
     /// The context cannot be cancelled, so all that is kept is whether it is still to be stopped.
     Never(AtomicBool),
 }
@@ -251,9 +250,9 @@ impl OnCancel {
     pub fn stop(&self) -> bool {
         crate::wait::announce("stops a context's callback");
         match &self.0 {
-            Callback::Deferred(call, status) => {
+            Callback::Deferred(call, branch) => {
                 // The canceller, or the deadline's timer, may not have got to the call yet.
-                if status.cause().is_some() {
+                if branch.cause().is_some() {
                     call.start();
                 }
                 call.cancel()

@@ -6,14 +6,14 @@
 //! looks for one among its ancestors. Any other context answers from its own fields.
 
 use super::Cause;
-use crate::chan::Cancellation;
+use super::tree::Branch;
 use crate::sched::note_deadline;
 use crate::sys::clock;
 use crate::sys::sync::{Arc, AtomicBool, OnceLock, Ordering::Relaxed};
 use std::time::Instant;
 
 pub struct Status {
-    parent: Option<Arc<Status>>,
+    pub parent: Option<Arc<Branch>>,
     /// The parent's deadline is no earlier.
     pub deadline: Option<Instant>,
     /// The run of a simulation in which the context was made, if any.
@@ -24,9 +24,9 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn new(parent: Option<Arc<Self>>, deadline: Option<Instant>) -> Self {
+    pub fn new(parent: Option<Arc<Branch>>, deadline: Option<Instant>) -> Self {
         note_deadline(deadline);
-        let deadline = deadline.into_iter().chain(parent.as_ref().and_then(|parent| parent.deadline)).min();
+        let deadline = deadline.into_iter().chain(parent.as_ref().and_then(|parent| parent.status.deadline)).min();
         let simulated_run = clock::simulated_run();
         Self { parent, deadline, simulated_run, is_doomed: AtomicBool::new(false), cause: OnceLock::new() }
     }
@@ -61,22 +61,26 @@ impl Status {
         self.deadline.is_some_and(|deadline| deadline <= clock::instant())
     }
 
+    fn above(&self) -> Option<&Self> {
+        self.parent.as_ref().map(|parent| &parent.status)
+    }
+
     /// Settles the ancestors from the top down, so that each context gets the cause that stands in its parent.
     fn find_cause(&self) -> Option<&Cause> {
         let (mut top, mut below) = (self, Vec::new());
-        while let Some(parent) = top.parent.as_deref()
+        while let Some(parent) = top.above()
             && parent.cause.get().is_none()
             && parent.may_be_cancelled()
         {
             below.push(top);
             top = parent;
         }
-        let inherited = top.parent.as_ref().and_then(|parent| parent.cause.get());
+        let inherited = top.above().and_then(|parent| parent.cause.get());
         below.iter().rev().fold(top.settle(inherited), |inherited, status| status.settle(inherited))
     }
 
     fn settle<'a>(&'a self, inherited: Option<&'a Cause>) -> Option<&'a Cause> {
-        let has_own_deadline = self.parent.as_ref().is_none_or(|parent| parent.deadline != self.deadline);
+        let has_own_deadline = self.above().is_none_or(|parent| parent.deadline != self.deadline);
         let cause = if has_own_deadline && self.has_expired() { Some(&Cause::DeadlineExceeded) } else { inherited };
         let is_foreign = clock::simulated_run().is_some_and(|run| Some(run) != self.simulated_run);
         match cause {
@@ -88,21 +92,11 @@ impl Status {
     }
 }
 
-impl Cancellation for Status {
-    fn is_cancelled(&self) -> bool {
-        self.cause().is_some()
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.deadline
-    }
-}
-
 /// It loops, since the chain of ancestors may be longer than a stack is deep.
 impl Drop for Status {
     fn drop(&mut self) {
         while let Some(mut parent) = self.parent.take().and_then(Arc::into_inner) {
-            self.parent = parent.parent.take();
+            self.parent = parent.status.parent.take();
         }
     }
 }

@@ -53,6 +53,11 @@ impl<D> Node<D> {
         self.was_popped.replace(false)
     }
 
+    /// The caller holds the lock of the queue that the node has joined.
+    pub fn is_linked(&self) -> bool {
+        self.is_linked.get()
+    }
+
     /// The waiter of a node that is linked.
     #[inline(always)]
     fn task(&self) -> &Task {

@@ -94,6 +94,34 @@ fn a_select_that_has_long_waited_on_one_channel_twice_takes_one_message() {
 }
 
 #[test]
+fn a_cancel_wakes_all_that_still_wait_for_a_context_after_others_have_come_and_gone() {
+    in_a_crowd(|| {
+        let (context, cancel) = gmp::Context::background().with_cancel();
+        let open = |index| {
+            let ((tx, calls), context) = (chan::bounded(0), context.clone());
+            let session = waiting(move || {
+                let mut count = 0;
+                while select! { recv(calls) -> call => call.is_ok(), recv(context.done()) -> _ => false } {
+                    count += 1;
+                    if index % 2 == 0 {
+                        context.sleep(Duration::from_micros(1)).ok();
+                    }
+                }
+                (count, index % 3 == 0 || context.is_cancelled())
+            });
+            (tx, session)
+        };
+        let (senders, sessions): (Vec<_>, Vec<_>) = (0..30).map(open).unzip();
+        (0..3).for_each(|_| senders.iter().for_each(|tx| tx.send(()).unwrap()));
+        senders.iter().step_by(3).for_each(|tx| _ = tx.close());
+        let sleepers = [(); 3].map(|()| context.clone()).map(|context| waiting(move || context.sleep(Duration::MAX)));
+        cancel.cancel();
+        assert_eq!(join_all(sessions), [(3, true); 30]);
+        assert_eq!(join_all(sleepers), vec![Err(gmp::Cause::Cancelled); 3]);
+    });
+}
+
+#[test]
 fn a_message_that_a_destructor_receives_leaves_the_goroutines_result_alone() {
     gmp::goroutine_local!(static LOCAL: Cell<Option<OnDrop>> = Cell::default());
     in_a_crowd(|| {

@@ -202,3 +202,25 @@ fn the_message_of_a_receive_that_is_not_completed_goes_back_to_the_front() {
         }
     });
 }
+
+#[test]
+fn a_select_can_be_moved_changed_and_asked_in_other_ways_between_calls() {
+    let ((numbers, numbered), (words, worded)) = (chan::unbounded(), chan::unbounded());
+    let mut select = Select::new();
+    select.recv(&numbered);
+    (1..=3).for_each(|number| numbers.send(number).unwrap());
+    let first = select.select();
+    let mut moved = Box::new(select);
+    let second = moved.select();
+    assert_eq!((first.recv(&numbered), second.recv(&numbered)), (Ok(1), Ok(2)));
+    assert_eq!((moved.ready(), numbered.len()), (0, 1));
+    assert_eq!(moved.clone().select().recv(&numbered), Ok(3));
+    assert!(moved.try_select().is_err());
+
+    words.send(String::from("word")).unwrap();
+    assert_eq!(moved.recv(&worded), 1);
+    assert_eq!(moved.select().recv(&worded).unwrap(), "word");
+    numbers.send(4).unwrap();
+    moved.remove(0);
+    assert!(moved.try_select().is_err());
+}
