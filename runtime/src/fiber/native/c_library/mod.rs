@@ -32,8 +32,9 @@ use std::ptr::null_mut;
 /// that runs some fibers in turn would prefetch those of the next core, and each would keep taking the other's lines.
 const STAGGER: usize = 1024;
 
+/// A multitude leaves the cache anyway, and the room keeps more of its goroutines within two pages.
 fn stagger() -> usize {
-    64 * crate::sys::random_below(STAGGER / 64)
+    if super::prefetch::is_worthwhile() { 0 } else { 64 * crate::sys::random_below(STAGGER / 64) }
 }
 
 /// What the C library takes for the caller's stack.
