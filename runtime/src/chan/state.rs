@@ -20,8 +20,8 @@ use super::timer::Setting;
 use super::waiter::{ChanWaiter, SendPermit, Side};
 use crate::fiber::prefetch;
 use crate::sched::{Task, Whereabouts};
-use crate::sys::parking;
 use crate::sys::time::Time;
+use crate::sys::{clock, parking};
 use crate::wait::queue::{End, Node, Queue, WakeGuard, WakeList};
 use std::collections::VecDeque;
 
@@ -250,7 +250,8 @@ impl<T> State<T> {
     pub unsafe fn join(&mut self, end: End, task: &Task, node: &Node<ChanWaiter>) {
         let is_crowded = self.schedule.is_some() && prefetch::is_worthwhile() && !self.queue(&node.data).is_empty();
         node.data.seat.set(None);
-        let queue = match self.seats().filter(|_| is_crowded) {
+        // Seats change the order of wake-ups, and a simulation must not depend on what else the process runs.
+        let queue = match self.seats().filter(|_| is_crowded && clock::simulated_run().is_none()) {
             Some(seats) => seats.take(&node.data),
             None => self.queue(&node.data),
         };

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// Runs `test` beside enough parked goroutines for the runtime to take them for a crowd.
-fn in_a_crowd(test: fn()) {
+fn in_a_crowd(test: impl FnOnce() + Send + 'static) {
     in_goroutine(move || {
         let (opener, gate) = chan::bounded::<()>(0);
         let crowd: Vec<_> = vec![gate; scaled(1000, 10)].into_iter().map(|gate| go!(move || gate.recv())).collect();
@@ -118,6 +118,34 @@ fn a_cancel_wakes_all_that_still_wait_for_a_context_after_others_have_come_and_g
         cancel.cancel();
         assert_eq!(join_all(sessions), [(3, true); 30]);
         assert_eq!(join_all(sleepers), vec![Err(gmp::Cause::Cancelled); 3]);
+    });
+}
+
+#[test]
+fn a_seed_gives_the_same_run_beside_a_crowd() {
+    /// Fails with the order in which the waiters have ended.
+    fn program() {
+        let ((context, cancel), (log, logged)) = (gmp::Context::background().with_cancel(), chan::unbounded());
+        let start = |index: u64| {
+            let (context, log) = (context.clone(), log.clone());
+            go!(move || {
+                _ = context.done().recv_timeout(ms(10 * index));
+                _ = context.sleep(ms(25));
+                _ = context.done().recv();
+                log.send(index).unwrap();
+            })
+        };
+        let waiters = Vec::from_iter((0..6).map(start));
+        gmp::sleep(ms(42));
+        cancel.cancel();
+        join_all(waiters);
+        std::panic::resume_unwind(Box::new(format!("{:?}", Vec::from_iter(logged.try_iter()))));
+    }
+
+    in_own_process(|| {
+        let reports = || Vec::from_iter((0..10).map(|seed| gmp::sim::replay(seed, program).unwrap_err().to_string()));
+        let alone = reports();
+        in_a_crowd(move || assert!(std::thread::spawn(reports).join().unwrap() == alone));
     });
 }
 
