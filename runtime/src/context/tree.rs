@@ -135,7 +135,9 @@ impl Branch {
             // It takes the cause from its parent now, before a deadline of its own can pass.
             descendant.cause();
         }
-        descendants.into_iter().rev().for_each(|descendant| descendant.unlink());
+        let unlinked = descendants.into_iter().rev().inspect(|descendant| descendant.unlink());
+        // An error's destructor may panic or wait, so it must not run before everyone has been woken.
+        let _kept = Vec::from_iter(unlinked.filter(|descendant| matches!(descendant.cause(), Some(Cause::Error(_)))));
         self.unlink();
     }
 

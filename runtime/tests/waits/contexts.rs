@@ -5,6 +5,8 @@ use crate::support::*;
 use gmp::chan::{self, RecvError, Select, TryRecvError};
 use gmp::sync::Barrier;
 use gmp::{Builder, Cancel, Cause, Context, select};
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 fn root() -> (Context, Cancel) {
@@ -229,5 +231,52 @@ fn a_cancellation_that_shows_in_one_way_shows_in_every_way_throughout_the_tree()
                 assert!(family.iter().all(|context| context.cause() == top.cause()));
             });
         }
+    });
+}
+
+#[test]
+fn a_cancel_wakes_everyone_before_it_drops_a_descendants_error() {
+    /// Calls its function when it is dropped, as an error or as a waker that has been woken.
+    struct Hook(#[allow(dead_code, reason = "it is only dropped")] Mutex<OnDrop>);
+
+    impl Wake for Hook {
+        fn wake(self: Arc<Self>) {}
+    }
+    impl std::error::Error for Hook {}
+    impl std::fmt::Debug for Hook {
+        fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.pad("hook")
+        }
+    }
+    impl std::fmt::Display for Hook {
+        fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.pad("hook")
+        }
+    }
+
+    fn when_woken(done: &chan::Receiver<()>, action: OnDrop) -> impl Sized {
+        let (mut future, waker) = (Box::pin(done.recv_async()), Waker::from(Arc::new(Hook(action.into()))));
+        assert!(future.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+        future
+    }
+
+    watchdog(|| {
+        let ((top, cancel), (log, logged)) = (root(), chan::unbounded());
+        let note = |what: &'static str| {
+            let log = log.clone();
+            on_drop(move || log.send(what).unwrap())
+        };
+        let ((child, cancel_child), (sibling, _cancel_sibling)) = (top.with_cancel(), top.with_cancel());
+        let (done, error, (resume, resumed)) = (child.done().clone(), Hook(note("dropped").into()), chan::bounded(0));
+        drop(child);
+
+        // The child's canceller stays until the parent's has found the child, and then leaves it the last reference.
+        let _in_child = when_woken(&done, on_drop(move || (0..2).for_each(|_| resumed.recv().unwrap())));
+        let canceller = std::thread::spawn(move || cancel_child.cancel_with(error));
+        resume.send(()).unwrap();
+        let finish_child = on_drop(move || (resume.send(()).unwrap(), canceller.join().unwrap()).1);
+        let _others = (when_woken(sibling.done(), finish_child), when_woken(top.done(), note("woken")));
+        cancel.cancel();
+        assert_eq!(Vec::from_iter(logged.try_iter()), ["woken", "dropped"]);
     });
 }
