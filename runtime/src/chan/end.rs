@@ -7,10 +7,9 @@ use super::state::State;
 use super::{Receiver, Sender};
 use crate::sys::cache::LINE;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering::*};
-use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::mem::needs_drop;
+use std::mem::{MaybeUninit, needs_drop};
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
@@ -27,10 +26,8 @@ struct Counted<T> {
     padding: u8,
 }
 
-impl<T> Counted<T> {
-    /// It has room for padding, since asking `malloc` for the alignment would take several times as long.
-    const LAYOUT: Layout = Layout::new::<(Self, [u8; LINE - align_of::<usize>()])>();
-}
+/// Room for a `Counted` and its padding. Asking `malloc` for the alignment would take several times as long.
+type Padded<T> = (Counted<T>, [u8; LINE - align_of::<usize>()]);
 
 pub struct End<T, const SENDS: bool>(NonNull<Counted<T>>, PhantomData<Counted<T>>);
 
@@ -55,11 +52,10 @@ pub fn receiver_alone<T>(state: State<T>) -> Receiver<T> {
 fn allocate<T>(state: State<T>) -> NonNull<Counted<T>> {
     let has_senders = state.schedule.is_none();
     let (counts, is_one_side_gone) = ([AtomicUsize::new(1), AtomicUsize::new(1)], AtomicBool::new(!has_senders));
-    // SAFETY: the layout is not empty. It is aligned for a word at least, so the padding leaves room for the value.
+    let start = NonNull::from(Box::leak(Box::<Padded<T>>::new_uninit())).cast::<u8>();
+    let padding = (start.addr().get().wrapping_neg() % LINE) as u8;
+    // SAFETY: the allocation is aligned for a word at least, so the padding leaves room for the value.
     unsafe {
-        let start =
-            NonNull::new(alloc(Counted::<T>::LAYOUT)).unwrap_or_else(|| handle_alloc_error(Counted::<T>::LAYOUT));
-        let padding = (start.addr().get().wrapping_neg() % LINE) as u8;
         let counted = start.add(padding.into()).cast();
         counted.write(Counted { channel: Channel::new(state), counts, is_one_side_gone, has_senders, padding });
         counted
@@ -72,8 +68,8 @@ unsafe fn free<T>(counted: NonNull<Counted<T>>) {
     // SAFETY: the caller's promise.
     unsafe {
         let start = counted.cast::<u8>().sub(counted.as_ref().padding.into());
+        let _allocation = Box::from_raw(start.cast::<MaybeUninit<Padded<T>>>().as_ptr());
         counted.drop_in_place();
-        dealloc(start.as_ptr(), Counted::<T>::LAYOUT);
     }
 }
 

@@ -15,6 +15,10 @@ use std::time::{Duration, Instant};
 /// that one would not have had to wait, which may have changed by the time that it is tried. An operation on a
 /// disconnected channel is ready.
 ///
+/// A call tries the operations one by one until it finds one ready, and a wait registers with them all. So its time grows
+/// with the length of the list, and hundreds of producers are better served by one channel that they share. The list
+/// borrows its channels. If those come and go, keep clones of their ends, and make a new list when one is added.
+///
 /// ```
 /// use gmp::chan::{self, Select};
 ///
@@ -88,7 +92,7 @@ impl<'a> Select<'a> {
         self.next_index - 1
     }
 
-    /// Removes an operation. The others keep their indices.
+    /// Removes an operation. The others keep their indices, and its own is not used again.
     ///
     /// # Panics
     /// If there is none with that index.

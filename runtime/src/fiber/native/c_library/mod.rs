@@ -30,11 +30,11 @@ use std::ptr::null_mut;
 /// How far blocks are staggered. Were every fiber's hot lines at the same place in a page, they would all compete
 /// for a few sets of the processor's caches. It is random because at a constant distance from one another, a core
 /// that runs some fibers in turn would prefetch those of the next core, and each would keep taking the other's lines.
+/// A multitude gains by it too, though more of its goroutines then touch a third page.
 const STAGGER: usize = 1024;
 
-/// A multitude leaves the cache anyway, and the room keeps more of its goroutines within two pages.
 fn stagger() -> usize {
-    if super::prefetch::is_worthwhile() { 0 } else { 64 * crate::sys::random_below(STAGGER / 64) }
+    64 * crate::sys::random_below(STAGGER / 64)
 }
 
 /// What the C library takes for the caller's stack.
