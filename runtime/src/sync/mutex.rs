@@ -44,7 +44,7 @@ impl<T> Mutex<T> {
 
 impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock. A caller that already holds it waits for ever.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         Timeout::NEVER.enter(Reason::Mutex);
@@ -115,7 +115,7 @@ pub struct MutexGuard<'a, T: ?Sized> {
 guard_basics!(mut MutexGuard);
 
 impl<T: ?Sized> Drop for MutexGuard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         wait::announce_drop("unlocks a mutex");
         holding::note_released(&self.lock.raw.holder);
