@@ -76,6 +76,15 @@ fn after_a_burst_of_sliced_tasks() {
 }
 
 #[test]
+fn after_a_burst_of_goroutines_that_are_joined_in_any_order() {
+    assert_falls_back(|| {
+        let mut handles = Vec::from_iter((0..200_000).map(|_| go!(|| ())));
+        fastrand::Rng::with_seed(1).shuffle(&mut handles);
+        on_drop(move || _ = join_all(handles))
+    });
+}
+
+#[test]
 fn threads_retire_after_a_burst_of_locked_goroutines() {
     in_own_process(|| {
         let (runtime, locked, release) = (runtime(2), Latch::new(100), Latch::new(1));

@@ -62,6 +62,16 @@ impl TaskCache {
         self.tasks.push(task);
     }
 
+    /// After a burst its tasks may lie in hundreds of slabs, and keep them all from being unmapped.
+    pub fn flush(&mut self) {
+        self.spill(self.tasks.len());
+    }
+
+    /// The same, once the result is dropped.
+    pub fn take_tasks(&mut self) -> Self {
+        Self { tasks: std::mem::take(&mut self.tasks), ids: 0..0 }
+    }
+
     #[cold]
     fn spill(&mut self, count: usize) {
         // SAFETY: the cache owns its tasks, which are all from the arena.
@@ -71,6 +81,6 @@ impl TaskCache {
 
 impl Drop for TaskCache {
     fn drop(&mut self) {
-        self.spill(self.tasks.len());
+        self.flush();
     }
 }

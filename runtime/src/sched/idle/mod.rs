@@ -255,6 +255,12 @@ impl<P: Numbered> Idle<P> {
         State(self.state.fetch_sub(change, AcqRel) - change)
     }
 
+    /// Calls `visit`, under the lock, on each P that nobody holds.
+    pub fn map_unheld<R>(&self, visit: impl FnMut(&mut P) -> R) -> Vec<R> {
+        let lists = &mut *self.lists.lock();
+        lists.processors.iter_mut().chain(&mut lists.retired).map(visit).collect()
+    }
+
     /// For the monitor. If this returns `true`, it may sleep until `Work::wake_monitor`.
     pub fn let_monitor_sleep(&self) -> bool {
         let mut lists = self.lists.lock();

@@ -120,7 +120,7 @@ impl<'a> Monitor<'a> {
         if scheduler.is_finished() {
             return;
         }
-        scheduler.fibers.trim_reserve();
+        self.trim_idle();
         let sweep = if scheduler.fibers.has_surplus() { self.next_sweep } else { Time::NEVER };
         let chores = scheduler.chores.iter().map(|chore| chore.before_sleep(scheduler, now, idle_since));
         let wake_at = chores.fold(sweep, Time::min);
@@ -131,11 +131,17 @@ impl<'a> Monitor<'a> {
         self.parker.park_until(wake_at.min(next_trim));
     }
 
+    /// Gives back the tasks that idle Ps have cached, and the deep part of the spare stacks.
+    fn trim_idle(&self) {
+        drop(self.scheduler.idle.map_unheld(|processor| processor.local().tasks.take_tasks()));
+        self.scheduler.fibers.trim_reserve();
+    }
+
     fn sweep(&mut self, now: Time) {
         let scheduler = self.scheduler;
         self.next_sweep = now + SWEEP;
         scheduler.request_of_all(TRIM);
-        scheduler.fibers.trim_reserve();
+        self.trim_idle();
         self.reapers.retain(|reaper| !reaper.is_finished());
         let surplus = scheduler.fibers.take_surplus();
         if surplus.is_empty() {

@@ -64,6 +64,7 @@ impl<'a> Worker<'a> {
         }
         if requests & TRIM != 0 {
             local.fibers.trim();
+            local.tasks.flush();
         }
         true
     }
