@@ -5,16 +5,18 @@
 //! so the poller has nothing to wait for. Blocking would take a thread and could not be interrupted. So these two
 //! calls try again after pauses that grow.
 
+use crate::chan::watch;
 use crate::net::{cancel, source};
-use crate::sched::Reason;
+use crate::sched::{Reason, current};
 use crate::sys::clock;
-use crate::wait::{self, Timeout};
+use crate::wait::{self, Timeout, Wait};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-/// Also how late room, or a cancelled context, may be noticed.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// In [`retry`] a pause grows on, to a sixteenth of the wait so far, so that a peer which has stalled costs few wake-ups.
+const LONGEST_STALLED_PAUSE: Duration = Duration::from_millis(320);
 
 /// The pauses between the attempts of one call.
 pub struct Pauses(Duration);
@@ -35,7 +37,7 @@ impl Pauses {
 pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) -> io::Result<R> {
     wait::enter(Reason::Io);
     wait::unwind_if_killed();
-    let mut pauses = Pauses::new();
+    let (mut pauses, mut start) = (Pauses::new(), None);
     loop {
         cancel::check()?;
         match attempt() {
@@ -43,8 +45,11 @@ pub fn retry<R>(mut limit: Timeout, mut attempt: impl FnMut() -> io::Result<R>) 
             result => return result,
         }
         source::refuse_if_killed()?;
-        let until = limit.deadline().min(clock::now() + pauses.next());
-        wait::sleep_until(until);
-        limit.note_reached(until);
+        let now = clock::now();
+        let stalled_for = now - *start.get_or_insert(now);
+        let until = limit.deadline().min(now + pauses.next().max(LONGEST_STALLED_PAUSE.min(stalled_for / 16)));
+        // SAFETY: the watches are registered only during a wait of the caller's, and are used within this call.
+        let outcome = unsafe { watch::block(Wait::begin(&current::me()), until, cancel::watches()) };
+        limit.end_wait(outcome, until);
     }
 }
